@@ -5,7 +5,7 @@ The names below are the public API. Every module is internal.
 
 from typing import TYPE_CHECKING, Any
 
-from coldrec_spark.errors import ColdrecError, ConfigError, InputError
+from coldrec_spark.core.errors import ColdrecError, ConfigError, InputError
 
 if TYPE_CHECKING:
     from coldrec_spark.api import CrossDomainRecommender, ItemRecommender

@@ -8,21 +8,22 @@ from typing import Any, ClassVar, Self
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns, stack
 from coldrec_spark.app.inputs import Inputs
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import ColdrecError, ConfigError
+from coldrec_spark.core.settings import validated
 from coldrec_spark.cross_domain.job import CrossDomainJob
 from coldrec_spark.cross_domain.model import CrossDomainModel
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.errors import ColdrecError, ConfigError
+from coldrec_spark.engine import stack
+from coldrec_spark.engine.work import Work
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.items.model import ItemModel
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.ranking.lists import public_lists
-from coldrec_spark.settings import validated
 from coldrec_spark.tables import publishing
 from coldrec_spark.tables.runs import new_run_id
 from coldrec_spark.tables.store import Output, Store
-from coldrec_spark.work import Work
 
 
 class _Recommender:

@@ -12,14 +12,15 @@ from typing import Annotated
 
 import typer
 
-from coldrec_spark import columns, stack
 from coldrec_spark.app import assessment, checking, jobs, maintenance, runner, submitting, terminal
 from coldrec_spark.app.export import export as export_lists
 from coldrec_spark.app.guessing import guess_config
 from coldrec_spark.app.loading import Loaded, Secrets, load
-from coldrec_spark.errors import ColdrecError, ConfigError
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import ColdrecError, ConfigError
+from coldrec_spark.engine import stack
+from coldrec_spark.engine.work import log
 from coldrec_spark.tables import runs as run_table
-from coldrec_spark.work import log
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _secrets = Secrets()

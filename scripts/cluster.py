@@ -26,8 +26,9 @@ from deltalake import DeltaTable
 from demo_data import write_all
 from pack import pack
 
-from coldrec_spark import columns, stack
 from coldrec_spark.app.submitting import submit_command
+from coldrec_spark.core import columns
+from coldrec_spark.engine import stack
 
 ROOT = Path(__file__).resolve().parents[1]
 HOST = "127.0.0.1"

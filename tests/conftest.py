@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from coldrec_spark import session
-from coldrec_spark.work import Work
+from coldrec_spark.engine import session
+from coldrec_spark.engine.work import Work
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

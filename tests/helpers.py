@@ -8,7 +8,7 @@ import pyarrow as pa
 import scipy.linalg
 
 from coldrec_spark.cli import main
-from coldrec_spark.kernels.passes import add_up
+from coldrec_spark.core.kernels.passes import add_up
 
 
 class LocalBlocks(list):

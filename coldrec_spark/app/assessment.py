@@ -12,21 +12,21 @@ from typing import Any
 import yaml
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns
 from coldrec_spark.app import jobs
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.inputs import ITEM, Inputs
 from coldrec_spark.app.loading import Loaded, assign
-from coldrec_spark.blocks.frames import from_columns
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import ConfigError
 from coldrec_spark.cross_domain.job import CrossDomainJob
 from coldrec_spark.cross_domain.matrix import CrossDomainData
-from coldrec_spark.errors import ConfigError
+from coldrec_spark.engine.frames import from_columns
 from coldrec_spark.evaluation import cross_domain, folds, items, report, tuning
 from coldrec_spark.evaluation.findings import Findings
+from coldrec_spark.inputs.source import Shape
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.ranking.metrics import Estimate
 from coldrec_spark.tables.runs import new_run_id
-from coldrec_spark.tables.source import Shape
 from coldrec_spark.tables.store import Store
 
 GIVEN_TRUTH = "against the given truth"

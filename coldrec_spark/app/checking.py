@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns
 from coldrec_spark.app import jobs
 from coldrec_spark.app.config import Config
-from coldrec_spark.blocks.frames import totals
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import InputError
 from coldrec_spark.cross_domain.job import CrossDomainJob
 from coldrec_spark.cross_domain.matrix import driver_bytes
-from coldrec_spark.errors import InputError
+from coldrec_spark.engine.frames import totals
 from coldrec_spark.items.expansion import is_empty
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.tables.runs import new_run_id

@@ -6,13 +6,13 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from coldrec_spark.core.settings import Settings, suggestion
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.evaluation.settings import EvaluationSettings, TuneSettings
+from coldrec_spark.inputs.source import Source
 from coldrec_spark.items.settings import FieldSettings, ItemSettings
 from coldrec_spark.ranking.rules import RuleSettings
-from coldrec_spark.settings import Settings, suggestion
 from coldrec_spark.tables.gates import GateSettings
-from coldrec_spark.tables.source import Source
 from coldrec_spark.tables.store import Output
 
 

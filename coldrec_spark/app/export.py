@@ -7,12 +7,12 @@ import uuid
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns
 from coldrec_spark.app import jobs
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.maintenance import without_blocked
-from coldrec_spark.errors import ConfigError
-from coldrec_spark.tables.files import Files
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import ConfigError
+from coldrec_spark.engine.files import Files
 
 FORMATS = {"jsonl": "json", "parquet": "parquet", "csv": "csv"}
 

@@ -15,11 +15,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.dataset
 
-from coldrec_spark.columns import column_name
-from coldrec_spark.errors import InputError
-from coldrec_spark.tables.delimited import decoded
-from coldrec_spark.tables.header import SEPARATORS, loosely, read_rows
-from coldrec_spark.tables.source import Source
+from coldrec_spark.core.columns import column_name
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.inputs.delimited import decoded
+from coldrec_spark.inputs.header import SEPARATORS, loosely, read_rows
+from coldrec_spark.inputs.source import Source
 
 SAMPLE_ROWS = 2000
 SAMPLE_BYTES = 1 << 21

@@ -10,18 +10,18 @@ from typing import Any
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import keep, totals
-from coldrec_spark.columns import column_name
+from coldrec_spark.core.columns import column_name
+from coldrec_spark.core.errors import ConfigError, InputError
+from coldrec_spark.core.settings import DAY, epoch
 from coldrec_spark.cross_domain.matrix import CrossDomainData
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.errors import ConfigError, InputError
+from coldrec_spark.engine.frames import keep, totals
+from coldrec_spark.engine.work import Work
+from coldrec_spark.inputs.reading import Input, Period, read_input
+from coldrec_spark.inputs.source import Kind, Shape, Source
 from coldrec_spark.items.catalog import ItemData
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.ranking.rules import RuleTables
-from coldrec_spark.settings import DAY, epoch
-from coldrec_spark.tables.reading import Input, Period, read_input
-from coldrec_spark.tables.source import Kind, Shape, Source
-from coldrec_spark.work import Work
 
 Given = Source | DataFrame
 ITEM: dict[str, Kind] = {"item_id": "id"}

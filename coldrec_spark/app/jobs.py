@@ -9,14 +9,14 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from coldrec_spark import session
 from coldrec_spark.app.config import Config, ItemsConfig
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.cross_domain.job import CrossDomainJob
+from coldrec_spark.engine import session
+from coldrec_spark.engine.files import Files
+from coldrec_spark.engine.work import Work
 from coldrec_spark.items.job import ItemJob
-from coldrec_spark.tables.files import Files
 from coldrec_spark.tables.store import Store
-from coldrec_spark.work import Work
 
 TITLE_LENGTH = 90
 

@@ -14,9 +14,9 @@ import yaml
 from pydantic import BaseModel
 
 from coldrec_spark.app.config import Config, CrossDomainConfig, ItemsConfig
-from coldrec_spark.errors import ConfigError
-from coldrec_spark.settings import suggestion, validated
-from coldrec_spark.tables.source import Source
+from coldrec_spark.core.errors import ConfigError
+from coldrec_spark.core.settings import suggestion, validated
+from coldrec_spark.inputs.source import Source
 from coldrec_spark.tables.store import Output
 
 JOBS: dict[str, type[Config]] = {"items": ItemsConfig, "cross_domain": CrossDomainConfig}

@@ -12,15 +12,15 @@ from urllib.parse import unquote
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns
 from coldrec_spark.app import jobs
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.app.loading import Loaded
-from coldrec_spark.errors import InputError
-from coldrec_spark.settings import DAY
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.settings import DAY
+from coldrec_spark.engine.files import Files
 from coldrec_spark.tables import publishing, runs
-from coldrec_spark.tables.files import Files
 from coldrec_spark.tables.runs import RunSummary
 from coldrec_spark.tables.store import Stamp, Store
 

@@ -10,20 +10,20 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns
 from coldrec_spark.app import jobs, maintenance
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.app.loading import Loaded
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import ConfigError, GateError, InputError
+from coldrec_spark.core.settings import epoch
 from coldrec_spark.cross_domain.model import CrossDomainModel
-from coldrec_spark.errors import ConfigError, GateError, InputError
+from coldrec_spark.engine.work import log
 from coldrec_spark.items.model import ItemModel
 from coldrec_spark.ranking.rules import RuleSettings
-from coldrec_spark.settings import epoch
 from coldrec_spark.tables import gates, publishing, runs
 from coldrec_spark.tables.runs import RunSummary
 from coldrec_spark.tables.store import Stamp, Store
-from coldrec_spark.work import log
 
 _MODELS: dict[str, Any] = {"items": ItemModel, "cross_domain": CrossDomainModel}
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from coldrec_spark import stack
+from coldrec_spark.engine import stack
 
 ENVIRONMENT = "environment"
 
@@ -45,7 +45,7 @@ def submit_command(
 
 def entry_point(job: str) -> Path:
     """`jobs/<job>.py` of a checkout, or its copy in an installed wheel."""
-    package = Path(stack.__file__).parent
+    package = Path(__file__).parents[1]
     return next(
         path
         for path in (package / "jobs" / f"{job}.py", package.parent / "jobs" / f"{job}.py")

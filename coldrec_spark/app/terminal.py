@@ -11,9 +11,9 @@ from rich.status import Status
 from rich.table import Table
 from rich.text import Text
 
+from coldrec_spark.engine.work import log
 from coldrec_spark.evaluation.findings import Findings
 from coldrec_spark.ranking.metrics import EVERYONE, Estimate
-from coldrec_spark.work import log
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

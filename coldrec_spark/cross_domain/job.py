@@ -9,22 +9,22 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns
-from coldrec_spark.blocks.frames import from_columns, keep, share, totals
-from coldrec_spark.blocks.topk import top_k_join
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.kernels.cca import CCA
+from coldrec_spark.core.kernels.ratings import RatingModel
+from coldrec_spark.core.kernels.vectors import Array
 from coldrec_spark.cross_domain import learning, predictions, scores, sides
 from coldrec_spark.cross_domain.matrix import CrossDomainData, Matrix, build_matrix
 from coldrec_spark.cross_domain.model import CrossDomainModel
 from coldrec_spark.cross_domain.scores import Joint, Scores
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.cross_domain.sides import Scorer
-from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.cca import CCA
-from coldrec_spark.kernels.ratings import RatingModel
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.engine.frames import from_columns, keep, share, totals
+from coldrec_spark.engine.topk import top_k_join
+from coldrec_spark.engine.work import Work
 from coldrec_spark.ranking import rules
 from coldrec_spark.ranking.lists import Sides, public_lists, with_origin
-from coldrec_spark.work import Work
 
 # With fewer of the shared users held out, fitting again with them would change too little.
 REFIT_ABOVE = 0.05

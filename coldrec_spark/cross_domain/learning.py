@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from coldrec_spark.blocks.frames import Columns
+from coldrec_spark.core.kernels.blend import Channel, Trial, dense_vectors, sparse_vectors
+from coldrec_spark.core.kernels.topk import Kernel
+from coldrec_spark.core.kernels.users import Layout, Users
+from coldrec_spark.core.kernels.vectors import Array, flatten, keep_entries, sparse_columns
 from coldrec_spark.cross_domain.matrix import Matrix
 from coldrec_spark.cross_domain.scores import CHANNELS, Scores, is_held_out
-from coldrec_spark.kernels.blend import Channel, Trial, dense_vectors, sparse_vectors
-from coldrec_spark.kernels.topk import Kernel
-from coldrec_spark.kernels.users import Layout, Users
-from coldrec_spark.kernels.vectors import Array, flatten, keep_entries, sparse_columns
+from coldrec_spark.engine.frames import Columns
 
 HELD_OUT_SHARE = 0.25
 MAX_HELD_OUT = 2000

@@ -13,15 +13,15 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import Columns, keep, totals
-from coldrec_spark.blocks.rows import RowBlocks
+from coldrec_spark.core.errors import ConfigError, InputError
+from coldrec_spark.core.kernels.users import Layout, Packed, Users, pack
+from coldrec_spark.core.kernels.vectors import Array, lookup, single
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.errors import ConfigError, InputError
-from coldrec_spark.kernels.users import Layout, Packed, Users, pack
-from coldrec_spark.kernels.vectors import Array, lookup, single
+from coldrec_spark.engine.frames import Columns, keep, totals
+from coldrec_spark.engine.rows import RowBlocks
+from coldrec_spark.engine.session import machine_bytes
+from coldrec_spark.engine.work import Work
 from coldrec_spark.ranking.rules import RuleTables
-from coldrec_spark.session import machine_bytes
-from coldrec_spark.work import Work
 
 BYTES_PER_ROW = 32
 # The solver's peak, in float64 matrices of items x components: three parts with two products

@@ -10,14 +10,14 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.sql import DataFrame, SparkSession
 
+from coldrec_spark.core.kernels.biases import Biases
+from coldrec_spark.core.kernels.ratings import RatingModel
+from coldrec_spark.core.kernels.users import Layout
+from coldrec_spark.core.kernels.vectors import Array
 from coldrec_spark.cross_domain.learning import USES
 from coldrec_spark.cross_domain.matrix import Items
 from coldrec_spark.cross_domain.scores import CHANNELS, Scores
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.kernels.biases import Biases
-from coldrec_spark.kernels.ratings import RatingModel
-from coldrec_spark.kernels.users import Layout
-from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.ranking.stored import load, store
 
 JOB = "cross_domain"

@@ -10,17 +10,17 @@ import scipy.sparse as sp
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import Columns, keep, map_batches, share, totals
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.kernels import cca, ratings
+from coldrec_spark.core.kernels.biases import fit_biases
+from coldrec_spark.core.kernels.ratings import RatingModel
+from coldrec_spark.core.kernels.users import Users
+from coldrec_spark.core.kernels.vectors import Array, entry_rows, flatten, lookup, sparse_columns
 from coldrec_spark.cross_domain.matrix import Matrix
 from coldrec_spark.cross_domain.scores import selector
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.errors import InputError
-from coldrec_spark.kernels import cca, ratings
-from coldrec_spark.kernels.biases import fit_biases
-from coldrec_spark.kernels.ratings import RatingModel
-from coldrec_spark.kernels.users import Users
-from coldrec_spark.kernels.vectors import Array, entry_rows, flatten, lookup, sparse_columns
-from coldrec_spark.work import Work
+from coldrec_spark.engine.frames import Columns, keep, map_batches, share, totals
+from coldrec_spark.engine.work import Work
 
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT = 5000

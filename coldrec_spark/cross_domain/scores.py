@@ -14,14 +14,9 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import Columns, keep
-from coldrec_spark.blocks.rows import RowBlocks
-from coldrec_spark.blocks.topk import top_k_join
-from coldrec_spark.cross_domain.matrix import Matrix
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.kernels import cca, svd
-from coldrec_spark.kernels.users import Layout, Users, with_data
-from coldrec_spark.kernels.vectors import (
+from coldrec_spark.core.kernels import cca, svd
+from coldrec_spark.core.kernels.users import Layout, Users, with_data
+from coldrec_spark.core.kernels.vectors import (
     Array,
     entry_rows,
     keep_entries,
@@ -29,7 +24,12 @@ from coldrec_spark.kernels.vectors import (
     scale_rows,
     sparse_columns,
 )
-from coldrec_spark.work import Work
+from coldrec_spark.cross_domain.matrix import Matrix
+from coldrec_spark.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.engine.frames import Columns, keep
+from coldrec_spark.engine.rows import RowBlocks
+from coldrec_spark.engine.topk import top_k_join
+from coldrec_spark.engine.work import Work
 
 CHANNELS = ("lcca", "svd", "popularity", "cooccurrence")
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from coldrec_spark.core.settings import JobSettings, Settings
 from coldrec_spark.ranking.rules import RuleSettings
-from coldrec_spark.settings import JobSettings, Settings
 
 
 class LccaSettings(Settings):

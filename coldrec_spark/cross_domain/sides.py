@@ -8,13 +8,10 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from coldrec_spark.blocks.frames import Columns, Shared
-from coldrec_spark.cross_domain.matrix import Items
-from coldrec_spark.cross_domain.scores import Scores
-from coldrec_spark.kernels.phrases import phrase, phrases_to_lists
-from coldrec_spark.kernels.topk import Block, Hits
-from coldrec_spark.kernels.users import Layout, Users, with_data
-from coldrec_spark.kernels.vectors import (
+from coldrec_spark.core.kernels.phrases import phrase, phrases_to_lists
+from coldrec_spark.core.kernels.topk import Block, Hits
+from coldrec_spark.core.kernels.users import Layout, Users, with_data
+from coldrec_spark.core.kernels.vectors import (
     Array,
     Vectors,
     entry_rows,
@@ -25,6 +22,9 @@ from coldrec_spark.kernels.vectors import (
     row_lists,
     sparse_columns,
 )
+from coldrec_spark.cross_domain.matrix import Items
+from coldrec_spark.cross_domain.scores import Scores
+from coldrec_spark.engine.frames import Columns, Shared
 
 VECTORS = "id string, indices array<long>, values array<float>, dense array<float>"
 QUERIES = f"{VECTORS}, exclude array<string>, liked array<int>, strengths array<float>"

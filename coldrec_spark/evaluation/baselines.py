@@ -9,7 +9,7 @@ from pyspark.ml.recommendation import ALS
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import keep, totals
+from coldrec_spark.engine.frames import keep, totals
 from coldrec_spark.ranking.lists import Sides
 
 DAMPING = 5

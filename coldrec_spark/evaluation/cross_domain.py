@@ -10,20 +10,20 @@ from functools import cached_property, reduce
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns
-from coldrec_spark.blocks.frames import keep
-from coldrec_spark.blocks.topk import score_pairs, top_k_join
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.settings import DAY, epoch
 from coldrec_spark.cross_domain import predictions
 from coldrec_spark.cross_domain.job import CrossDomainJob
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.errors import InputError
+from coldrec_spark.engine.frames import keep
+from coldrec_spark.engine.topk import score_pairs, top_k_join
 from coldrec_spark.evaluation import baselines, folds
 from coldrec_spark.evaluation.findings import Findings
 from coldrec_spark.evaluation.folds import Fold
 from coldrec_spark.evaluation.settings import EvaluationSettings
 from coldrec_spark.ranking import metrics
 from coldrec_spark.ranking.lists import Sides, with_origin
-from coldrec_spark.settings import DAY, epoch
 
 OURS = ("hybrid", "lcca")
 FOR_RATINGS = (*OURS, "mean", "item_means", "sd_svd", "cd_svd")

@@ -8,11 +8,11 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import keep, seeded_hash
+from coldrec_spark.core.errors import InputError
 from coldrec_spark.cross_domain.matrix import CrossDomainData
-from coldrec_spark.errors import InputError
+from coldrec_spark.engine.frames import keep, seeded_hash
+from coldrec_spark.engine.work import Work
 from coldrec_spark.evaluation.settings import EvaluationSettings
-from coldrec_spark.work import Work
 
 KEPT_SHARE = 0.2
 VALIDATION_SHARE = 0.15

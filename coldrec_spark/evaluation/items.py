@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns
-from coldrec_spark.blocks.frames import keep, seeded_hash
-from coldrec_spark.blocks.topk import top_k_join
-from coldrec_spark.errors import InputError
+from coldrec_spark.core import columns
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.settings import DAY, epoch
+from coldrec_spark.engine.frames import keep, seeded_hash
+from coldrec_spark.engine.topk import top_k_join
+from coldrec_spark.engine.work import Work
 from coldrec_spark.evaluation.findings import Findings
 from coldrec_spark.evaluation.settings import EvaluationSettings
 from coldrec_spark.items import audience, coviews
@@ -20,8 +22,6 @@ from coldrec_spark.items.job import ItemJob
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.ranking import metrics
 from coldrec_spark.ranking.lists import with_origin
-from coldrec_spark.settings import DAY, epoch
-from coldrec_spark.work import Work
 
 METHODS = ("hybrid", "paper", "cosine", "newest", "random")
 

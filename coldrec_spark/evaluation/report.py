@@ -7,8 +7,8 @@ from importlib.util import find_spec
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from coldrec_spark.engine.work import log
 from coldrec_spark.evaluation.findings import BASELINES, Findings
-from coldrec_spark.work import log
 
 
 def render(findings: Sequence[Findings], as_of: str) -> str:

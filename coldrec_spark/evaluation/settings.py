@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from coldrec_spark.settings import Settings
+from coldrec_spark.core.settings import Settings
 
 
 class EvaluationSettings(Settings):

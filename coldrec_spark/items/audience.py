@@ -15,11 +15,7 @@ import scipy.sparse as sp
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import from_columns, keep, seeded_hash
-from coldrec_spark.blocks.topk import first_rows
-from coldrec_spark.items.coviews import both_ways
-from coldrec_spark.items.settings import HybridSettings
-from coldrec_spark.kernels.vectors import (
+from coldrec_spark.core.kernels.vectors import (
     Array,
     flatten,
     largest_per_row,
@@ -28,6 +24,10 @@ from coldrec_spark.kernels.vectors import (
     single,
     unit_rows,
 )
+from coldrec_spark.engine.frames import from_columns, keep, seeded_hash
+from coldrec_spark.engine.topk import first_rows
+from coldrec_spark.items.coviews import both_ways
+from coldrec_spark.items.settings import HybridSettings
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from coldrec_spark.core.settings import DAY, epoch
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.ranking.rules import RuleTables
-from coldrec_spark.settings import DAY, epoch
 
 
 @dataclass(frozen=True)

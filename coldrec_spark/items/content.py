@@ -14,12 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from coldrec_spark.errors import InputError
-from coldrec_spark.items.settings import ItemSettings
-from coldrec_spark.items.terms import Idf
-from coldrec_spark.kernels import text
-from coldrec_spark.kernels.blend import dense_vectors, sparse_vectors
-from coldrec_spark.kernels.vectors import (
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.kernels import text
+from coldrec_spark.core.kernels.blend import dense_vectors, sparse_vectors
+from coldrec_spark.core.kernels.vectors import (
     Array,
     Vectors,
     compress,
@@ -30,6 +28,8 @@ from coldrec_spark.kernels.vectors import (
     unit_dense,
     unit_rows,
 )
+from coldrec_spark.items.settings import ItemSettings
+from coldrec_spark.items.terms import Idf
 
 ALL_TERMS = "all terms"
 # A sparse key is the channel's number in the high bits and a bucket in the low ones.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import keep, seeded_hash, totals
-from coldrec_spark.blocks.topk import first_rows
+from coldrec_spark.engine.frames import keep, seeded_hash, totals
+from coldrec_spark.engine.topk import first_rows
+from coldrec_spark.engine.work import Work
 from coldrec_spark.items.settings import EventSettings
-from coldrec_spark.work import Work
 
 MAX_VIEWS_PER_ITEM = 20
 

@@ -10,9 +10,12 @@ import scipy.sparse as sp
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark import columns
-from coldrec_spark.blocks.frames import keep, seeded_hash, share, totals
-from coldrec_spark.blocks.topk import first_rows, top_k_join
+from coldrec_spark.core import columns
+from coldrec_spark.core.kernels.blend import MIN_QUERIES
+from coldrec_spark.core.settings import DAY, epoch
+from coldrec_spark.engine.frames import keep, seeded_hash, share, totals
+from coldrec_spark.engine.topk import first_rows, top_k_join
+from coldrec_spark.engine.work import Work
 from coldrec_spark.items import audience, catalog, coviews, reasons, sides
 from coldrec_spark.items.audience import Audiences, WarmItems
 from coldrec_spark.items.catalog import ItemData
@@ -23,11 +26,8 @@ from coldrec_spark.items.model import ItemModel
 from coldrec_spark.items.neighbors import nearest_neighbors
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.items.terms import count_terms, fit_idf, vector_means
-from coldrec_spark.kernels.blend import MIN_QUERIES
 from coldrec_spark.ranking import rules
 from coldrec_spark.ranking.lists import Sides, public_lists, with_origin
-from coldrec_spark.settings import DAY, epoch
-from coldrec_spark.work import Work
 
 SCALING_SAMPLE = 2000
 

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from coldrec_spark.core.kernels.blend import Channel, Trial, sparse_vectors
+from coldrec_spark.core.kernels.text import unit_hashes
+from coldrec_spark.core.kernels.topk import Candidates, Queries, top_k
+from coldrec_spark.core.kernels.vectors import Array
+from coldrec_spark.core.settings import DAY, epoch
 from coldrec_spark.items.audience import audience_rows, inherit
 from coldrec_spark.items.content import Content
-from coldrec_spark.kernels.blend import Channel, Trial, sparse_vectors
-from coldrec_spark.kernels.text import unit_hashes
-from coldrec_spark.kernels.topk import Candidates, Queries, top_k
-from coldrec_spark.kernels.vectors import Array
-from coldrec_spark.settings import DAY, epoch
 
 HIDDEN_SHARE = 0.2
 MAX_HIDDEN = 3000

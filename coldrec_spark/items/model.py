@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from coldrec_spark.core.kernels.vectors import Array
 from coldrec_spark.items.audience import Audiences
 from coldrec_spark.items.learning import Blend
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.items.terms import Idf
-from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.ranking.stored import item_part, load, part_of, store
 
 JOB = "items"

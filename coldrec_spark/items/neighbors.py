@@ -15,9 +15,9 @@ from graphframes.lib import Pregel
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import has_checkpoint_folder, keep, totals
-from coldrec_spark.blocks.topk import first_rows
-from coldrec_spark.errors import ColdrecError
+from coldrec_spark.core.errors import ColdrecError
+from coldrec_spark.engine.frames import has_checkpoint_folder, keep, totals
+from coldrec_spark.engine.topk import first_rows
 from coldrec_spark.items.coviews import both_ways
 from coldrec_spark.items.settings import NeighborSettings
 

@@ -6,10 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coldrec_spark.core.kernels.phrases import largest_columns, phrase, phrases_to_lists
+from coldrec_spark.core.kernels.topk import Block, Hits
+from coldrec_spark.core.kernels.vectors import (
+    Array,
+    Vectors,
+    entry_rows,
+    flatten,
+    lookup,
+    positions,
+)
 from coldrec_spark.items.content import CHANNEL
-from coldrec_spark.kernels.phrases import largest_columns, phrase, phrases_to_lists
-from coldrec_spark.kernels.topk import Block, Hits
-from coldrec_spark.kernels.vectors import Array, Vectors, entry_rows, flatten, lookup, positions
 
 AUDIENCE_KEYS = 1000 * CHANNEL
 HITS_AT_A_TIME = 20_000

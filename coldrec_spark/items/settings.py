@@ -7,9 +7,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from coldrec_spark.columns import column_name
+from coldrec_spark.core.columns import column_name
+from coldrec_spark.core.settings import JobSettings, Settings
 from coldrec_spark.ranking.rules import RuleSettings
-from coldrec_spark.settings import JobSettings, Settings
 
 
 class FieldSettings(Settings):

@@ -11,14 +11,14 @@ import scipy.sparse as sp
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import Columns, Shared, columns_of, ddl, keep, map_batches, share
-from coldrec_spark.blocks.topk import top_k_join
+from coldrec_spark.core.kernels.vectors import Vectors, lists, row_lists, sparse_columns
+from coldrec_spark.engine.frames import Columns, Shared, columns_of, ddl, keep, map_batches, share
+from coldrec_spark.engine.topk import top_k_join
+from coldrec_spark.engine.work import Work
 from coldrec_spark.items import audience
 from coldrec_spark.items.audience import Audiences, WarmItems
 from coldrec_spark.items.content import Content
 from coldrec_spark.items.reasons import AUDIENCE_KEYS
-from coldrec_spark.kernels.vectors import Vectors, lists, row_lists, sparse_columns
-from coldrec_spark.work import Work
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import re
 
 from pyspark.ml.feature import StopWordsRemover
 
+from coldrec_spark.core.kernels.text import fold
 from coldrec_spark.items.settings import TextSettings
-from coldrec_spark.kernels.text import fold
 
 # Spark's English list stops at pronouns, auxiliaries and the commonest particles. These are the
 # other closed word classes. Left in, they make two short descriptions look alike.

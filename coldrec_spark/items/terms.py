@@ -14,13 +14,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
-from coldrec_spark.blocks.frames import Columns, columns_of, ddl, keep, map_batches, totals
-from coldrec_spark.errors import InputError
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.kernels import text
+from coldrec_spark.core.kernels.vectors import Array, flatten, positions
+from coldrec_spark.engine.frames import Columns, columns_of, ddl, keep, map_batches, totals
+from coldrec_spark.engine.work import Work
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.items.stop_words import stop_words
-from coldrec_spark.kernels import text
-from coldrec_spark.kernels.vectors import Array, flatten, positions
-from coldrec_spark.work import Work
 
 CARRIED = ("item_id", "_day", "_new", "_eligible", "_match", "_group")
 

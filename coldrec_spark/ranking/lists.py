@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.columns import FROM_MODEL, NEWEST, POPULAR
+from coldrec_spark.core.columns import FROM_MODEL, NEWEST, POPULAR
 
 _FALLBACK_REASONS = {NEWEST: "one of the newest", POPULAR: "one of the most popular"}
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.columns import FROM_MODEL
+from coldrec_spark.core.columns import FROM_MODEL
 
 MARP_CUTS = (5, 10, 15, 20, 25, 30)
 ERRORS = ("RMSE", "MAE")

@@ -10,9 +10,9 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.columns import column_name
-from coldrec_spark.errors import ConfigError
-from coldrec_spark.settings import DAY, Settings, epoch
+from coldrec_spark.core.columns import column_name
+from coldrec_spark.core.errors import ConfigError
+from coldrec_spark.core.settings import DAY, Settings, epoch
 
 
 class RuleSettings(Settings):

@@ -20,9 +20,9 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import from_columns
-from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import Array, flatten, lists
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.kernels.vectors import Array, flatten, lists
+from coldrec_spark.engine.frames import from_columns
 
 FORMAT_VERSION = 1
 CHUNK = 250_000

@@ -1,1 +1,1 @@
-"""Reading and checking inputs, quality gates, and Delta publishing."""
+"""The output: quality gates, Delta commits and retention."""

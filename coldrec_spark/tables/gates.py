@@ -10,9 +10,9 @@ from pydantic import Field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import totals
-from coldrec_spark.columns import FROM_MODEL
-from coldrec_spark.settings import DAY, Settings
+from coldrec_spark.core.columns import FROM_MODEL
+from coldrec_spark.core.settings import DAY, Settings
+from coldrec_spark.engine.frames import totals
 
 # Where no threshold is set, a gate warns above these.
 WARN_ABOVE = {

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from pyspark.sql import DataFrame
 
-from coldrec_spark.columns import PUBLISHED
-from coldrec_spark.errors import GateError
+from coldrec_spark.core.columns import PUBLISHED
+from coldrec_spark.core.errors import GateError
 from coldrec_spark.tables.store import Stamp, Store
 
 

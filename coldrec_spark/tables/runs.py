@@ -12,8 +12,8 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from coldrec_spark.blocks.frames import from_columns
-from coldrec_spark.columns import RUNS
+from coldrec_spark.core.columns import RUNS
+from coldrec_spark.engine.frames import from_columns
 from coldrec_spark.tables.store import FORMAT_VERSION, Store
 
 PUBLISHED, REFUSED, FAILED, ROLLED_BACK = "published", "refused", "failed", "rolled_back"

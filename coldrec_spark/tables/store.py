@@ -18,9 +18,9 @@ from delta.tables import DeltaTable
 from pydantic import model_validator
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
-from coldrec_spark.errors import ColdrecError, InputError
-from coldrec_spark.settings import Settings
-from coldrec_spark.tables.files import Files
+from coldrec_spark.core.errors import ColdrecError, InputError
+from coldrec_spark.core.settings import Settings
+from coldrec_spark.engine.files import Files
 
 FORMAT_VERSION = 1
 ATTEMPTS = 4

@@ -16,7 +16,7 @@ def peer(folder: Path) -> None:
     from pyspark.ml.recommendation import ALS
     from pyspark.sql import functions as F
 
-    from coldrec_spark import session
+    from coldrec_spark.engine import session
 
     spark = session.start("ALS")
     number = [F.substring(name, 2, 12).cast("int") for name in ("user_id", "item_id")]

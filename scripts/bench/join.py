@@ -16,10 +16,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from coldrec_spark import session
-from coldrec_spark.blocks.frames import keep
-from coldrec_spark.blocks.topk import first_rows, top_k_join
-from coldrec_spark.work import Work
+from coldrec_spark.engine import session
+from coldrec_spark.engine.frames import keep
+from coldrec_spark.engine.topk import first_rows, top_k_join
+from coldrec_spark.engine.work import Work
 
 K = 30
 

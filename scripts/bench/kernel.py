@@ -16,8 +16,8 @@ from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sparse_dot_topn import sp_matmul_topn
 from threadpoolctl import threadpool_limits
 
-from coldrec_spark.kernels.blend import sparse_vectors
-from coldrec_spark.kernels.topk import Candidates, Queries, top_k
+from coldrec_spark.core.kernels.blend import sparse_vectors
+from coldrec_spark.core.kernels.topk import Candidates, Queries, top_k
 
 SIZE, K = 20_000, 40
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import measure
 
-FLOOR = """import sys; from coldrec_spark import session
+FLOOR = """import sys; from coldrec_spark.engine import session
 session.start("floor").range(10).write.format("delta").save(sys.argv[1])"""
 
 if __name__ == "__main__":

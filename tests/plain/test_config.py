@@ -5,8 +5,9 @@ import config_reference
 import pytest
 from helpers import coldrec
 
-from coldrec_spark import ConfigError, stack
+from coldrec_spark import ConfigError
 from coldrec_spark.app.loading import load
+from coldrec_spark.engine import stack
 
 ROOT = Path(__file__).parents[2]
 BASE = "job: items\noutput: out\ncatalog: catalog.csv\nfields: {text: {kind: text}}\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 USE_THE_KERNEL = """
 import numba, coldrec_spark
-from coldrec_spark.kernels import topk_numba
+from coldrec_spark.core.kernels import topk_numba
 import numpy as np
 print(coldrec_spark.__file__, topk_numba._dot(np.ones(3), np.ones(3)), numba.config.CACHE_DIR)
 """
@@ -30,7 +30,7 @@ def test_a_wheel_works_outside_the_checkout_and_where_nothing_is_writable(tmp_pa
         check=True,
     )
     # Files in the way stop even root from making the cache folders.
-    (site / "coldrec_spark" / "kernels" / "__pycache__").touch()
+    (site / "coldrec_spark" / "core" / "kernels" / "__pycache__").touch()
     (tmp_path / "home").touch()
     home = str(tmp_path / "home")
     environment = {

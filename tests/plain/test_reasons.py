@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from coldrec_spark.core.kernels.topk import Block, top_k
+from coldrec_spark.core.kernels.users import Layout, Users
 from coldrec_spark.cross_domain import sides
 from coldrec_spark.cross_domain.matrix import Items
 from coldrec_spark.cross_domain.scores import Scores
-from coldrec_spark.kernels.topk import Block, top_k
-from coldrec_spark.kernels.users import Layout, Users
 
 
 def test_a_users_reasons_are_the_likes_that_add_most():

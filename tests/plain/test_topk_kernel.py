@@ -5,9 +5,9 @@ from helpers import arrow, brute_force, dot, random_side
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldrec_spark.kernels.blend import dense_vectors, sparse_vectors
-from coldrec_spark.kernels.topk import Block, Candidates, Queries, pair_scores, top_k
-from coldrec_spark.kernels.vectors import largest_per_row
+from coldrec_spark.core.kernels.blend import dense_vectors, sparse_vectors
+from coldrec_spark.core.kernels.topk import Block, Candidates, Queries, pair_scores, top_k
+from coldrec_spark.core.kernels.vectors import largest_per_row
 
 KERNELS = pytest.mark.parametrize("kernel", ["numba", "scipy"])
 

@@ -3,10 +3,10 @@ import pyarrow as pa
 import pytest
 from helpers import arrow, brute_force, dot, random_side
 
-from coldrec_spark.blocks.rows import RowBlocks
-from coldrec_spark.blocks.topk import score_pairs, top_k_join
-from coldrec_spark.settings import EngineSettings
-from coldrec_spark.work import Work
+from coldrec_spark.core.settings import EngineSettings
+from coldrec_spark.engine.rows import RowBlocks
+from coldrec_spark.engine.topk import score_pairs, top_k_join
+from coldrec_spark.engine.work import Work
 
 random = np.random.default_rng(0)
 CANDIDATES = random_side(random, "c", 70, False)

@@ -10,9 +10,9 @@ from pyspark.sql import functions as F
 
 from coldrec_spark import ItemRecommender
 from coldrec_spark.app.inputs import Inputs
+from coldrec_spark.engine.work import Work
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.items.settings import ItemSettings
-from coldrec_spark.work import Work
 
 SMALL = {"text": {"buckets": 2**18}}
 TEXT = {"text": {"kind": "text"}}

@@ -12,7 +12,7 @@ import yaml
 from demo_data import write_all
 from helpers import coldrec
 
-from coldrec_spark import stack
+from coldrec_spark.engine import stack
 
 ROOT = Path(__file__).parents[2]
 

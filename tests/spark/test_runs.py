@@ -14,9 +14,9 @@ from pyspark.sql import functions as F
 from coldrec_spark import ColdrecError
 from coldrec_spark.app import maintenance
 from coldrec_spark.app.loading import load
+from coldrec_spark.inputs.reading import read_input
+from coldrec_spark.inputs.source import Shape, Source
 from coldrec_spark.tables import gates, publishing
-from coldrec_spark.tables.reading import read_input
-from coldrec_spark.tables.source import Shape, Source
 from coldrec_spark.tables.store import Output, Stamp, Store
 
 CATALOG = "item_id,published,text\n=q,2023-01-01,red fox\n" + "".join(

@@ -1,1 +1,0 @@
-"""The distributed primitives: the top-k join, and passes over row blocks."""

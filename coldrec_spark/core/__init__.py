@@ -1,0 +1,1 @@
+"""Kernels, models, encoders, rules and the stored format. Nothing here imports pyspark."""

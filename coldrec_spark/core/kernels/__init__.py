@@ -1,0 +1,1 @@
+"""The maths, on NumPy, SciPy, Numba and Arrow arrays."""

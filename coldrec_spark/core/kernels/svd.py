@@ -1,0 +1,45 @@
+"""The leading right singular vectors of a sparse matrix that is held as row blocks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from coldrec_spark.core.kernels.cca import whitener
+from coldrec_spark.core.kernels.passes import Passes
+from coldrec_spark.core.kernels.products import ByItem, arranged, times
+from coldrec_spark.core.kernels.topk import Kernel
+from coldrec_spark.core.kernels.users import Users
+from coldrec_spark.core.kernels.vectors import Array
+
+
+def right_vectors(
+    passes: Passes,
+    columns: int,
+    rank: int,
+    rounds: int,
+    seed: int,
+    kernel: Kernel = "numba",
+    start: Array | None = None,
+) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of ZᵀZ by LOBPCG, in `rounds` passes of one product each."""
+    step = np.random.default_rng(seed).standard_normal((columns, rank))
+    if start is not None:
+        step[:, : start.shape[1]] = start
+    basis = products = np.zeros((columns, 0))
+    width = 0
+    for _ in range(rounds):
+        basis = np.hstack([basis, step])
+        products = np.hstack([products, passes.sum(_product, step, kernel)[0]])
+        white = whitener(basis.T @ basis)
+        values, vectors = np.linalg.eigh(white.T @ (basis.T @ products) @ white)
+        values, mix = values[::-1][:rank], white @ vectors[:, ::-1][:, :rank]
+        moved = np.vstack([np.zeros((width, len(values))), mix[width:]])
+        mix = np.hstack([mix, moved]) if width else mix
+        basis, products, width = basis @ mix, products @ mix, len(values)
+        step = products[:, :width] - basis[:, :width] * values
+    return values, basis[:, :width].copy()
+
+
+def _product(block: Users, step: Array, kernel: Kernel) -> tuple[ByItem]:
+    matrix = arranged(block.matrix)
+    return (ByItem(matrix, times(matrix, step, kernel), kernel),)

@@ -1,0 +1,286 @@
+"""The fast top-k kernel: score in float32, shortlist, and rescore in float64.
+
+For each query, one float32 row holds a score for every candidate:
+
+    1. BLAS fills it from the dense parts.
+    2. A rare term's postings are added into it. A common term is one byte for each candidate,
+       rounded up, and is added in a SIMD sweep.
+    3. Folded into lanes, it gives each lane's maximum in one SIMD sweep:
+
+           row:   .1 .0 .7 .2 | .3 .1 .0 .2 | .0 .9 .1 .1
+           peaks: .3 .9 .7 .2
+
+       The k-th largest peak is a floor under the k-th largest score, so only about k lanes
+       are read again. A heap fed by a plain scan cannot use SIMD, and on short documents the
+       scan is most of the work.
+    4. Whatever lies within the error of the bytes and of float32 of the k-th score is rescored
+       in float64, in the candidate's own order of terms, so that equal vectors tie exactly.
+
+The price is a sweep over all candidates for each query, however few of them share a term.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy import float32 as f4
+
+from coldrec_spark.core.kernels.compiled import compiled, prefetch
+from coldrec_spark.core.kernels.topk import ANY, Candidates, Queries
+from coldrec_spark.core.kernels.vectors import Array
+
+AHEAD = np.uint64(4)  # how many terms before their use postings are prefetched
+TILE_BYTES = 24 << 20
+EPSILON = float(np.finfo(np.float32).eps)
+
+
+def search(queries: Queries, candidates: Candidates, cap: int, rows: Array, scores: Array) -> None:
+    """Fill `rows` and `scores`, both queries x k."""
+    block, size = candidates.vectors, len(candidates.vectors)
+    sparse = queries.vectors.onto(block.keys)
+    width = min(queries.vectors.dense.shape[1], block.dense.shape[1])
+    query_dense = np.ascontiguousarray(queries.vectors.dense[:, :width], np.float32)
+    block_dense = np.ascontiguousarray(block.dense[:, :width], np.float32)
+    terms = np.diff(sparse.indptr) + width + 8
+    margins = terms * EPSILON * queries.vectors.norms() * candidates.largest_norm
+    query_terms = _parts(sparse)
+    fixed = (
+        (query_terms, _parts(candidates.postings), tuple(candidates.common)),
+        (query_terms, query_dense, _parts(block.sparse), block_dense),
+        (queries.factor, candidates.factor, candidates.factor.astype(np.float32)),
+        (_parts(queries.excluded.astype(np.float32)), queries.match, candidates.match),
+        (candidates.group, cap, candidates.fallback_order),
+        margins.astype(np.float64),
+        np.zeros(len(block.keys), np.float32),
+    )
+    if not width:
+        _search(0, len(rows), np.zeros((1, size), np.float32), True, *fixed, rows, scores)
+        return
+    tile = np.empty((int(np.clip(TILE_BYTES // (4 * size), 32, 256)), size), np.float32)
+    for start in range(0, len(rows), len(tile)):
+        part = query_dense[start : start + len(tile)]
+        np.matmul(part, block_dense.T, out=tile[: len(part)])
+        _search(start, start + len(part), tile, False, *fixed, rows, scores)
+
+
+def _parts(matrix: Any) -> tuple[Array, Array, Array]:
+    """CSR arrays in fixed types, so that there is one compiled form. Unsigned is faster."""
+    indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return matrix.indptr.astype(np.uint64), indices, matrix.data.astype(np.float32, copy=False)
+
+
+@compiled()
+def _search(
+    start: int,
+    stop: int,
+    tile: Array,
+    clear: bool,
+    index: Any,
+    exact: Any,
+    factors: Any,
+    filters: Any,
+    limits: Any,
+    margins: Array,
+    weights: Array,
+    rows: Array,
+    scores: Array,
+) -> None:
+    size, k = tile.shape[1], rows.shape[1]
+    group, cap, fallback_order = limits
+    found = np.empty(size + 1, np.int32)
+    peaks = np.empty(size, np.float32)
+    taken = np.zeros(size + 1, np.int32)
+    for q in range(start, stop):
+        row = tile[0] if clear else tile[q - start]
+        if clear:
+            row[:] = 0
+        margin = margins[q] + _add_terms(row, q, index)
+        if len(factors[0]):
+            margin *= factors[0][q]
+        _apply_rules(row, q, factors, filters)
+        want = k
+        while True:
+            count = _shortlist(row, want, margin, peaks, found)
+            rescored = _rescore(q, found[:count], exact, factors, weights)
+            best, kept = _best(rescored, found, want), 0
+            for at in best:
+                if kept < k and _admit(found[at], group, cap, taken):
+                    rows[q, kept], scores[q, kept] = found[at], rescored[at]
+                    kept += 1
+            if kept == k or len(best) < want:
+                break
+            _release(rows[q, :kept], group, taken)  # the cap cut too many: look deeper
+            want *= 4
+        if kept < k:
+            for at in best:
+                row[found[at]] = -np.inf
+            for candidate in fallback_order:
+                if row[candidate] > -np.inf and _admit(candidate, group, cap, taken):
+                    rows[q, kept], scores[q, kept] = candidate, 0.0
+                    kept += 1
+                    if kept == k:
+                        break
+        _release(rows[q, :kept], group, taken)
+
+
+@compiled()
+def _add_terms(row: Array, q: int, index: Any) -> float:
+    """Add the sparse part's products. Returns the most by which the bytes can overstate one."""
+    (offsets, terms, weights), (starts, candidates, values), (slots, levels, steps) = index
+    chosen = np.empty(offsets[q + 1] - offsets[q], np.int32)
+    scaled, count = np.empty(len(chosen), np.float32), 0
+    for i in range(offsets[q], offsets[q + 1]):
+        if i + AHEAD < len(terms):
+            prefetch(candidates, starts[terms[i + AHEAD]])
+            prefetch(values, starts[terms[i + AHEAD]])
+        weight, slot = weights[i], slots[terms[i]]
+        if slot >= 0 and weight > 0:
+            chosen[count], scaled[count] = slot, weight * steps[slot]
+            count += 1
+        else:
+            for j in range(starts[terms[i]], starts[terms[i] + 1]):
+                row[candidates[j]] += weight * values[j]
+    _add_levels(row, levels, chosen[:count], scaled[:count])
+    return float(scaled[:count].sum())
+
+
+@compiled(fastmath={"contract"})
+def _add_levels(row: Array, levels: Array, chosen: Array, weights: Array) -> None:
+    """Four terms at a time, so that the row is read and written a quarter as often."""
+    whole = len(chosen) // 4 * 4
+    for at in range(0, whole, 4):
+        a, b = levels[chosen[at]], levels[chosen[at + 1]]
+        c, d = levels[chosen[at + 2]], levels[chosen[at + 3]]
+        p, q, r, s = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
+        for j in range(len(row)):
+            row[j] = row[j] + p * f4(a[j]) + q * f4(b[j]) + r * f4(c[j]) + s * f4(d[j])
+    for at in range(whole, len(chosen)):
+        a, p = levels[chosen[at]], weights[at]
+        for j in range(len(row)):
+            row[j] += p * f4(a[j])
+
+
+@compiled()
+def _apply_rules(row: Array, q: int, factors: Any, filters: Any) -> None:
+    query_factor, _, candidate_factor = factors
+    (offsets, excluded, _), query_match, candidate_match = filters
+    if len(query_factor):
+        own = np.float32(query_factor[q])
+        for j in range(len(row)):
+            row[j] *= candidate_factor[j] if candidate_factor[j] < own else own
+    if len(query_match) and query_match[q] != ANY:
+        key, never = query_match[q], np.float32(-np.inf)
+        for j in range(len(row)):
+            row[j] = row[j] if candidate_match[j] == key else never
+    for i in range(offsets[q], offsets[q + 1]):
+        row[excluded[i]] = -np.inf
+
+
+@compiled()
+def _shortlist(row: Array, want: int, margin: float, peaks: Array, found: Array) -> int:
+    """Put into `found` the positive entries within `margin` of the want-th largest."""
+    size = len(row)
+    # An odd number of cache lines, so that one lane's entries spread over the cache's sets.
+    lanes = min(size, 16 * (int(1.2 * np.sqrt(size * want)) // 16 | 1))
+    # Positive floats are ordered as their bits are, and integers' maxima need no care for NaN.
+    bits, peak_bits = row.view(np.int32), peaks[:lanes].view(np.int32)
+    peak_bits[:] = 0
+    for base in range(0, size, lanes):
+        fold = bits[base : base + lanes]
+        for j in range(len(fold)):
+            peak_bits[j] = max(peak_bits[j], fold[j])
+    floor = f4(max(_floor(peak_bits, want) - margin, 1e-37))
+    count = 0
+    for lane in range(lanes):
+        if peaks[lane] >= floor:
+            for j in range(lane, size, lanes):
+                found[count] = j
+                count += row[j] >= floor
+    return count
+
+
+@compiled()
+def _floor(bits: Array, n: int) -> float:
+    """A value with n of the floats at or above it, or 0. Bisection has no branch to mispredict."""
+    low, high = 0, 0x7F800000
+    while high - low > 1:
+        middle, above = np.int32((low + high) // 2), np.int32(0)
+        for j in range(len(bits)):
+            above = np.int32(above + np.int32(bits[j] >= middle))
+        if above < n:
+            high = int(middle)
+        else:
+            low = int(middle)
+            if above == n:
+                break
+    return float(np.int32(low).view(np.float32))
+
+
+@compiled()
+def _rescore(q: int, found: Array, exact: Any, factors: Any, weights: Array) -> Array:
+    (offsets, terms, values), query_dense, (starts, block_terms, block_values), block_dense = exact
+    query_factor, candidate_factor, _ = factors
+    for i in range(offsets[q], offsets[q + 1]):
+        weights[terms[i]] = values[i]
+    for candidate in found:
+        for j in range(starts[candidate], min(starts[candidate + 1], starts[candidate] + 128), 16):
+            prefetch(block_terms, j)
+            prefetch(block_values, j)
+    scores = np.empty(len(found))
+    for at, candidate in enumerate(found):
+        score = _dot(query_dense[q], block_dense[candidate]) if block_dense.shape[1] else 0.0
+        for j in range(starts[candidate], starts[candidate + 1]):
+            score += np.float64(weights[block_terms[j]]) * block_values[j]
+        if len(query_factor):
+            score *= min(query_factor[q], candidate_factor[candidate])
+        scores[at] = score
+    for i in range(offsets[q], offsets[q + 1]):
+        weights[terms[i]] = 0
+    return scores
+
+
+@compiled(fastmath={"reassoc"})
+def _dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += np.float64(left[i]) * np.float64(right[i])
+    return total
+
+
+@compiled()
+def _best(scores: Array, ids: Array, want: int) -> Array:
+    """The positions of the `want` best positive scores, in order, ties to the smaller id."""
+    best, count = np.empty(min(want, len(scores)), np.int64), 0
+    for at in range(len(scores)):
+        if scores[at] <= 0:
+            continue
+        slot = count
+        while slot > 0:
+            other = best[slot - 1]
+            if scores[other] > scores[at] or (scores[other] == scores[at] and ids[other] < ids[at]):
+                break
+            if slot < len(best):
+                best[slot] = other
+            slot -= 1
+        if slot < len(best):
+            best[slot] = at
+            count = min(count + 1, len(best))
+    return best[:count]
+
+
+@compiled()
+def _admit(candidate: int, group: Array, cap: int, taken: Array) -> bool:
+    if len(group) == 0 or group[candidate] == ANY:
+        return True
+    if taken[group[candidate]] >= cap:
+        return False
+    taken[group[candidate]] += 1
+    return True
+
+
+@compiled()
+def _release(candidates: Array, group: Array, taken: Array) -> None:
+    if len(group):
+        for candidate in candidates:
+            taken[group[candidate]] = 0

@@ -1,0 +1,104 @@
+"""The SparkSession of a command: its own local one, or the one that spark-submit has set up."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+from pyspark import SparkContext
+from pyspark.logger import PySparkLogger
+from pyspark.sql import SparkSession
+
+from coldrec_spark.engine import stack
+
+_BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# The JVM's optimising compiler shares the cores with the tasks. At its own thresholds it spends
+# a quarter of a short run on Spark's planner. The loops over rows soon pass these higher ones.
+_JAVA_OPTIONS = (
+    "-XX:+UseParallelGC",
+    "-XX:Tier4InvocationThreshold=100000",
+    "-XX:Tier4MinInvocationThreshold=12000",
+    "-XX:Tier4CompileThreshold=300000",
+    "-XX:Tier4BackEdgeThreshold=200000",
+)
+
+
+def machine_bytes() -> int:
+    """The memory of this machine, or of this container if that is less."""
+    limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else ""
+    total = int(psutil.virtual_memory().total)
+    return min(total, int(limit)) if limit.isdigit() else total
+
+
+def start(name: str, properties: Mapping[str, str] | None = None) -> SparkSession:
+    """`properties` are the user's, and win over ours."""
+    given = dict(properties or {})
+    stack.spark_minor()
+    for echo in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        PySparkLogger.getLogger(echo).disabled = True  # they repeat each exception, as JSON
+    if (active := SparkSession.getActiveSession()) is not None:
+        return active
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    ours = _submitted(given) if submitted else _local(given)
+    builder = SparkSession.builder.config(map={**ours, **given})
+    return (builder if submitted else builder.appName(name)).getOrCreate()
+
+
+def _local(given: dict[str, str]) -> dict[str, str]:
+    stack.check_java()
+    jars = [str(jar) for jar in stack.jars(given)]
+    given.pop("spark.jars.packages", None)
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    logging = f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}"
+    cores = psutil.cpu_count() or 2
+    return {
+        **stack.DELTA_PROPERTIES,
+        **{f"spark.executorEnv.{name}": "1" for name in _BLAS_THREADS},
+        # Spark sets this for SQL's Python workers. Set for all, RDDs share those workers.
+        "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
+        "spark.master": "local[*]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": f"{max(1024, int(0.35 * machine_bytes()) >> 20)}m",
+        "spark.driver.maxResultSize": "0",
+        "spark.driver.extraClassPath": os.pathsep.join(jars),
+        "spark.driver.extraJavaOptions": " ".join([*_JAVA_OPTIONS, logging]),
+        # Larger results take a detour through the block manager.
+        "spark.task.maxDirectResultSize": "120m",
+        # Each sort and aggregate starts with a page, by default of 64 MB, which the GC then copies.
+        "spark.buffer.pageSize": "2m",
+        "spark.python.daemon.module": "coldrec_spark.engine.worker_daemon",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": str(4 * cores),
+        # Isolated sessions compile their generated code anew; one job has no one to isolate.
+        "spark.sql.artifact.isolation.enabled": "false",
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        "spark.sql.maxPlanStringLength": "2000",
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(cores),
+        "spark.databricks.delta.snapshotPartitions": "1",
+    }
+
+
+def _submitted(given: Mapping[str, str]) -> dict[str, str]:
+    """Only what coldrec cannot run without, and only where the submit line has not set it."""
+    SparkContext._ensure_initialized()
+    jvm = SparkContext._jvm
+    assert jvm is not None
+    submitted = jvm.org.apache.spark.SparkConf()
+    needed = {**stack.DELTA_PROPERTIES, "spark.log.level": "ERROR"}
+    needed = {key: value for key, value in needed.items() if not submitted.contains(key)}
+    loader = jvm.Thread.currentThread().getContextClassLoader()
+    classes = ("io/delta/tables/DeltaTable.class", "org/graphframes/GraphFrame.class")
+    if not any(loader.getResource(name) for name in classes):
+        jars = [jar.as_uri() for jar in stack.jars(given)]
+        for jar in jars:
+            loader.addURL(jvm.java.net.URL(jar))
+        needed["spark.jars"] = ",".join(filter(None, [submitted.get("spark.jars", ""), *jars]))
+    return needed

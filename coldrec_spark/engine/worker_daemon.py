@@ -1,0 +1,21 @@
+"""The parent of the Python workers in a local session: it imports once what all of them need."""
+
+import gc
+import importlib
+import sys
+from contextlib import suppress
+
+if __name__ == "__main__":
+    # Before each task pyspark has every archive on the path read again, Spark's own jar too.
+    for entry in [entry for entry in sys.path if entry.endswith(".jar")]:
+        sys.path.remove(entry)
+    if any("site-packages/pyspark/python" in entry for entry in sys.path):
+        sys.path[:] = [entry for entry in sys.path if not entry.endswith(".zip")]
+    for entry in [entry for entry in sys.path_importer_cache if entry.endswith((".jar", ".zip"))]:
+        del sys.path_importer_cache[entry]
+    for module in ("items.sides", "cross_domain.sides", "core.kernels.topk_numba"):
+        with suppress(ImportError):  # Numba is optional here
+            importlib.import_module(f"coldrec_spark.{module}")
+    daemon = importlib.import_module("pyspark.daemon")
+    gc.freeze()  # after each task pyspark collects garbage, which would walk all these modules
+    daemon.manager()

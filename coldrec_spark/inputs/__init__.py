@@ -1,0 +1,1 @@
+"""Reading and checking inputs, in whatever form people keep them."""

@@ -1,0 +1,87 @@
+"""How a config names an input, and what a job wants of it."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from coldrec_spark.core.settings import Settings
+
+# `user` is an id whose absence makes a row one to skip; `any` is left as it is. A `date` is a
+# `time` that may also be a year or a spreadsheet's day number.
+Kind = Literal["id", "user", "number", "count", "time", "date", "vector", "any"]
+MAX_FIELD_CHARACTERS = 1_000_000
+MAX_FIELD_VALUES = 20_000
+MAX_ID_CHARACTERS = 4096
+
+
+class Source(Settings):
+    """An input. A plain string stands for `path`."""
+
+    path: str | None = None
+    """A file, a folder of parts, a glob or a URI. Relative to the config file."""
+    table: str | None = None
+    """A table in Spark's catalog, in place of `path`."""
+    format: Literal["csv", "tsv", "json", "jsonl", "parquet", "delta"] | None = None
+    """Default: from the name, or from what the folder holds."""
+    options: dict[str, str | int | float | bool] = Field(default_factory=dict)
+    """Spark's reader options, such as `sep`, `quote`, `escape`, `nullValue` and `header`."""
+    where: str | None = None
+    """A SQL condition. Only rows that meet it are read."""
+    columns: dict[str, str | int] = Field(default_factory=dict)
+    """Our name to yours, or to a position from 0, as in `{item_id: movieId}`."""
+    names: list[str] | None = None
+    """The names of all columns, for a file without a header."""
+    encoding: str = "utf-8"
+    """The text's encoding, such as `windows-1252` or `utf-16`."""
+    date_order: Literal["day_first", "month_first"] | None = None
+    """How to read 01/02/2024 where no value in the column settles it."""
+    decimal: Literal[".", ","] | None = None
+    """How to read 1,234 where no value in the column settles it."""
+    max_bad_share: float = Field(0, ge=0, lt=1)
+    """Tolerate this share of bad rows, and keep them in the `rejected_rows` table."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_path(cls, given: Any) -> Any:
+        given = {"path": given} if isinstance(given, str) else given
+        if isinstance(given, dict):
+            if bool(given.get("path")) == bool(given.get("table")):
+                raise ValueError("give either `path` or `table`")
+            options = given.get("options")
+            if isinstance(options, dict) and "encoding" in options:
+                given = {"encoding": options["encoding"], **given}
+        return given
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name.removesuffix("-sig")
+        except LookupError:
+            raise ValueError(f"'{name}' is no known encoding") from None
+
+    @property
+    def reader_options(self) -> dict[str, str]:
+        """In lower case, since Spark ignores the case of the keys."""
+        return {
+            key.lower(): str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in self.options.items()
+        }
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The columns that a job wants of an input."""
+
+    required: Mapping[str, Kind]
+    optional: Mapping[str, Kind] = field(default_factory=dict)
+    may_be_empty: bool = False
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {**self.optional, **self.required}

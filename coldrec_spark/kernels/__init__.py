@@ -1,1 +1,0 @@
-"""The maths, on NumPy, SciPy, Numba and Arrow arrays. Nothing here imports pyspark."""
