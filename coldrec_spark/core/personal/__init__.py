@@ -1,0 +1,1 @@
+"""The personal job without Spark: its settings, model, encoders, reasons and learning."""
