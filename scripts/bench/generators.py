@@ -107,6 +107,44 @@ def cross_domain_config(folder: Path, users: int, ratings: int, sources: int, ta
     return _write(config, {"job": "cross_domain", "domains": domains, "target": "target"})
 
 
+def personal_config(folder: Path, users: int, events: int, items: int, new: int) -> Path:
+    """Each user takes two thirds of their items from their own group, over a year.
+
+    User 0 has 100,000 events, and every user has item 0.
+    """
+    config, random = folder / "personal.yaml", np.random.default_rng(0)
+    if config.exists():
+        return config
+    folder.mkdir(parents=True, exist_ok=True)
+    ids, today, terms = np.arange(items), np.datetime64("2025-06-30"), 20
+    is_new = ids // GROUPS % (items // new) == 1
+    age = np.where(is_new, random.integers(30, size=items), random.integers(31, 2000, items))
+    drawn = zipf(random, VOCABULARY, items * terms).reshape(-1, terms)
+    drawn[:, :6] = 1000 + (ids % GROUPS)[:, None] * 100 + random.integers(100, size=(items, 6))
+    text = pa.ListArray.from_arrays(
+        np.arange(items + 1, dtype="i4") * terms, names("w", drawn.ravel())
+    )
+    catalog = {
+        "item_id": names("i", ids),
+        "published": today - age,
+        "text": pc.binary_join(text, " "),
+    }
+    pq.write_table(pa.table(catalog), folder / "catalog.parquet")
+
+    user = zipf(random, users, events - users - 100_000, users / 10)
+    item = zipf(random, items, len(user), items / 100)
+    is_own = random.random(len(user)) < 2 / 3
+    item = np.where(is_own, np.minimum(item // GROUPS * GROUPS + user % GROUPS, items - 1), item)
+    user = np.concatenate([user, np.arange(users), np.zeros(100_000, int)])
+    item = np.concatenate([item, np.zeros(users, int), random.integers(items, size=100_000)])
+    day = today - (random.random(len(user)) * (np.minimum(age, 365)[item] + 1)).astype(int)
+    table = {"user_id": names("u", user), "item_id": names("i", item), "time": day}
+    pq.write_table(pa.table(table), folder / "events.parquet")
+    inputs = {"catalog": "catalog.parquet", "events": "events.parquet"}
+    settings = {"job": "personal", "as_of": str(today), "k": 20, **inputs}
+    return _write(config, {**settings, "fields": {"text": {"kind": "text"}}})
+
+
 def _write(path: Path, settings: dict[str, Any]) -> Path:
     path.write_text(yaml.safe_dump({**settings, "output": "out"}))
     return path
