@@ -14,9 +14,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from coldrec_spark.core.errors import ConfigError
-from coldrec_spark.core.kernels.vectors import Array, unit_dense
+from coldrec_spark.core.kernels.vectors import Array, row_lists, unit_dense
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
@@ -80,6 +81,9 @@ class Embedder:
                 batch = rows[start : start + step]
                 vectors[batch] = self._pooled(np.array([tokens[row] for row in batch]))
         return unit_dense(vectors)
+
+    def column(self, texts: pa.Array | pa.ChunkedArray) -> pa.Array:
+        return row_lists(self.embed(texts.to_pylist()))
 
     def _pooled(self, ids: Array) -> Array:
         ids = ids.astype(np.int64)

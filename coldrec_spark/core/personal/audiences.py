@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from coldrec_spark.core.kernels.topk import ANY, NO_SUCH_KEY, Candidates, Kernel, Queries, top_k
+from coldrec_spark.core.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Kernel, Queries
+from coldrec_spark.core.kernels.topk import top_k
 from coldrec_spark.core.kernels.vectors import Array, Vectors, scale_rows
 
 SPARE = 3  # under a cap, an item asks for this many times the users that it lacks

@@ -6,6 +6,7 @@ A key is a space's number in the high bits, and a warm item's position in the lo
     RESEMBLES   x                         its entries that come mostly from content
     GOES_WITH   x                         those that come mostly from co-use
     ITSELF      the borrowed row          1 at its own position
+    LIKED       their own part of x       nothing: it is there for the reasons
     PACE        a constant                ln(1 + pace)
 
 A candidate's entry stands in only one of the first two, so its key tells a reason what to say.
@@ -17,27 +18,32 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
+from coldrec_spark.core.content import Content
 from coldrec_spark.core.kernels.vectors import (
     Array,
     Vectors,
     entry_rows,
+    flatten,
     keep_entries,
     largest_per_row,
+    lookup,
     row_squares,
     scale_rows,
+    sparse_columns,
     unit_rows,
 )
+from coldrec_spark.core.personal.likes import liked
+from coldrec_spark.core.personal.pace import Clock, fallback_prior, numbers
 from coldrec_spark.core.personal.model import Profiles, WarmItems, Weights
 from coldrec_spark.core.personal.settings import AffinitySettings, ProfileSettings
 from coldrec_spark.core.personal.sums import damped, field_terms
 
-RESEMBLES, GOES_WITH, ITSELF, PACE = range(4)
+RESEMBLES, GOES_WITH, ITSELF, LIKED, PACE = range(5)
 SPACE = 1 << 32
 OWN_HALF = 2  # with this many users, a candidate's own co-use has half of its weight
-PRIOR_DAYS = 0.5  # every item is taken to have had the usual pace for this long
-UNDATED_DAYS = 10.0  # where events have no times, every item is taken to be this old
 FIELDS_ACTIVITY = 0.25  # in an audience, what a user who has only fields counts as
 ITEMS_AT_A_TIME = 500
 
@@ -60,16 +66,25 @@ class UserEncoder:
     weights: Weights
     affinity: AffinitySettings
     borrowing: ProfileSettings
+    content: Content | None = None
+    """Of the user fields."""
+
+    def encode(self, users: pa.Table) -> dict[str, pa.Array | Array]:
+        """`items, likes` and the fields' terms, to `indices, values, activity`."""
+        fields = field_terms(self.content, users) if self.content else None
+        rows = self.rows(liked(users, self.warm.ids), fields)
+        made = self.vectors(rows)
+        return {**sparse_columns(made.keys, made.sparse), "activity": rows.activity}
 
     def rows(self, likes: sp.csr_matrix, fields: Vectors | None = None) -> UserRows:
-        """`likes` is users x warm items, and `fields` holds the same users' content vectors."""
+        """`likes` is users x warm items, and `fields` holds the same users' terms."""
         own = damped(likes, self.warm.users, 0.25)
         own = largest_per_row(own, self.affinity.max_items_per_user).sorted_indices()
         count = np.diff(likes.indptr)
         share = np.maximum(1 - count / self.borrowing.until_events, 0) / (1 + count)
         borrowed = sp.csr_matrix(likes.shape, dtype=np.float32)
         if fields is not None and len(self.profiles.terms):
-            terms = scale_rows(field_terms(fields).onto(self.profiles.terms), share > 0)
+            terms = scale_rows(fields.onto(self.profiles.terms), share > 0)
             terms.eliminate_zeros()
             borrowed = largest_per_row(terms @ self.profiles.rows, self.borrowing.entries)
         share *= np.diff(borrowed.indptr) > 0
@@ -79,9 +94,10 @@ class UserEncoder:
     def vectors(self, users: UserRows) -> Vectors:
         """A user with neither likes nor known fields has no entry, and so gets the fallback."""
         weights, kept = self.weights, (1 - users.share) * (np.diff(users.own.indptr) > 0)
-        x = scale_rows(users.own, kept) + scale_rows(users.borrowed, users.share * weights.borrowed)
+        own = scale_rows(users.own, kept)
+        x = own + scale_rows(users.borrowed, users.share * weights.borrowed)
         itself = scale_rows(users.borrowed, users.share * weights.profile)
-        return _spaces(x, x, itself, kept * weights.pace + users.share * weights.borrowed_pace)
+        return _spaces([x, x, itself, own], kept * weights.pace + users.share * weights.borrowed_pace)
 
 
 class ItemRows(NamedTuple):
@@ -111,6 +127,22 @@ class ItemEncoder:
     co_use: sp.csr_matrix
     weights: Weights
     affinity: AffinitySettings
+    clock: Clock
+
+    def encode(self, items: pa.Table) -> dict[str, pa.Array | Array]:
+        """`item_id, _users, _recent, _start` and, where there are fields, `similar_ids` and
+        `similarities` among the warm items, to `indices, values, prior`."""
+        similar = sp.csr_matrix((items.num_rows, len(self.warm)), dtype=np.float32)
+        if "similar_ids" in items.column_names:
+            offsets, ids = flatten(items["similar_ids"])
+            values = np.array(flatten(items["similarities"])[1], np.float32)
+            entries = (values, np.array(lookup(ids, self.warm.ids)), offsets)
+            similar = sp.csr_matrix(entries, similar.shape)
+        has_users, start = numbers(items["_users"]) > 0, numbers(items["_start"])
+        pace = self.clock.pace(numbers(items["_recent"]), start)
+        made = self.vectors(ItemRows(similar, lookup(items["item_id"], self.warm.ids), pace, has_users))
+        prior = fallback_prior(pace, has_users, start)
+        return {**sparse_columns(made.keys, made.sparse), "prior": prior}
 
     def terms(self, items: ItemRows) -> ItemTerms:
         lookalikes = unit_rows(self._sharpened(items.similar.sorted_indices()))
@@ -134,7 +166,7 @@ class ItemEncoder:
         whole = scale_rows(largest_per_row(content + used, self.entries), lifted)
         resembles = whole.multiply(content > used).tocsr()
         itself = scale_rows(terms.itself, items.pace**weights.lean)
-        return _spaces(resembles, whole - resembles, itself, terms.pace * lifted)
+        return _spaces([resembles, whole - resembles, itself], terms.pace * lifted)
 
     @property
     def entries(self) -> int:
@@ -150,36 +182,21 @@ class ItemEncoder:
         return sp.csr_matrix((data, similar.indices, similar.indptr), similar.shape)
 
 
-def days_counted(age: Array, half_life: float) -> Array:
-    """The days since publication, that day included, each faded as its users are."""
-    return np.asarray(
-        (1 - 0.5 ** ((np.maximum(age, 0) + 1) / half_life)) / (1 - 0.5 ** (1 / half_life))
-    )
-
-
-def pace_of(recent_users: Array, days: Array, usual_rate: float) -> Array:
-    """Recent users per day, where 1 is usual. It is 1 for all while no candidate has a user."""
-    if usual_rate <= 0:
-        return np.ones(len(days))
-    return np.asarray((recent_users / usual_rate + PRIOR_DAYS) / (days + PRIOR_DAYS))
-
-
-def fallback_prior(pace: Array, has_users: Array, age: Array) -> Array:
-    """The order of the fallback: items with users by pace, and below 0 the rest, newest first."""
-    return np.where(has_users, pace, -1 - np.maximum(age, 0))
-
-
-def _spaces(
-    resembles: sp.csr_matrix, goes_with: sp.csr_matrix, itself: sp.csr_matrix, pace: Array
-) -> Vectors:
-    width = resembles.shape[1]
-    parts = [resembles, goes_with, itself, sp.csr_matrix(pace[:, None])]
-    whole = sp.hstack([part.astype(np.float32) for part in parts], format="csr").sorted_indices()
-    is_used = np.zeros(whole.shape[1], bool)
-    is_used[whole.indices[whole.data > 0]] = True
-    used = np.flatnonzero(is_used)
-    sparse = keep_entries(whole, whole.data > 0, (np.cumsum(is_used) - 1)[whole.indices], len(used))
-    keys = np.where(
-        used < 3 * width, used // max(width, 1) * SPACE + used % max(width, 1), PACE * SPACE
-    )
+def _spaces(parts: list[sp.csr_matrix], pace: Array) -> Vectors:
+    """The first spaces and PACE side by side, over the keys that are in use."""
+    blocks = [part.astype(np.float32) for part in [*parts, sp.csr_matrix(pace[:, None])]]
+    whole = sp.hstack(blocks, format="csr").sorted_indices()
+    used, columns = _distinct(whole.indices, whole.shape[1])
+    space, position = np.divmod(used, max(parts[0].shape[1], 1))
+    keys = np.where(used == whole.shape[1] - 1, PACE * SPACE, space * SPACE + position)
+    sparse = keep_entries(whole, whole.data > 0, columns, len(used))
     return Vectors(keys, sparse, np.zeros((whole.shape[0], 0), np.float32))
+
+
+def _distinct(columns: Array, width: int) -> tuple[Array, Array]:
+    """`np.unique` with its inverse. Marking is faster than sorting unless there are few."""
+    if len(columns) < width // 10:
+        used, inverse = np.unique(columns, return_inverse=True)
+        return used.astype(np.int64), inverse
+    is_used = np.bincount(columns, minlength=width) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[columns]

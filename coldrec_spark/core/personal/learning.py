@@ -15,20 +15,24 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from coldrec_spark.core.kernels.blend import Channel, Trial, sparse_vectors
+from coldrec_spark.core.kernels.operands import Candidates, Kernel, Queries
+from coldrec_spark.core.kernels.weights import Trial
+from coldrec_spark.core.personal.pace import Clock
+from coldrec_spark.core.personal.sample import Sample
 from coldrec_spark.core.kernels.text import unit_hashes
-from coldrec_spark.core.kernels.topk import Candidates, Kernel, Queries, top_k
+from coldrec_spark.core.kernels.topk import top_k
 from coldrec_spark.core.kernels.vectors import (
     Array,
     Vectors,
-    keep_entries,
+    only_entries,
+    sparse_vectors,
     reciprocal,
     scale_rows,
 )
-from coldrec_spark.core.personal import encoders, sums
+from coldrec_spark.core.personal import sums
 from coldrec_spark.core.personal.encoders import ItemEncoder, ItemRows, UserEncoder
 from coldrec_spark.core.personal.model import Profiles, WarmItems, Weights
-from coldrec_spark.core.personal.settings import AffinitySettings, ProfileSettings
+from coldrec_spark.core.personal.settings import AffinitySettings, PersonalSettings, ProfileSettings
 
 HIDDEN_SHARE = 0.2
 REPLAY_DAYS = 14
@@ -37,21 +41,6 @@ MAX_QUERIES = 2000
 LEAST_SHARE = 0.1  # no term is dropped: one day says too little, and some items have no other
 # Where a trial starts for `borrowed`, `profile` and `borrowed_pace`, by their leading scores.
 BORROWED_SHARES = np.array([0.1, 1.0, 0.05])
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Some users, in a seeded random order, and the items that they like."""
-
-    ids: pa.Array
-    likes: sp.csr_matrix
-    days: Array | None
-    """The day of each entry of `likes`."""
-    published: Array | None
-    """Each item's day, or NaN."""
-    content: Channel | None
-    """The items' content vectors, as queries and as candidates."""
-    fields: Vectors | None
 
 
 @dataclass(frozen=True)
@@ -64,6 +53,11 @@ class Lesson:
     """Candidates are at most this old. None: every item is one."""
     seed: int
     kernel: Kernel
+
+    @staticmethod
+    def of(settings: PersonalSettings) -> Lesson:
+        days = None if settings.scope == "all" else (settings.as_of - settings.first_new_day).days
+        return Lesson(settings.hybrid, settings.profiles, days, settings.seed, settings.engine.kernel)
 
 
 class Learned(NamedTuple):
@@ -132,7 +126,7 @@ class _Past:
     def __init__(self, sample: Sample, lesson: Lesson, split: _Split) -> None:
         self.sample, self.lesson, self.split = sample, lesson, split
         likes, affinity, width = sample.likes, lesson.affinity, len(sample.ids)
-        self.shown = keep_entries(likes, split.is_shown, likes.indices, width)
+        self.shown = only_entries(likes, split.is_shown)
         self.truth = (likes - self.shown)[:, split.candidates].sign()
         self.warm = WarmItems(sample.ids, self.shown.getnnz(axis=0))
         rows = sums.strongest(self.shown, self.warm.users, affinity.max_items_per_user)
@@ -140,8 +134,9 @@ class _Past:
             rows.T.tocsr(), np.arange(width), rows, self.warm.users, affinity.co_used_items
         )
         has_users = self.warm.users[split.candidates] > 0
-        self.items = ItemRows(self._similar(), split.candidates, self._pace(), has_users)
-        self.terms = ItemEncoder(self.warm, co_use, Weights(), affinity).terms(self.items)
+        clock = Clock(split.today, affinity.half_life_days)
+        self.items = ItemRows(self._similar(), split.candidates, self._pace(clock), has_users)
+        self.terms = ItemEncoder(self.warm, co_use, Weights(), affinity, clock).terms(self.items)
 
     def learn_own(self, start: Weights) -> Weights | None:
         """The weights of a user's own row, or None if too few users have something hidden."""
@@ -170,7 +165,7 @@ class _Past:
         asked = np.flatnonzero(truth.getnnz(axis=1))
         asked = asked[: min(MAX_QUERIES, int(HIDDEN_SHARE * truth.shape[0]))]
         others = np.setdiff1d(np.flatnonzero(self.shown.getnnz(axis=1)), asked)
-        fields = sums.field_terms(self.sample.fields)
+        fields = self.sample.fields
         members = fields.sparse[others].T.tocsr()
         size = self.lesson.borrowing.entries
         rows = sums.profiles(members, np.diff(members.indptr), self.shown[others], size)
@@ -185,7 +180,7 @@ class _Past:
         if not trial.can_learn:
             return None
         safe = np.array([start.borrowed, start.profile, start.borrowed_pace])
-        borrowed, profile, pace = _learn(trial, safe, BORROWED_SHARES * (trial.scales > 0), 1.0)
+        borrowed, profile, pace = _learn(trial, safe, BORROWED_SHARES, 1.0)
         return replace(start, borrowed=borrowed, profile=profile, borrowed_pace=pace)
 
     def _users(self, profiles: Profiles) -> UserEncoder:
@@ -217,19 +212,18 @@ class _Past:
         hits = top_k(queries, Candidates(offered.take(warm)), count, 0, self.lesson.kernel)
         return sp.csr_matrix((hits.score, (hits.query, warm[hits.candidate])), shape, np.float32)
 
-    def _pace(self) -> Array:
-        sample, split, half_life = self.sample, self.split, self.lesson.affinity.half_life_days
-        recent, days = self.warm.users, np.full(len(self.warm), encoders.UNDATED_DAYS)
+    def _pace(self, clock: Clock) -> Array:
+        sample, split, recent = self.sample, self.split, self.warm.users
         if split.today is not None and sample.days is not None:
-            faded = 0.5 ** ((split.today - sample.days[split.is_shown]) / half_life)
+            faded = 0.5 ** ((split.today - sample.days[split.is_shown]) / clock.half_life)
             recent = np.bincount(self.shown.indices, faded, len(self.warm))
-            days = encoders.days_counted(split.today - _first_days(sample), half_life)
-        recent, days = recent[split.candidates], days[split.candidates]
-        return encoders.pace_of(recent, days, float(np.mean(recent / days)))
+        recent, start = recent[split.candidates], _first_days(sample)[split.candidates]
+        return clock.calibrated(recent, start, len(recent)).pace(recent, start)
 
 
 def _learn(trial: Trial, safe: Array, start: Array, factor: Array | float) -> list[float]:
-    """Raw weights, with the safe ones' total size. A term that the trial lacks keeps its own."""
-    learned = np.maximum(trial.learn(start, factor), LEAST_SHARE * start)
-    raw = learned * trial.scales * (safe @ reciprocal(trial.scales)) / (learned.sum() or 1)
-    return [float(weight) for weight in np.where(trial.scales > 0, raw, safe)]
+    """Raw weights, with the safe ones' total size. A term that scores nothing keeps its own."""
+    is_tried = trial.scores.any(axis=(1, 2))
+    learned = np.maximum(trial.learn(start * is_tried, factor), LEAST_SHARE * start) * is_tried
+    size = (safe * is_tried) @ reciprocal(trial.scales) / (learned.sum() or 1)
+    return [float(weight) for weight in np.where(is_tried, learned * trial.scales * size, safe)]

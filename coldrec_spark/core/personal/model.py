@@ -13,15 +13,21 @@ with a weight on each term. A user with few events also borrows a row from their
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Never, Self
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from coldrec_spark.core.content import Content, Idf
 from coldrec_spark.core.kernels.vectors import Array
+from coldrec_spark.core.personal.settings import PersonalSettings
+from coldrec_spark.core.stored import Stored
+from coldrec_spark.core.terms import FieldSettings, TextSettings, with_embeddings
 
+JOB = "personal"
 # How far the setting `popularity`, at either end, moves the exponent of an item's pace.
 MAX_LEAN = 0.5
 
@@ -55,9 +61,9 @@ class Weights:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WarmItems:
-    """The items that describe users, by ascending id. Bound: affinity.warm_items."""
+    """The items that describe users, by ascending id. Bound: hybrid.warm_items."""
 
     ids: pa.Array
     users: Array
@@ -67,7 +73,7 @@ class WarmItems:
         return len(self.users)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Profiles:
     """What the users of each term like. Bound: profiles.max_terms x profiles.entries."""
 
@@ -82,13 +88,46 @@ class Profiles:
 
 
 @dataclass(frozen=True)
-class Affinities:
-    """All that the encoders need. It holds no user's id."""
+class PersonalModel:
+    """What a fit learns. It holds nothing of any single user."""
 
-    warm: WarmItems
-    co_use: sp.csr_matrix
-    """C, with unit rows. Bound: affinity.warm_items x affinity.co_used_items."""
-    profiles: Profiles
-    usual_rate: float
-    """The candidates' mean of recent users per day, against which pace is measured."""
+    settings: PersonalSettings
+    content: Content | None
+    like_from: float | None
+    """The lowest rating that is a like, or None where the events are no ratings."""
     weights: Weights
+    learned_from: tuple[str, ...]
+
+    @property
+    def summary(self) -> dict[str, object]:
+        return {"blend": asdict(self.weights), "learned_from": list(self.learned_from)}
+
+    def stored(self) -> Stored:
+        settings, arrays = self.settings.model_dump(mode="json"), {}
+        header = {"job": JOB, "settings": settings, "like_from": self.like_from, **self.summary}
+        if content := self.content:
+            header["unseen_idf"] = content.idf.unseen
+            arrays = {"idf_buckets": content.idf.buckets, "idf": content.idf.weights}
+            arrays |= {f"mean of {name}": mean for name, mean in content.means.items()}
+        return Stored(header, arrays)
+
+    def parts(self) -> dict[str, Never]:
+        return {}
+
+    @classmethod
+    def of(cls, stored: Stored) -> Self:
+        header, arrays = stored
+        settings, content = PersonalSettings.model_validate(header["settings"]), None
+        if settings.fields:
+            idf = Idf(arrays["idf_buckets"], arrays["idf"], header["unseen_idf"])
+            means = {n.removeprefix("mean of "): a for n, a in arrays.items() if n[:4] == "mean"}
+            content = content_of(settings.fields, settings.text, idf, means)
+        learned = Weights(**header["blend"]), tuple(header["learned_from"])
+        return cls(settings, content, header["like_from"], *learned)
+
+
+def content_of(
+    fields: Mapping[str, FieldSettings], text: TextSettings, idf: Idf, means: Mapping[str, Array]
+) -> Content:
+    ordered = dict(sorted(with_embeddings(fields).items()))
+    return Content(ordered, text.buckets, idf, means, text.log_counts is not False, True)

@@ -9,80 +9,76 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from coldrec_spark.core.kernels.operands import Hits
 from coldrec_spark.core.kernels.phrases import largest_columns, phrase, phrases_to_lists
-from coldrec_spark.core.kernels.vectors import Array, Vectors, entry_rows
-from coldrec_spark.core.personal.encoders import GOES_WITH, PACE, RESEMBLES, SPACE, UserRows
-from coldrec_spark.core.personal.model import WarmItems, Weights
+from coldrec_spark.core.kernels.topk import Block
+from coldrec_spark.core.kernels.vectors import Array, Vectors, entry_rows, positions
+from coldrec_spark.core.personal.encoders import GOES_WITH, LIKED, PACE, RESEMBLES, SPACE
+from coldrec_spark.core.personal.model import Weights
 
-ENTRIES_AT_A_TIME = 4_000_000
+ENTRIES_AT_A_TIME = 8_000_000
 CITED = 2
 POPULAR = "mainly because it is popular"
+OPENINGS = {RESEMBLES: "resembles ", GOES_WITH: "goes with "}
 
 
 @dataclass(frozen=True)
 class Explainer:
-    warm: WarmItems
+    warm: pa.Array
     weights: Weights
     user_fields: str
     """The names of the user fields, as a reason lists them."""
 
-    def reasons(
-        self, users: UserRows, items: Vectors, prior: Array, user: Array, item: Array, score: Array
-    ) -> pa.Array:
-        """For each pair of a `user` and an `item`. `prior` is the items' `fallback_prior`.
-
-        A score is mainly popularity if it would fall by half for an item of the usual pace
-        that was scored by the user's likes and fields alone.
-        """
-        cited, own = self._cited(users, items, user, item)
-        kept = (1 - users.share) * (np.diff(users.own.indptr) > 0)
-        own *= kept[user]
-        constant = kept * self.weights.pace + users.share * self.weights.borrowed_pace
-        paced = items.onto(np.array([PACE * SPACE])).toarray()[item, 0] * constant[user]
-        borrowed = np.maximum(score - paced - own, 0) * (users.share[user] > 0)
-        lifted = np.maximum(prior[item], 1) ** max(self.weights.lift + self.weights.lean, 0)
-        is_popular = own / lifted + borrowed < score / 2
+    def __call__(self, batch: pa.Table, users: Vectors, block: Block, hits: Hits) -> pa.Array:
+        """A score is mainly popularity if half of it would go with an item of the usual pace
+        that was scored by the user's likes and fields alone."""
+        items, score = block.candidates.vectors, hits.score
+        cited, own = _cited(users, items, hits)
+        paced = _pace(users)[hits.query] * _pace(items)[hits.candidate]
+        borrowed = np.maximum(score - paced - own, 0)
+        power = max(self.weights.lift + self.weights.lean, 0)
+        lifted = np.maximum(block.candidates.prior[hits.candidate], 1) ** power
         spaces, warm = np.divmod(items.keys[cited] if len(items.keys) else cited, SPACE)
-        named = (cited >= 0) & (own >= borrowed / 10)[:, None]
+        is_named = (cited >= 0) & (own >= borrowed / 10)[:, None]
         similar = f"popular with users of similar {self.user_fields}"
         return phrases_to_lists(
             [
-                pc.if_else(is_popular, POPULAR, None),
-                phrase(
-                    "resembles ", self.warm.ids, np.where(named & (spaces == RESEMBLES), warm, -1)
-                ),
-                phrase(
-                    "goes with ", self.warm.ids, np.where(named & (spaces == GOES_WITH), warm, -1)
+                pc.if_else(own / lifted + borrowed < score / 2, POPULAR, None),
+                *(
+                    phrase(opening, self.warm, np.where(is_named & (spaces == space), warm, -1))
+                    for space, opening in OPENINGS.items()
                 ),
                 pc.if_else(borrowed > score / 10, similar, None),
             ],
             POPULAR,
         )
 
-    def _cited(
-        self, users: UserRows, items: Vectors, user: Array, item: Array
-    ) -> tuple[Array, Array]:
-        """For each pair, the columns of `items` to which the user's own likes add most, and the
-        sum of what they add. It looks up the user's few entries among the item's many."""
-        own, width = users.own, len(self.warm)
-        spaces, warm = np.divmod(items.keys, SPACE)
-        stored = np.flatnonzero(spaces[items.sparse.indices] <= GOES_WITH)
-        rows = entry_rows(items.sparse.indptr)[stored]
-        places = sp.csr_matrix(
-            (stored + 1, (rows, warm[items.sparse.indices[stored]])), (len(items), width)
-        )
-        cited, total = np.full((len(user), CITED), -1), np.zeros(len(user))
-        order = np.argsort(item, kind="stable")
-        sizes = np.cumsum(np.diff(own.indptr)[user[order]])
-        for part in np.split(order, np.flatnonzero(np.diff(sizes // ENTRIES_AT_A_TIME)) + 1):
-            liked = own[user[part]]
-            if not (liked.nnz and len(stored)):
-                continue
-            place = np.asarray(places[item[part][entry_rows(liked.indptr)], liked.indices])[0] - 1
-            added = liked.data * items.sparse.data[place] * (place >= 0)
-            shape = (len(part), len(items.keys))
-            products = sp.csr_matrix((added, items.sparse.indices[place], liked.indptr), shape)
+
+def _pace(vectors: Vectors) -> Array:
+    """Each row's entry in the space PACE, whose one key is the last that a row can hold."""
+    rows, (column,) = vectors.sparse, positions(np.array([PACE * SPACE]), vectors.keys)
+    if column < 0:
+        return np.zeros(len(vectors))
+    last = np.maximum(rows.indptr[1:] - 1, 0)
+    return np.where((rows.indices[last] == column) & (np.diff(rows.indptr) > 0), rows.data[last], 0)
+
+
+def _cited(users: Vectors, items: Vectors, hits: Hits) -> tuple[Array, Array]:
+    """For each hit, the columns of `items` to which the user's own likes add most, and the sum
+    of what they add. It looks up the user's few entries among the item's many."""
+    first, last = np.searchsorted(users.keys, [LIKED * SPACE, (LIKED + 1) * SPACE])
+    warm, likes = users.keys[first:last] % SPACE, users.sparse[:, first:last]
+    own = Vectors(warm + RESEMBLES * SPACE, likes, users.dense).onto(items.keys)
+    own += Vectors(warm + GOES_WITH * SPACE, likes, users.dense).onto(items.keys)
+    cited, total = np.full((len(hits.query), CITED), -1), np.zeros(len(hits.query))
+    order = np.argsort(hits.candidate, kind="stable")  # an item's row then stays in the cache
+    sizes = np.cumsum(np.diff(own.indptr)[hits.query[order]])
+    for part in np.split(order, np.flatnonzero(np.diff(sizes // ENTRIES_AT_A_TIME)) + 1):
+        if (asked := own[hits.query[part]]).nnz:
+            rows = np.repeat(hits.candidate[part], np.diff(asked.indptr))
+            added = asked.data * np.asarray(items.sparse[rows, asked.indices])[0]
+            products = sp.csr_matrix((added, asked.indices, asked.indptr), asked.shape)
             products.eliminate_zeros()
             cited[part] = largest_columns(products, CITED)
             total[part] = np.bincount(entry_rows(products.indptr), products.data, len(part))
-        return cited, total
+    return cited, total

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from pydantic import Field
+from datetime import date, timedelta
+from typing import ClassVar, Literal, Self
 
+from pydantic import Field, model_validator
+
+from coldrec_spark.core.exploration import ExploringSettings
 from coldrec_spark.core.settings import MAX_LIST_LENGTH, Settings
+from coldrec_spark.core.terms import FieldSettings, TextSettings
 
 
 class AffinitySettings(Settings):
@@ -38,3 +43,47 @@ class AudienceSettings(Settings):
     """The number of users in each new item's audience."""
     max_per_user: int | None = Field(None, ge=1)
     """A user is in at most this many audiences."""
+
+
+class LikeSettings(Settings):
+    like_from: float | None = None
+    """The lowest rating that counts as liking. Default: the scale's middle, or a lower mean."""
+    zero_is_unrated: bool = False
+    """Skip ratings of 0."""
+
+
+class PersonalSettings(ExploringSettings):
+    FITTED: ClassVar = ("method", "fields", "user_fields", "text", "hybrid", "ratings", "seed")
+
+    method: Literal["hybrid"] = "hybrid"
+    """`hybrid` blends content, co-use and pace, with learned weights."""
+    fields: dict[str, FieldSettings] = Field(default_factory=dict)
+    """What describes an item, by name. They may be left out with `scope: all`."""
+    user_fields: dict[str, FieldSettings] = Field(default_factory=dict)
+    """What describes a user, by name: columns of `users`."""
+    new_since: date | None = None
+    """Items published on or after this day are new."""
+    new_within_days: int = Field(30, ge=0)
+    """Without `new_since`, items published up to this many days before `as_of` are new."""
+    scope: Literal["new", "all"] = "new"
+    """`all` recommends old items too."""
+    popularity: float = Field(0.5, ge=0, le=1)
+    """Moves the lists between the distinctive (0) and the popular (1)."""
+    audiences: AudienceSettings | None = None
+    text: TextSettings = TextSettings()
+    ratings: LikeSettings = LikeSettings()
+    hybrid: AffinitySettings = AffinitySettings()
+    profiles: ProfileSettings = ProfileSettings()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.scope == "new" and not self.fields:
+            raise ValueError("give `fields`, which describe the new items, or set `scope: all`")
+        for key, fields in (("fields", self.fields), ("user_fields", self.user_fields)):
+            if fields and not any(field.weight for field in fields.values()):
+                raise ValueError(f"{key}: at least one needs a weight above 0")
+        return self
+
+    @property
+    def first_new_day(self) -> date:
+        return self.new_since or self.as_of - timedelta(days=self.new_within_days)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
+from coldrec_spark.core.content import Content
 from coldrec_spark.core.kernels.vectors import (
     Array,
     Vectors,
     compress,
     entry_rows,
-    keep_entries,
     largest_per_row,
+    only_entries,
     reciprocal,
     scale_rows,
     unit_rows,
@@ -73,14 +75,18 @@ def _largest_sums(
     for part in np.split(np.arange(members.shape[0]), cuts):
         sums = (members[part] @ rows).astype(np.float32)
         is_other = sums.indices != skipped[part][entry_rows(sums.indptr)]
-        parts.append(
-            largest_per_row(keep_entries(sums, is_other, sums.indices, sums.shape[1]), count)
-        )
+        parts.append(largest_per_row(only_entries(sums, is_other), count))
     return sp.vstack(parts, format="csr").sorted_indices()
 
 
-def field_terms(fields: Vectors) -> Vectors:
-    """Users' content vectors as terms alone. Those of a dense part have negative keys."""
+def field_terms(content: Content, users: pa.Table) -> Vectors:
+    """The terms of the users' fields. A user is both asked and offered, so both take the weights."""
+    roots = {name: weight**0.5 for name, weight in content.safe_weights.items()}
+    return as_terms(content.vectors(users, roots, True))
+
+
+def as_terms(fields: Vectors) -> Vectors:
+    """Content vectors as terms alone. Those of a dense part have negative keys."""
     rows, width = fields.dense.shape
     if not width:
         return fields
