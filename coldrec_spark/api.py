@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from coldrec_spark.app.inputs import Inputs
-from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ColdrecError, ConfigError
+from coldrec_spark.core.output import Output
 from coldrec_spark.core.settings import validated
+from coldrec_spark.core.stamps import Stamp
 from coldrec_spark.cross_domain.job import CrossDomainJob
 from coldrec_spark.cross_domain.model import CrossDomainModel
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
@@ -21,9 +21,9 @@ from coldrec_spark.items.job import ItemJob
 from coldrec_spark.items.model import ItemModel
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.ranking.lists import public_lists
-from coldrec_spark.tables import publishing
+from coldrec_spark.tables import lineage, publishing
 from coldrec_spark.tables.runs import new_run_id
-from coldrec_spark.tables.store import Output, Store
+from coldrec_spark.tables.store import Store
 
 
 class _Recommender:
@@ -46,22 +46,15 @@ class _Recommender:
     def save(self, path: str) -> None:
         """Write the model as a Delta table under `path`, as a run does in its output."""
         run_id, model = new_run_id(), self._model
-        table = {
-            columns.MODELS[self._JOB]: model.to_frame(self._spark).withColumn(
-                "run_id", F.lit(run_id)
-            )
-        }
+        stamp = Stamp(run_id, model.settings.as_of.isoformat(), model_run_id=run_id)
         store = Store(self._spark, Output(path=str(path)))
-        publishing.publish(
-            store, table, run_id, model.settings.as_of.isoformat(), allow_backfill=True
-        )
+        publishing.save_model(store, self._JOB, model.to_frame(self._spark), stamp)
 
     @classmethod
     def load(cls, spark: SparkSession, path: str, **settings: Any) -> Self:
         """Read what `save` or a run wrote. `settings` change those that need no new fit."""
-        store, table = Store(spark, Output(path=str(path))), columns.MODELS[cls._JOB]
-        stamp = store.stamp(table)
-        model = cls._MODEL.from_frame(store.read(table, stamp.version if stamp else None))
+        rows, _ = lineage.live_model(Store(spark, Output(path=str(path))), cls._JOB)
+        model = cls._MODEL.from_frame(rows)
         if fixed := sorted({*settings} & {*model.FITTED_SETTINGS}):
             raise ConfigError(f"{', '.join(fixed)} cannot change without fitting again.")
         loaded = cls(spark, **{**model.settings.model_dump(exclude={"as_of"}), **settings})
@@ -137,7 +130,7 @@ class CrossDomainRecommender(_Recommender):
 
     def fit(self, domains: Mapping[str, DataFrame]) -> Self:
         """It also fits the rating model if the target has ratings, unless `ratings.fit` is off."""
-        job = self._job(None, domains, {}, with_rules=False)
+        job = self._job(None, domains, {}, with_rules=False, scoring=False)
         self._fitted = job.fit(predicts="rating" in job.data.domains[job.settings.target].columns)
         return self
 
@@ -173,6 +166,7 @@ class CrossDomainRecommender(_Recommender):
         domains: Mapping[str, DataFrame],
         given: Mapping[str, DataFrame | None],
         with_rules: bool,
+        scoring: bool = True,
     ) -> CrossDomainJob:
         inputs, settings = self._start(as_of)
         read_as = (
@@ -181,5 +175,5 @@ class CrossDomainRecommender(_Recommender):
             else settings.model_copy(update={"rules": type(settings.rules)()})
         )
         return CrossDomainJob(
-            inputs.work, inputs.cross_domain_data(read_as, given, domains), settings
+            inputs.work, inputs.cross_domain_data(read_as, given, domains, scoring), settings
         )

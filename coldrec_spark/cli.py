@@ -12,14 +12,25 @@ from typing import Annotated
 
 import typer
 
-from coldrec_spark.app import assessment, checking, jobs, maintenance, runner, submitting, terminal
+from coldrec_spark.app import (
+    assessment,
+    checking,
+    destinations,
+    jobs,
+    maintenance,
+    runner,
+    submitting,
+    terminal,
+)
 from coldrec_spark.app.export import export as export_lists
+from coldrec_spark.app.failures import explained
 from coldrec_spark.app.guessing import guess_config
-from coldrec_spark.app.loading import Loaded, Secrets, load
+from coldrec_spark.app.loading import Loaded, Secrets, as_written, load
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ColdrecError, ConfigError
+from coldrec_spark.core.log import log
 from coldrec_spark.engine import stack
-from coldrec_spark.engine.work import log
+from coldrec_spark.tables import lineage
 from coldrec_spark.tables import runs as run_table
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -97,10 +108,11 @@ def run(
 ) -> None:
     """Run a job, and publish its tables if they pass the gates."""
     loaded = _load(config, overrides, as_of)
+    if summary:
+        destinations.check_file(loaded.config, summary, "summary")
 
     def report(result: run_table.RunSummary) -> None:
         if summary:
-            summary.parent.mkdir(parents=True, exist_ok=True)
             summary.write_text(result.to_json(), encoding="utf-8")
 
     result, output = runner.run(loaded, report), loaded.config.output
@@ -148,6 +160,7 @@ def evaluate(
     own = _load(config, overrides, as_of).config
     folder = own.output.path if own.output.path and ":/" not in own.output.path else "."
     report = report or Path(folder, "evaluation.html")
+    destinations.check_file(own, report, "report")
     for found in assessment.evaluate(own, report):
         terminal.findings(found)
     terminal.say(_secrets.hide(f"\nAdded to the table `{columns.EVALUATION}`. Report: {report}"))
@@ -164,7 +177,9 @@ def tune(
 ) -> None:
     """Search settings on validation data, and write a config that is ready to run."""
     output = output or config.with_suffix(".tuned.yaml")
-    tuned = assessment.tune(_load(config, overrides, as_of), output)
+    loaded = _load(config, overrides, as_of)
+    destinations.check_file(loaded.config, output, "tuned config")
+    tuned = assessment.tune(loaded, as_written(config), output)
     for key, value in tuned.changes.items():
         terminal.say(f"{'.'.join(key)}: {value}")
     terminal.say(
@@ -188,7 +203,7 @@ def runs(
             raise ConfigError(f"There is no run {run_id}.")
         terminal.say(found[0].to_json())
         return
-    live = store.stamp(columns.LISTS[own.job])
+    live = lineage.live_run(store, own.job)
     rows = [
         (
             one.run_id,
@@ -291,12 +306,12 @@ def main(arguments: list[str] | None = None) -> None:
     with terminal.Progress(_secrets.hide):
         try:
             app(arguments, prog_name="coldrec")
-        except ColdrecError as error:
-            log.error("%s", error)
-            sys.exit(error.exit_status)
-        except Exception:
-            log.error("%s", traceback.format_exc())
-            sys.exit(1)
+        except SystemExit as ending:
+            if ending.code:  # Databricks takes even an exit with status 0 for a failure
+                raise
+        except Exception as error:
+            log.error("%s", explained(error) or traceback.format_exc())
+            sys.exit(error.exit_status if isinstance(error, ColdrecError) else 1)
 
 
 def submitted(job: str) -> None:

@@ -13,11 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 def command(*words: str) -> None:
     print(f"\n$ coldrec {' '.join(words)}", flush=True)
-    try:
-        coldrec(list(words))
-    except SystemExit as ending:
-        if ending.code:
-            raise
+    coldrec(list(words))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,6 @@ def spark(tmp_path_factory):
         "spark.sql.session.timeZone": "America/Los_Angeles",
         # Tiny data: generating and compiling code for each plan would be most of the time.
         "spark.sql.codegen.wholeStage": "false",
-        "spark.sql.adaptive.enabled": "false",
     }
     started = session.start("tests", properties)
     yield started

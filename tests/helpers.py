@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.linalg
+from deltalake import DeltaTable
 
 from coldrec_spark.cli import main
 from coldrec_spark.core.kernels.passes import add_up
@@ -131,5 +132,16 @@ def coldrec(*words):
     try:
         main([str(word) for word in words])
     except SystemExit as ending:
+        assert ending.code, "success must return, for Databricks"
         return ending.code
-    raise AssertionError("the command did not exit")
+    return 0
+
+
+def published(table, version=None):
+    """A Delta table as delta-rs reads it, in a fixed order."""
+    rows = DeltaTable(table, version).to_pandas()
+    first = ("query_id", "user_id", "item_id", "pass_number")
+    keys = [name for name in rows.columns[:2] if name in (*first, "rank", "component")]
+    if "reasons" in rows:
+        rows["reasons"] = rows.reasons.map(tuple, na_action="ignore")
+    return rows.sort_values(keys, ignore_index=True)

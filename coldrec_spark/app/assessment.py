@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, replace
+from functools import reduce
 from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.app import jobs
@@ -19,11 +20,11 @@ from coldrec_spark.app.loading import Loaded, assign
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ConfigError
 from coldrec_spark.cross_domain.job import CrossDomainJob
-from coldrec_spark.cross_domain.matrix import CrossDomainData
+from coldrec_spark.cross_domain.matrix import CrossDomainData, without_zeros
 from coldrec_spark.engine.frames import from_columns
 from coldrec_spark.evaluation import cross_domain, folds, items, report, tuning
 from coldrec_spark.evaluation.findings import Findings
-from coldrec_spark.inputs.source import Shape
+from coldrec_spark.inputs.source import Shape, Source
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.ranking.metrics import Estimate
 from coldrec_spark.tables.runs import new_run_id
@@ -61,7 +62,6 @@ def evaluate(config: Config, report_path: Path) -> list[Findings]:
         for one in own:
             one.titles = titles
     _store_findings(store, config, found, run_id)
-    report_path.parent.mkdir(parents=True, exist_ok=True)
     report_path.write_text(report.render(found, config.as_of.isoformat()), encoding="utf-8")
     return found
 
@@ -75,11 +75,9 @@ def _evaluate_items(job: ItemJob, inputs: Inputs, config: Config) -> Findings:
             "out, at random where dates do not tell"
         )
         return items.evaluate(split, job.settings, own, protocol)
-    truth = inputs.read(
-        "evaluation.truth", own.truth, Shape({"query_id": "id", **ITEM}, {"count": "count"})
-    )
-    truth = truth if "count" in truth.columns else truth.withColumn("count", F.lit(1.0))
-    split = items.against_truth(job.work, job.data, truth, own.max_queries, config.seed)
+    truth = _item_truth(inputs, own.truth)
+    data = items.without_truth(job.data, truth)
+    split = items.against_truth(job.work, data, truth, own.max_queries, config.seed)
     return items.evaluate(split, job.settings, own, GIVEN_TRUTH)
 
 
@@ -95,9 +93,7 @@ def _evaluate_domains(job: CrossDomainJob, inputs: Inputs, config: Config) -> It
             raise ConfigError(
                 "evaluation.all_pairs cannot use evaluation.truth, which is of one target."
             )
-        rating: Any = {"rating": "number"} if "rating" in domains[target].columns else {}
-        truth = inputs.read("evaluation.truth", own.truth, Shape({"user_id": "id", **ITEM}, rating))
-        fold = folds.against_truth(job.work, job.data, target, truth)
+        fold = _fold_of_truth(job, inputs, own.truth)
         yield cross_domain.evaluate([fold], job.settings, own, task, f"{GIVEN_TRUTH}; {ranked}")
         return
     tasks = [(task, job.data, job.settings)]
@@ -115,6 +111,20 @@ def _evaluate_domains(job: CrossDomainJob, inputs: Inputs, config: Config) -> It
             for n in range(count)
         )
         yield cross_domain.evaluate(tests, settings, own, name, protocol)
+
+
+def _item_truth(inputs: Inputs, source: Source) -> DataFrame:
+    shape = Shape({"query_id": "id", **ITEM}, {"count": "count"})
+    truth = inputs.read("evaluation.truth", source, shape)
+    truth = truth if "count" in truth.columns else truth.withColumn("count", F.lit(1.0))
+    return truth.where(F.col("count") > 0)
+
+
+def _fold_of_truth(job: CrossDomainJob, inputs: Inputs, source: Source) -> folds.Fold:
+    target = job.settings.target
+    rating: Any = {"rating": "number"} if "rating" in job.data.domains[target].columns else {}
+    truth = inputs.read("evaluation.truth", source, Shape({"user_id": "id", **ITEM}, rating))
+    return folds.against_truth(job.work, job.data, target, without_zeros(truth, job.settings))
 
 
 def _pair(job: CrossDomainJob, source: str, target: str) -> tuple[str, CrossDomainData, Any]:
@@ -144,52 +154,66 @@ def _store_findings(store: Store, config: Config, found: list[Findings], run_id:
     )
 
 
-def tune(loaded: Loaded, destination: Path) -> tuning.Tuned:
-    """Search on validation data, never on a truth table, and write a config."""
+def tune(loaded: Loaded, written: dict[str, Any], destination: Path) -> tuning.Tuned:
+    """Search on validation data, and write the config file's own content with what was tuned."""
     config = loaded.config
     inputs, store = jobs.start(config)
     with jobs.checkpoints(store.spark, config, new_run_id()):
         job = jobs.read_job(inputs, config)
         space, quality = (
-            _item_goal(job, loaded) if isinstance(job, ItemJob) else _domain_goal(job, loaded)
+            _item_goal(job, inputs, loaded)
+            if isinstance(job, ItemJob)
+            else _domain_goal(job, inputs, loaded)
         )
         tuned = tuning.search(space, quality, config.tune, config.seed)
-    written = copy.deepcopy(loaded.written)
+    overridden = sorted(key for key, value in loaded.written.items() if written.get(key) != value)
+    changes = {key: value for key, value in tuned.changes.items() if value != _value(config, key)}
+    tuned = replace(tuned, changes=changes)
     for key, value in tuned.changes.items():
         assign(written, key, value)
-    if destination.absolute().parent != loaded.folder and "base" not in written:
-        written["base"] = str(loaded.folder)
+    if destination.absolute().parent != loaded.folder:
+        base = str(written.get("base") or "")
+        is_rooted = base.startswith(("$", "~")) or ":/" in base
+        written["base"] = base if is_rooted else str(loaded.folder / base)
     note = (
         f"# Tuned in {tuned.trials} trials. On validation data: {tuned.before:.4f} "
         f"before, {tuned.after:.4f} after.\n"
     )
-    destination.parent.mkdir(parents=True, exist_ok=True)
+    if overridden:
+        note += f"# The command line set {', '.join(overridden)}, which is not kept here.\n"
     destination.write_text(
         note + yaml.safe_dump(written, sort_keys=False, allow_unicode=True), encoding="utf-8"
     )
     return tuned
 
 
+def _value(config: Config, key: tuning.Key) -> object:
+    return reduce(lambda section, name: dict(section)[name], key, config)
+
+
 def _settings(loaded: Loaded, changes: Mapping[tuning.Key, Any]) -> Any:
     return loaded.changed(changes).config.job_settings()
 
 
-def _item_goal(job: ItemJob, loaded: Loaded) -> tuple[tuning.Space, Quality]:
+def _item_goal(job: ItemJob, inputs: Inputs, loaded: Loaded) -> tuple[tuning.Space, Quality]:
     own = loaded.config.evaluation
-    split = items.hold_out(job.work, job.data, job.settings, own)
+    data = items.without_truth(job.data, _item_truth(inputs, own.truth)) if own.truth else job.data
+    split = items.hold_out(job.work, data, job.settings, own)
     if own.truth is None:
         split = items.hold_out(split.work, split.data, job.settings, own)
     space = tuning.item_space(job.settings, job.data.is_dated)
     return space, lambda changes: items.marp(split, _settings(loaded, changes))
 
 
-def _domain_goal(job: CrossDomainJob, loaded: Loaded) -> tuple[tuning.Space, Quality]:
+def _domain_goal(
+    job: CrossDomainJob, inputs: Inputs, loaded: Loaded
+) -> tuple[tuning.Space, Quality]:
     config, target, method = loaded.config, job.settings.target, job.settings.method
     own = config.evaluation.model_copy(update={"sampled_items": None})
     work, data = job.work, job.data
-    if own.truth is None:
-        first = folds.test_fold(work, data, target, own, 0, config.seed)
-        work, data = first.work, first.data
+    if own.truth is not None:
+        tested = _fold_of_truth(job, inputs, own.truth)
+        work, data = tested.work, replace(tested.data, users=job.data.users)
     fold = folds.validation_fold(work, data, target, own, config.seed)
 
     def quality(changes: Mapping[tuning.Key, Any]) -> float:

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from coldrec_spark.core.output import Output
 from coldrec_spark.core.settings import Settings, suggestion
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.evaluation.settings import EvaluationSettings, TuneSettings
@@ -13,7 +14,6 @@ from coldrec_spark.inputs.source import Source
 from coldrec_spark.items.settings import FieldSettings, ItemSettings
 from coldrec_spark.ranking.rules import RuleSettings
 from coldrec_spark.tables.gates import GateSettings
-from coldrec_spark.tables.store import Output
 
 
 class FieldConfig(FieldSettings):
@@ -55,6 +55,21 @@ class RunConfig(Settings):
     gates: GateSettings = GateSettings()
     evaluation: EvaluationConfig = EvaluationConfig()
     tune: TuneSettings = TuneSettings()
+
+    @property
+    def sources(self) -> list[Source]:
+        def within(value: object) -> list[Source]:
+            if isinstance(value, Source):
+                return [value]
+            parts = dict(value).values() if isinstance(value, Settings | dict) else ()
+            return [source for part in parts for source in within(part)]
+
+        return within(self)
+
+    @property
+    def uses_catalog(self) -> bool:
+        outputs = filter(None, (self.output, self.model))
+        return any(one.database for one in outputs) or any(one.table for one in self.sources)
 
 
 class ItemsConfig(RunConfig, ItemSettings):

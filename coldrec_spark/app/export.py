@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.app import jobs
+from coldrec_spark.app import destinations, jobs
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.maintenance import without_blocked
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ConfigError
-from coldrec_spark.engine.files import Files
+from coldrec_spark.engine.files import File, Files, as_uri
 
 FORMATS = {"jsonl": "json", "parquet": "parquet", "csv": "csv"}
+_MARKER = re.compile(r"_SUCCESS|\.(_SUCCESS|part-.*)\.crc")
+_OPENING = re.compile(rb'(query|user|item)_id,items,run_id\r?\n|\{"(query|user|item)_id":"')
+_ENDING = re.compile(rb'(\d{8}T\d{6}-[0-9a-f]{6}("\})?|_id,items,run_id)\s*\Z')
+_PARQUET_FOOTER = re.compile(rb'(?s)"name":"items".*"name":"origin".*"name":"run_id"')
 
 
 def export(
@@ -28,10 +33,10 @@ def export(
     suffix = destination.rpartition(".")[2].lower()
     if (kind := kind or (suffix if suffix in FORMATS else "jsonl")) not in FORMATS:
         raise ConfigError(f"--format is one of {', '.join(FORMATS)}, not '{kind}'.")
+    destinations.refuse_job_s_own(config, destination)
     inputs, store = jobs.start(config)
     files, table = Files(store.spark), columns.LISTS[config.job]
-    there = [entry.name for entry in files.children(destination)]
-    if suffix not in FORMATS and not all(name.startswith(("part-", "_SUCCESS")) for name in there):
+    if not _is_replaceable(files, destination):
         raise ConfigError(f"{destination} holds something other than an export: choose another.")
     rows = _by_key(without_blocked(store.read(table), inputs, config), columns.LIST_KEYS[table])
     if kind == "csv":
@@ -43,16 +48,49 @@ def export(
     writer = (rows.repartition(1) if suffix in FORMATS else rows).write.format(FORMATS[kind])
     trims = {"ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpace": False}
     try:
-        writer.options(header=True, escape='"', **trims).save(scratch)
+        writer.options(header=True, escape='"', **trims).save(as_uri(scratch))
         (written,) = (
             [f.path for f in files.data_files(files.find(scratch))]
             if suffix in FORMATS
             else [scratch]
         )
-        files.delete(destination)
-        files.rename(written, destination)
+        _swap(files, written, destination, f"{scratch}.old")
     finally:
         files.delete(scratch)
+
+
+def _swap(files: Files, new: str, destination: str, aside: str) -> None:
+    """The earlier export is deleted only once the new one is in its place."""
+    if has_earlier := files.exists(destination):
+        files.rename(destination, aside)
+    try:
+        files.rename(new, destination)
+    except BaseException:
+        if has_earlier:
+            files.rename(aside, destination)
+        raise
+    files.delete(aside)
+
+
+def _is_replaceable(files: Files, destination: str) -> bool:
+    """Nothing is there but an export, of this release or an earlier one: its content tells."""
+    if not files.exists(destination):
+        return True
+    (found,) = files.find(destination)
+    if not found.is_folder:
+        return _is_export(files, found)
+    return all(
+        not one.is_folder
+        and (_MARKER.fullmatch(one.name) or (one.name[:5] == "part-" and _is_export(files, one)))
+        for one in files.children(destination)
+    )
+
+
+def _is_export(files: Files, file: File) -> bool:
+    head = files.head(file, 200)
+    if head.startswith(b"PAR1"):
+        return bool(_PARQUET_FOOTER.search(files.tail(file, 1 << 16)))
+    return not head or bool(_OPENING.match(head) and _ENDING.search(files.tail(file, 200)))
 
 
 def _by_key(lists: DataFrame, key: str) -> DataFrame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from coldrec_spark.core.columns import column_name
 from coldrec_spark.core.errors import ConfigError, InputError
 from coldrec_spark.core.settings import DAY, epoch
-from coldrec_spark.cross_domain.matrix import CrossDomainData
+from coldrec_spark.cross_domain.matrix import CrossDomainData, without_zeros
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.engine.frames import keep, totals
 from coldrec_spark.engine.work import Work
@@ -39,8 +39,7 @@ class Inputs:
     as_of: date
     lookback_days: int | None = None
     seen: dict[str, Input] = field(default_factory=dict)
-    watched: list[str] = field(default_factory=list)
-    """The inputs that a model is made from, which the gates watch."""
+    _versions: dict[str, int] = field(default_factory=dict)
 
     def read(self, name: str, given: Given, shape: Shape, by: str | None = None) -> DataFrame:
         """`by` names the column that says when a row came to exist."""
@@ -48,7 +47,12 @@ class Inputs:
         start = end - self.lookback_days * DAY if self.lookback_days and by == "time" else None
         with self.work.stage(f"reading {name}"):
             found = read_input(
-                self.work.spark, name, given, shape, Period(by, end, start) if by else None
+                self.work.spark,
+                name,
+                given,
+                shape,
+                Period(by, end, start) if by else None,
+                self._versions,
             )
         if start is not None and "time" not in found.frame.columns:
             self.work.warn(f"lookback_days does not limit {name}, which has no `time` column.")
@@ -92,7 +96,6 @@ class Inputs:
             name: self.read(f"fields.{name}", side, Shape({**ITEM, **wanted[name]}))
             for name, side in sides.items()
         }
-        self.watched = list(self.seen)
         queries = self.optional("queries", given.get("queries"), Shape(ITEM))
         return ItemData(
             catalog, side_frames, coviews, events, queries, self.rule_tables(given, "query_id")
@@ -103,17 +106,24 @@ class Inputs:
         settings: CrossDomainSettings,
         given: Mapping[str, Given | None],
         domains: Mapping[str, Given],
+        scoring: bool = False,
     ) -> CrossDomainData:
-        """`given` holds any of `users`, `predict`, `catalog` and the rules' tables."""
-        rules = settings.rules
-        if settings.target not in domains or len(domains) < 2:
+        """`given` holds any of `users`, `predict`, `catalog` and the rules' tables.
+
+        A saved model stands alone, so for `scoring` a domain may be empty or absent.
+        """
+        rules, shape = settings.rules, replace(DOMAIN, may_be_empty=scoring)
+        if not domains or not (scoring or (settings.target in domains and len(domains) > 1)):
             raise ConfigError(f"domains must hold the target, '{settings.target}', and a source.")
         if (rules.columns or rules.eligible) and given.get("catalog") is None:
             raise ConfigError("rules.eligible, rules.same and rules.group need a `catalog`.")
         if rules.same and given.get("users") is None:
             raise ConfigError("rules.same needs `users`, with a column of that name.")
         frames = {
-            name: self.read(f"domains.{name}", one, DOMAIN, "time") for name, one in domains.items()
+            name: without_zeros(
+                self.read(f"domains.{name}", domains[name], shape, "time"), settings
+            )
+            for name in sorted(domains)
         }
         for name, frame in frames.items():
             alike = [column for column in frame.columns if "rating" in column or "stars" in column]
@@ -123,7 +133,7 @@ class Inputs:
                     f"If {alike[0]} holds ratings, add `columns: {{rating: {alike[0]}}}`."
                 )
         rows = sum(self.seen[f"domains.{name}"].rows for name in domains)
-        if given.get("predict") is not None and "rating" not in frames[settings.target].columns:
+        if given.get("predict") and not scoring and "rating" not in frames[settings.target].columns:
             raise InputError(
                 f"`predict` needs ratings, and domains.{settings.target} has no column 'rating'."
             )
@@ -131,7 +141,6 @@ class Inputs:
         catalog = (
             None if catalog is None else self.catalog(catalog, dict.fromkeys(rules.columns, "any"))
         )
-        self.watched = list(self.seen)
         same: dict[str, Kind] = {column_name(rules.same): "any"} if rules.same else {}
         users = self.optional("users", given.get("users"), Shape({"user_id": "id", **same}))
         pairs = self.optional("predict", given.get("predict"), Shape({"user_id": "id", **ITEM}))

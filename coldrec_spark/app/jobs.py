@@ -13,7 +13,7 @@ from coldrec_spark.app.config import Config, ItemsConfig
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.cross_domain.job import CrossDomainJob
 from coldrec_spark.engine import session
-from coldrec_spark.engine.files import Files
+from coldrec_spark.engine.files import Files, as_uri
 from coldrec_spark.engine.work import Work
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.tables.store import Store
@@ -28,19 +28,21 @@ def properties(config: Config) -> dict[str, str]:
 
 
 def start(config: Config) -> tuple[Inputs, Store]:
-    spark = session.start(f"coldrec {config.job}", properties(config))
+    catalog_folder = config.base if config.uses_catalog else None
+    spark = session.start(f"coldrec {config.job}", properties(config), catalog_folder)
     inputs = Inputs(Work(spark, config.engine), config.as_of, config.lookback_days)
     return inputs, Store(spark, config.output, config.retention_days)
 
 
-def read_job(inputs: Inputs, config: Config) -> ItemJob | CrossDomainJob:
+def read_job(inputs: Inputs, config: Config, scoring: bool = False) -> ItemJob | CrossDomainJob:
     given: dict[str, Any] = {**dict(config.rules), **dict(config)}
     if isinstance(config, ItemsConfig):
         settings = config.job_settings()
         sides = {name: field.source for name, field in config.fields.items() if field.source}
         return ItemJob(inputs.work, inputs.item_data(settings, given, sides), settings)
     own = config.job_settings()
-    return CrossDomainJob(inputs.work, inputs.cross_domain_data(own, given, config.domains), own)
+    data = inputs.cross_domain_data(own, given, config.domains, scoring)
+    return CrossDomainJob(inputs.work, data, own)
 
 
 def checkpoint_root(spark: SparkSession, config: Config) -> str | None:
@@ -57,7 +59,7 @@ def checkpoints(spark: SparkSession, config: Config, run_id: str) -> Iterator[No
         return
     context: Any = spark.sparkContext._jsc.sc()
     before = context.getCheckpointDir()
-    spark.sparkContext.setCheckpointDir(f"{root}/coldrec-{run_id}")
+    spark.sparkContext.setCheckpointDir(as_uri(f"{root}/coldrec-{run_id}"))
     try:
         yield
     finally:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,21 +16,37 @@ from pydantic import BaseModel
 
 from coldrec_spark.app.config import Config, CrossDomainConfig, ItemsConfig
 from coldrec_spark.core.errors import ConfigError
+from coldrec_spark.core.output import Output
 from coldrec_spark.core.settings import suggestion, validated
 from coldrec_spark.inputs.source import Source
-from coldrec_spark.tables.store import Output
 
 JOBS: dict[str, type[Config]] = {"items": ItemsConfig, "cross_domain": CrossDomainConfig}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 SHORTEST_SECRET = 4
+MAX_VALUES = 200_000
 
 
 class _Loader(yaml.SafeLoader):
     """Leaves dates as text for the settings to check, and refuses a key that is given twice."""
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        """An alias can stand for a billion values, or for itself."""
+        waiting, values = [node], 0
+        while waiting:
+            inner = waiting.pop().value
+            if isinstance(inner, list):
+                waiting += [n for one in inner for n in (one if isinstance(one, tuple) else [one])]
+                values += len(inner)
+            if values > MAX_VALUES:
+                raise ConfigError(
+                    f"The config has over {MAX_VALUES:,} values once its YAML aliases (*name) are "
+                    "written out. Does one refer to itself?"
+                )
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        if twice := [key for key in keys if keys.count(key) > 1]:
+        keys = Counter(str(key.value) for key, _ in node.value)
+        if twice := [key for key, count in keys.items() if count > 1]:
             raise yaml.MarkedYAMLError(f"the key '{twice[0]}' is given twice", node.start_mark)
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
@@ -76,20 +93,27 @@ class Loaded:
         return _interpret(written, self.folder, self.secrets, "config")
 
 
-def load(
-    path: Path,
-    as_of: str | None = None,
-    overrides: Iterable[str] = (),
-    secrets: Secrets | None = None,
-) -> Loaded:
+def as_written(path: Path) -> dict[str, Any]:
     try:
         written = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise ConfigError(f"The config {path} cannot be read: {error.strerror}.") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{path} is not valid YAML in UTF-8: {error}") from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply to be a config.") from None
     if not isinstance(written, dict):
         raise ConfigError(f"{path} must hold keys and values, such as `job: items`.")
+    return written
+
+
+def load(
+    path: Path,
+    as_of: str | None = None,
+    overrides: Iterable[str] = (),
+    secrets: Secrets | None = None,
+) -> Loaded:
+    written = as_written(path)
     for override in overrides:
         key, has_value, text = override.partition("=")
         if not has_value:
@@ -111,8 +135,8 @@ def assign(written: dict[str, Any], key: tuple[str, ...], value: Any) -> None:
         key = ("spark", ".".join(key[1:]))
     for part in key[:-1]:
         inner = written.get(part)
-        if not isinstance(inner, dict):
-            written[part] = {"path": inner} if isinstance(inner, str) else {}
+        inner = {"path": inner} if isinstance(inner, str) else inner
+        written[part] = dict(inner) if isinstance(inner, dict) else {}  # an alias may share it
         written = written[part]
     written[key[-1]] = value
 
@@ -125,7 +149,7 @@ def _interpret(written: dict[str, Any], folder: Path, secrets: Secrets, where: s
         )
     config = validated(JOBS[job], values, where)
     base = _resolved(config.base or ".", str(folder))
-    config = _with_paths(config, base)
+    config = _with_paths(config, base).model_copy(update={"base": base})
     if config.checkpoint_dir:
         config = config.model_copy(
             update={"checkpoint_dir": _resolved(config.checkpoint_dir, base)}

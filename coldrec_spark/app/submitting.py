@@ -27,6 +27,8 @@ def submit_command(
     """
     packages = ",".join(filter(None, [*stack.packages(), properties.get("spark.jars.packages")]))
     settings = {**stack.DELTA_PROPERTIES, "spark.pyspark.python": sys.executable}
+    if master in (None, "yarn"):  # YARN would repeat a run that exits 2 or 3
+        settings["spark.yarn.maxAppAttempts"] = "1"
     words = [
         str(stack.spark_home() / "bin" / "spark-submit"),
         *(["--master", master] if master else []),

@@ -11,7 +11,7 @@ from rich.status import Status
 from rich.table import Table
 from rich.text import Text
 
-from coldrec_spark.engine.work import log
+from coldrec_spark.core.log import log
 from coldrec_spark.evaluation.findings import Findings
 from coldrec_spark.ranking.metrics import EVERYONE, Estimate
 

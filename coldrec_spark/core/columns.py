@@ -17,14 +17,30 @@ LIST_KEYS = {ITEM_RECOMMENDATIONS: "query_id", USER_RECOMMENDATIONS: "user_id"}
 
 MODELS = {"items": "item_model", "cross_domain": "cross_domain_model"}
 
-# The order in which a run commits its tables: the lists last.
-PUBLISHED = (
-    *MODELS.values(),
-    CANONICAL_CORRELATIONS,
-    COVIEW_NEIGHBORS,
-    RATING_PREDICTIONS,
-    *LIST_KEYS,
-)
+# The tables that each job's runs replace, and those that all runs add to.
+REPLACED = {
+    "items": (MODELS["items"], COVIEW_NEIGHBORS, ITEM_RECOMMENDATIONS),
+    "cross_domain": (
+        MODELS["cross_domain"],
+        CANONICAL_CORRELATIONS,
+        RATING_PREDICTIONS,
+        USER_RECOMMENDATIONS,
+    ),
+}
+ADDED_TO = (REJECTED_ROWS, EVALUATION, RUNS)
+WITH_USER_IDS = (USER_RECOMMENDATIONS, RATING_PREDICTIONS)
+
+# A table without these columns is somebody else's, whatever its name.
+IDENTIFYING = {
+    **{name: {"run_id", key, "origin"} for name, key in LIST_KEYS.items()},
+    **{name: {"run_id", "part", "labels"} for name in MODELS.values()},
+    COVIEW_NEIGHBORS: {"run_id", "neighbor_id", "hops"},
+    CANONICAL_CORRELATIONS: {"run_id", "pass_number"},
+    RATING_PREDICTIONS: {"run_id", "user_id", "prediction"},
+    REJECTED_ROWS: {"run_id", "problem", "row"},
+    EVALUATION: {"run_id", "protocol", "metric"},
+    RUNS: {"run_id", "model_run_id", "format_version"},
+}
 
 FROM_MODEL = "model"
 NEWEST = "fallback_newest"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,9 +13,10 @@ from coldrec_spark.core import columns
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.core.kernels.cca import CCA
 from coldrec_spark.core.kernels.ratings import RatingModel
+from coldrec_spark.core.kernels.users import Layout
 from coldrec_spark.core.kernels.vectors import Array
 from coldrec_spark.cross_domain import learning, predictions, scores, sides
-from coldrec_spark.cross_domain.matrix import CrossDomainData, Matrix, build_matrix
+from coldrec_spark.cross_domain.matrix import CrossDomainData, Items, Matrix, build_matrix
 from coldrec_spark.cross_domain.model import CrossDomainModel
 from coldrec_spark.cross_domain.scores import Joint, Scores
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
@@ -56,6 +57,7 @@ class CrossDomainJob:
             [correlations.tolist() for correlations in found.history],
             found.converged,
             self.fit_ratings() if predicts or self.data.predict is not None else None,
+            self._popularity(),
         )
 
     def fit_ratings(self) -> RatingModel:
@@ -90,21 +92,17 @@ class CrossDomainJob:
     def predict(self, model: CrossDomainModel, pairs: DataFrame) -> DataFrame:
         if model.ratings is None:
             raise InputError("The model cannot predict ratings: fit it with ratings.fit: true.")
-        matrix = self.matrix()
+        matrix, places = self._today(model)
         with self.work.stage("predictions"):
-            fitted = predictions.onto(model.ratings, self._columns(model), matrix.layout.sources)
+            fitted = predictions.onto(model.ratings, places, matrix.layout.sources)
             return predictions.predict(self.work, matrix, fitted, pairs)
 
     def sides(self, model: CrossDomainModel) -> Sides:
-        matrix, scorer = self.matrix(), self._scorer(model)
+        (matrix, places), scorer = self._today(model), self._scorer(model)
         users = matrix.blocks.emit(
             sides.user_vectors, sides.QUERIES, scorer, self.settings.explains
         )
-        popularity = self.work.reuse(
-            "popularity",
-            scorer.layout.like_from,
-            lambda: scores.degrees(matrix, scorer.layout, 0.0),
-        )
+        popularity = np.maximum(self._popularity(), np.append(model.popularity, 0)[places])
         vectors = sides.item_vectors(scorer, popularity[scorer.layout.sources :])
         items = from_columns(self.work.spark, vectors, sides.CANDIDATES)
         return Sides(self.asked(users), self.eligible(items))
@@ -137,10 +135,10 @@ class CrossDomainJob:
         self.work.counts.update(totals(items, eligible_candidates=F.count("*")))
         return items
 
-    def matrix(self) -> Matrix:
-        key = (self.settings.ratings.like_from, self.settings.ratings.zero_is_unrated)
+    def matrix(self, fitted: tuple[Items, Layout] | None = None) -> Matrix:
+        key = self.settings.ratings.like_from
         return self.work.reuse(
-            "row blocks", key, lambda: build_matrix(self.work, self.data, self.settings)
+            "row blocks", key, lambda: build_matrix(self.work, self.data, self.settings, fitted)
         )
 
     def _fit_hybrid(self) -> tuple[CCA, Scores, Array, bool]:
@@ -175,23 +173,19 @@ class CrossDomainJob:
         fit = partial(scores.fit_joint, self.work, self.matrix(), self.settings, held_out, start)
         return self.work.reuse("joint SVD", key, fit)
 
-    def _columns(self, model: CrossDomainModel) -> Array:
-        """Where each of today's items stands in the model, or -1."""
-        today = self.matrix()
-        if today.items.names != model.items.names or any(
-            today.layout.is_rated != model.layout.is_rated
-        ):
-            raise InputError(
-                f"The model was fitted on the domains {model.items.names}. Scoring needs the same "
-                "ones, with ratings where those had ratings."
-            )
-        return today.items.columns_in(model.items)
+    def _popularity(self) -> Array:
+        matrix = self.matrix()
+        return self.work.reuse("popularity", (), lambda: scores.degrees(matrix, matrix.layout, 0.0))
+
+    def _today(self, model: CrossDomainModel) -> tuple[Matrix, Array]:
+        """Today's rows, and where each of their columns stands in the model, or -1."""
+        matrix = self.matrix((model.items, model.layout))
+        return matrix, matrix.items.columns_in(model.items)
 
     def _scorer(self, model: CrossDomainModel) -> Scorer:
-        today, places = self.matrix(), self._columns(model)
-        layout = replace(today.layout, like_from=model.layout.like_from)
-        fitted = model.scores.onto(places, layout.sources, model.layout.sources)
-        return Scorer(today.items, layout, fitted, model.blend, places >= 0)
+        today, places = self._today(model)
+        fitted = model.scores.onto(places, today.layout.sources, model.layout.sources)
+        return Scorer(today.items, today.layout, fitted, model.blend, places >= 0)
 
     def _correlations(self, model: CrossDomainModel) -> DataFrame:
         """`pass_number, component, correlation, is_final, converged`"""

@@ -10,16 +10,16 @@ from functools import partial, reduce
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.errors import ConfigError, InputError
 from coldrec_spark.core.kernels.users import Layout, Packed, Users, pack
 from coldrec_spark.core.kernels.vectors import Array, lookup, single
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.engine import session
 from coldrec_spark.engine.frames import Columns, keep, totals
 from coldrec_spark.engine.rows import RowBlocks
-from coldrec_spark.engine.session import machine_bytes
 from coldrec_spark.engine.work import Work
 from coldrec_spark.ranking.rules import RuleTables
 
@@ -83,31 +83,69 @@ class Matrix:
     shared_users: int
 
 
-def build_matrix(work: Work, data: CrossDomainData, settings: CrossDomainSettings) -> Matrix:
+def without_zeros(domain: DataFrame, settings: CrossDomainSettings) -> DataFrame:
+    """A weight of 0 is no event, and a rating of 0 is none where the settings say so."""
+    if "rating" in domain.columns:
+        return domain.where("rating != 0") if settings.ratings.zero_is_unrated else domain
+    return domain.where("weight != 0") if "weight" in domain.columns else domain
+
+
+def latest_rows(domain: DataFrame) -> DataFrame:
+    """Of a user's repeated ratings of an item, those that the row blocks go by."""
+    if not {"rating", "time"} <= set(domain.columns):
+        return domain
+    place = F.rank().over(Window.partitionBy("user_id", "item_id").orderBy(F.desc("time")))
+    return domain.withColumn("_place", place).where("_place = 1").drop("_place")
+
+
+def build_matrix(
+    work: Work,
+    data: CrossDomainData,
+    settings: CrossDomainSettings,
+    fitted: tuple[Items, Layout] | None = None,
+) -> Matrix:
+    """With a model's items and layout, its items are columns too, and any rows will do."""
+    rated = {name: "rating" in frame.columns for name, frame in data.domains.items()}
     names = [*sorted(set(data.domains) - {settings.target}), settings.target]
-    is_rated = np.array(["rating" in data.domains[name].columns for name in names])
-    rows = reduce(
-        DataFrame.unionByName, [_rows(data.domains[n], at, settings) for at, n in enumerate(names)]
-    )
+    if fitted:
+        names, theirs = fitted[0].names, dict(zip(fitted[0].names, fitted[1].is_rated, strict=True))
+        if any(
+            theirs.get(n) != is_rated and not data.domains[n].isEmpty()
+            for n, is_rated in rated.items()
+        ):
+            raise InputError(
+                f"The model was fitted on the domains {names}. Scoring needs those, with ratings "
+                "where they had ratings."
+            )
+        rated = theirs
+    is_rated = np.array([rated[name] for name in names])
+    frames = [_rows(data.domains[n], at) for at, n in enumerate(names) if n in data.domains]
+    rows = reduce(lambda a, b: a.unionByName(b), frames)
     size = (data.rows or rows.count()) * BYTES_PER_ROW
     rounds = math.ceil(size / (work.engine.block_mb * 2**20 * work.partitions))
     count = max(1, rounds) * work.partitions  # as many for each task
     packer = partial(pack, is_rated=is_rated, seed=settings.seed)
     packed = RowBlocks.pack(work, rows, "user_id", count, packer)
     table = _item_table(work, packed, settings)
-    domain_of = np.asarray(table["domain"])
-    items = Items(
-        names, [single(table["item_id"]).filter(domain_of == n) for n in range(len(names))]
-    )
-    for name, ids in zip(names, items.ids, strict=True):
-        if not len(ids):
+    if not table.num_rows:
+        raise InputError(f"No domain has usable rows up to {settings.as_of}.")
+    domain_of, found = np.asarray(table["domain"]), single(table["item_id"])
+    ids = [found.filter(domain_of == number) for number in range(len(names))]
+    if fitted:
+        ids = [
+            pa.concat_arrays(both).unique().sort() for both in zip(ids, fitted[0].ids, strict=True)
+        ]
+    items = Items(names, ids)
+    for name, own in zip(names, items.ids, strict=True):
+        if not len(own):
             raise InputError(f"The domain '{name}' has no usable rows up to {settings.as_of}.")
     per_item = {name: np.array(table[name]) for name in ("count", "total", "lowest", "highest")}
-    layout = Layout(items.offsets, is_rated, _like_from(per_item, items.offsets, settings))
+    like_from = fitted[1].like_from if fitted else _like_from(per_item, items.offsets, settings)
+    layout = Layout(items.offsets, is_rated, like_from)
     blocks = packed.map(_onto_columns, items)
     users, overlaps, everyone, shared = blocks.sum(_count_users, layout)
     for name, overlap in zip(names, overlaps, strict=False):
-        if not overlap:
+        if not overlap and not fitted:
             raise _no_shared_user(data, name, settings.target)
     work.counts.update(
         users=int(everyone),
@@ -127,10 +165,8 @@ def driver_bytes(items: int, settings: CrossDomainSettings) -> int:
     return items * width * 8 * DRIVER_MATRICES
 
 
-def _rows(domain: DataFrame, number: int, settings: CrossDomainSettings) -> DataFrame:
+def _rows(domain: DataFrame, number: int) -> DataFrame:
     value = next((F.col(name) for name in ("rating", "weight") if name in domain.columns), F.lit(1))
-    if "rating" not in domain.columns or settings.ratings.zero_is_unrated:
-        domain = domain.where(value != 0)
     time = F.unix_seconds("time") if "time" in domain.columns else F.lit(None).cast("long")
     return domain.select(
         "user_id",
@@ -152,7 +188,9 @@ def _item_table(work: Work, packed: RowBlocks[Packed], settings: CrossDomainSett
     )
     items = keep(items, eager=False)
     count = totals(items, items=F.count("*"))["items"]
-    allowed = work.engine.driver_mb * 2**20 if work.engine.driver_mb else machine_bytes() / 2
+    allowed = (
+        work.engine.driver_mb * 2**20 if work.engine.driver_mb else session.driver_bytes(work.spark)
+    )
     if (needed := driver_bytes(count, settings)) > allowed:
         raise ConfigError(
             f"{count:,} items with {settings.lcca.components} components need about "

@@ -39,6 +39,8 @@ class CrossDomainModel:
     """The canonical correlations after each pass."""
     converged: bool
     ratings: RatingModel | None
+    popularity: Array
+    """The sum of each item's likes. Format 1 has zeros."""
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -55,7 +57,7 @@ class CrossDomainModel:
         arrays = {f"ids_{at}": np.array(ids, object) for at, ids in enumerate(self.items.ids)}
         arrays |= _arrays("layout", self.layout) | _arrays("scores", self.scores, "cooccurrence")
         arrays |= {f"cooccurrence_{n}": getattr(self.scores.cooccurrence, n) for n in _CSR}
-        arrays["blend"] = self.blend
+        arrays |= {"blend": self.blend, "popularity": self.popularity}
         if self.ratings is not None:
             arrays |= _arrays("ratings", self.ratings, "biases")
             arrays |= _arrays("biases", self.ratings.biases)
@@ -93,6 +95,7 @@ class CrossDomainModel:
             header["history"],
             header["converged"],
             RatingModel(Biases(**group("biases")), **ratings) if ratings else None,
+            arrays.get("popularity", np.zeros(len(embedding))),
         )
 
 

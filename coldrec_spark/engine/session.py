@@ -12,10 +12,11 @@ from pyspark import SparkContext
 from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
+from coldrec_spark.core.log import log
 from coldrec_spark.engine import stack
 
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_CGROUP_LIMITS = [Path("/sys/fs/cgroup", n) for n in ("memory.max", "memory/memory.limit_in_bytes")]
 # The JVM's optimising compiler shares the cores with the tasks. At its own thresholds it spends
 # a quarter of a short run on Spark's planner. The loops over rows soon pass these higher ones.
 _JAVA_OPTIONS = (
@@ -29,23 +30,69 @@ _JAVA_OPTIONS = (
 
 def machine_bytes() -> int:
     """The memory of this machine, or of this container if that is less."""
-    limit = _CGROUP_LIMIT.read_text().strip() if _CGROUP_LIMIT.exists() else ""
-    total = int(psutil.virtual_memory().total)
-    return min(total, int(limit)) if limit.isdigit() else total
+    limits = [path.read_text().strip() for path in _CGROUP_LIMITS if path.exists()]
+    return min([psutil.virtual_memory().total, *(int(n) for n in limits if n.isdigit())])
 
 
-def start(name: str, properties: Mapping[str, str] | None = None) -> SparkSession:
-    """`properties` are the user's, and win over ours."""
+def is_connect(spark: SparkSession) -> bool:
+    return ".connect." in type(spark).__module__
+
+
+def driver_bytes(spark: SparkSession) -> float:
+    """What the Python driver may use. YARN and Kubernetes count it against the overhead."""
+    if is_connect(spark) or spark.conf.get("spark.submit.deployMode", "client") != "cluster":
+        return machine_bytes() / 2
+    size = str(spark.conf.get("spark.driver.memoryOverhead", "384m")).lower().rstrip("b")
+    unit = {"k": 10, "m": 20, "g": 30, "t": 40}.get(size[-1], 20)
+    return float(int(size.rstrip("kmgt")) << unit)
+
+
+def parallelism(spark: SparkSession) -> int:
+    """The cores that a run can have. Under dynamic allocation most are not there yet."""
+    setting = spark.conf.get
+    if not is_connect(spark) and setting("spark.dynamicAllocation.enabled", "") != "true":
+        return max(2, spark.sparkContext.defaultParallelism)
+    if executors := setting("spark.dynamicAllocation.maxExecutors", None):
+        return max(2, int(executors) * int(setting("spark.executor.cores", None) or 1))
+    return int(setting("spark.sql.shuffle.partitions") or 200)
+
+
+def start(
+    name: str, properties: Mapping[str, str] | None = None, catalog_folder: str | None = None
+) -> SparkSession:
+    """`properties` are the user's, and win over ours.
+
+    With `catalog_folder` the catalog outlives the process: it is Hive's, and kept in that folder
+    unless the installation names a metastore.
+    """
     given = dict(properties or {})
     stack.spark_minor()
     for echo in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         PySparkLogger.getLogger(echo).disabled = True  # they repeat each exception, as JSON
     if (active := SparkSession.getActiveSession()) is not None:
-        return active
+        return _adjusted(active, given)
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    ours = _submitted(given) if submitted else _local(given)
+    lasting = {"spark.sql.catalogImplementation": "hive"} if catalog_folder else {}
+    ours = _submitted(given, lasting) if submitted else _local(given) | lasting
+    if catalog_folder and not submitted and ":/" not in catalog_folder:
+        ours["spark.sql.warehouse.dir"] = Path(catalog_folder, "spark-warehouse").as_uri()
+        ours["spark.driver.extraJavaOptions"] += f' "-Dderby.system.home={catalog_folder}"'
     builder = SparkSession.builder.config(map={**ours, **given})
     return (builder if submitted else builder.appName(name)).getOrCreate()
+
+
+def _adjusted(spark: SparkSession, given: Mapping[str, str]) -> SparkSession:
+    """A session that is running takes only the properties that do not start the JVM."""
+    fixed = []
+    for key, value in given.items():
+        if spark.conf.get(key, None) != value:
+            if spark.conf.isModifiable(key):
+                spark.conf.set(key, value)
+            else:
+                fixed.append(key)
+    if fixed:
+        log.warning("Spark is running already, so `spark:` cannot set %s.", ", ".join(fixed))
+    return spark
 
 
 def _local(given: dict[str, str]) -> dict[str, str]:
@@ -86,18 +133,24 @@ def _local(given: dict[str, str]) -> dict[str, str]:
     }
 
 
-def _submitted(given: Mapping[str, str]) -> dict[str, str]:
+def _submitted(given: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str]:
     """Only what coldrec cannot run without, and only where the submit line has not set it."""
     SparkContext._ensure_initialized()
     jvm = SparkContext._jvm
     assert jvm is not None
     submitted = jvm.org.apache.spark.SparkConf()
-    needed = {**stack.DELTA_PROPERTIES, "spark.log.level": "ERROR"}
+    needed = {**stack.DELTA_PROPERTIES, **wanted, "spark.log.level": "ERROR"}
     needed = {key: value for key, value in needed.items() if not submitted.contains(key)}
     loader = jvm.Thread.currentThread().getContextClassLoader()
     classes = ("io/delta/tables/DeltaTable.class", "org/graphframes/GraphFrame.class")
-    if not any(loader.getResource(name) for name in classes):
-        jars = [jar.as_uri() for jar in stack.jars(given)]
+    has_delta, has_graphframes = (loader.getResource(name) is not None for name in classes)
+    if not (has_delta and has_graphframes):
+        # A second copy of a library that the cluster has could be of another version.
+        jars = [
+            jar.as_uri()
+            for jar in stack.jars(given)
+            if not (has_graphframes if "graphframes" in jar.name else has_delta)
+        ]
         for jar in jars:
             loader.addURL(jvm.java.net.URL(jar))
         needed["spark.jars"] = ",".join(filter(None, [submitted.get("spark.jars", ""), *jars]))

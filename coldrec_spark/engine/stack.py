@@ -14,7 +14,7 @@ from importlib import metadata
 from pathlib import Path
 
 from coldrec_spark.core.errors import ConfigError
-from coldrec_spark.engine.work import log
+from coldrec_spark.core.log import log
 
 SPARK_MINORS = ("4.0", "4.1")
 JAVA_VERSIONS = (17, 21)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from coldrec_spark.core.log import log
 from coldrec_spark.core.settings import EngineSettings
+from coldrec_spark.engine.session import parallelism
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-log = logging.getLogger("coldrec")
 T = TypeVar("T")
 
 
@@ -69,4 +69,4 @@ class Work:
 
     @property
     def partitions(self) -> int:
-        return self.engine.partitions or max(2, self.spark.sparkContext.defaultParallelism)
+        return self.engine.partitions or parallelism(self.spark)

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from functools import reduce
 
 from pyspark.ml.recommendation import ALS
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from coldrec_spark.cross_domain.matrix import latest_rows
 from coldrec_spark.engine.frames import keep, totals
 from coldrec_spark.ranking.lists import Sides
 
@@ -23,7 +24,7 @@ CONFIDENCES = (5.0, 40.0)
 def stacked(domains: Mapping[str, DataFrame], target: str, joined: bool) -> DataFrame:
     """`user_id, domain, item_id, rating` (null for events) of the target, or of all domains."""
     frames = [
-        frame.select(
+        latest_rows(frame).select(
             "user_id",
             F.lit(name).alias("domain"),
             "item_id",
@@ -38,14 +39,10 @@ def stacked(domains: Mapping[str, DataFrame], target: str, joined: bool) -> Data
     return keep(rows.agg(F.mean("rating").alias("rating")))
 
 
-def is_liked(ratings: DataFrame) -> Column:
-    """As in the job: an event, or a rating from the scale's middle (or a lower mean) up."""
-    found = totals(ratings, low=F.min("rating"), high=F.max("rating"), mean=F.mean("rating"))
-    if found["mean"] is None:
-        return F.lit(True)
-    return F.coalesce(
-        F.col("rating") >= min((found["low"] + found["high"]) / 2, found["mean"]), F.lit(True)
-    )
+def liked(rows: DataFrame, like_from: Mapping[str, float]) -> DataFrame:
+    """The events, and the ratings that reach their domain's threshold, which is the job's."""
+    lowest = F.create_map(*(F.lit(part) for pair in like_from.items() for part in pair))
+    return rows.where(F.coalesce(F.col("rating") >= lowest[F.col("domain")], F.lit(True)))
 
 
 def predict_means(ratings: DataFrame, pairs: DataFrame, by_item: bool) -> DataFrame:
@@ -109,9 +106,11 @@ class BiasedALS:
         return rows.select("user_id", "item_id", predicted.alias("prediction"))
 
 
-def list_sides(ratings: DataFrame, target: str, confidence: float | None, seed: int) -> Sides:
+def list_sides(
+    ratings: DataFrame, likes: DataFrame, target: str, confidence: float | None, seed: int
+) -> Sides:
     """Implicit ALS on the likes, or with no `confidence`, popularity alone."""
-    likes = ratings.where(is_liked(ratings)).withColumn("value", F.lit(1.0))
+    likes = likes.withColumn("value", F.lit(1.0))
     own = F.col("domain") == target
     users = ratings.groupBy("user_id").agg(
         F.collect_list(F.when(own, F.col("item_id"))).alias("exclude")

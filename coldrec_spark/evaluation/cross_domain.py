@@ -100,7 +100,11 @@ class Judge:
             return job.sides(model)
         rows, job = self._rows(method == "cd_svd"), self._job(self.settings.method)
         sides = baselines.list_sides(
-            rows, self.settings.target, strength or None, self.settings.seed
+            rows,
+            baselines.liked(rows, self._like_from),
+            self.settings.target,
+            strength or None,
+            self.settings.seed,
         )
         return Sides(job.asked(sides.queries), job.eligible(sides.candidates))
 
@@ -111,15 +115,16 @@ class Judge:
         )
 
     @cached_property
+    def _like_from(self) -> dict[str, float]:
+        matrix = self._job(self.settings.method).matrix()
+        return dict(zip(matrix.items.names, matrix.layout.like_from.tolist(), strict=True))
+
+    @cached_property
     def _likes(self) -> DataFrame:
         """The truth for lists: an item that the user rated low is no hit."""
-        truth, lowest = self.fold.truth, self.settings.ratings.like_from
+        truth = self.fold.truth
         if "rating" in truth.columns:
-            truth = truth.where(
-                baselines.is_liked(self._rows(False))
-                if lowest is None
-                else F.col("rating") >= lowest
-            )
+            truth = truth.where(F.col("rating") >= self._like_from[self.settings.target])
         return truth.select(
             F.col("user_id").alias("query_id"), "item_id", F.lit(1.0).alias("count")
         )

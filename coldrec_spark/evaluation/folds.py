@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.errors import InputError
-from coldrec_spark.cross_domain.matrix import CrossDomainData
+from coldrec_spark.cross_domain.matrix import CrossDomainData, latest_rows
 from coldrec_spark.engine.frames import keep, seeded_hash
 from coldrec_spark.engine.work import Work
 from coldrec_spark.evaluation.settings import EvaluationSettings
@@ -33,7 +33,7 @@ class Fold:
 
 
 def against_truth(work: Work, data: CrossDomainData, target: str, truth: DataFrame) -> Fold:
-    truth = keep(truth.select(*PAIR, *{"rating"} & set(truth.columns)))
+    truth = keep(latest_rows(truth).select(*PAIR, *{"rating"} & set(truth.columns)))
     if truth.isEmpty():
         raise InputError("There is nothing to evaluate: a fold has no test rows. Are users shared?")
     rest = keep(data.domains[target].join(truth, PAIR, "left_anti"))
@@ -61,15 +61,18 @@ def test_fold(
     work: Work, data: CrossDomainData, target: str, own: EvaluationSettings, number: int, seed: int
 ) -> Fold:
     is_test = F.floor(seeded_hash(seed, F.lit("fold"), "user_id") * own.folds) == number
-    return _hide(work, data, target, is_test, own, seed)
+    return _hide(work, data, target, is_test & ~_is_for_tuning(seed), own, seed)
 
 
 def validation_fold(
     work: Work, data: CrossDomainData, target: str, own: EvaluationSettings, seed: int
 ) -> Fold:
-    """Users to tune on. Give it a test fold's data, so that no test row is among its own."""
-    is_chosen = seeded_hash(seed, F.lit("validation"), "user_id") < VALIDATION_SHARE
-    return _hide(work, data, target, is_chosen, own, seed)
+    """The users to tune on, who are tested in no fold."""
+    return _hide(work, data, target, _is_for_tuning(seed), own, seed)
+
+
+def _is_for_tuning(seed: int) -> Column:
+    return seeded_hash(seed, F.lit("validation"), "user_id") < VALIDATION_SHARE
 
 
 def _hide(

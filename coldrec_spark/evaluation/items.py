@@ -20,7 +20,7 @@ from coldrec_spark.items import audience, coviews
 from coldrec_spark.items.catalog import ItemData, day_published
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.items.settings import ItemSettings
-from coldrec_spark.ranking import metrics
+from coldrec_spark.ranking import metrics, rules
 from coldrec_spark.ranking.lists import with_origin
 
 METHODS = ("hybrid", "paper", "cosine", "newest", "random")
@@ -32,6 +32,12 @@ class Split:
     data: ItemData
     truth: DataFrame
     """`query_id, item_id, count`"""
+
+
+def without_truth(data: ItemData, truth: DataFrame) -> ItemData:
+    ends = ("query_id", "item_id")
+    pairs = truth.select(F.least(*ends).alias("item_a"), F.greatest(*ends).alias("item_b"))
+    return replace(data, hidden_pairs=keep(pairs.distinct()))
 
 
 def against_truth(work: Work, data: ItemData, truth: DataFrame, limit: int, seed: int) -> Split:
@@ -111,15 +117,22 @@ def _lists(split: Split, settings: ItemSettings, method: str, findings: Findings
         return job.recommend(model)
     job = ItemJob(split.work, split.data, _for_scoring(settings))
 
-    def side(items: DataFrame, role: int, extra: Column) -> DataFrame:
+    def side(items: DataFrame, role: int, *extra: Column) -> DataFrame:
         # Random points on a circle: the nearest to each query are a random list of its own.
         angle = 2 * math.pi * seeded_hash(settings.seed + role, "item_id")
         point = F.array(F.cos(angle), F.sin(angle), F.lit(2.0)) if method == "random" else F.array()
         return items.select(
-            F.col("item_id").alias("id"), point.cast("array<float>").alias("dense"), extra
+            F.col("item_id").alias("id"), point.cast("array<float>").alias("dense"), *extra
         )
 
-    queries = side(job.queries(), 1, F.array("item_id").alias("exclude"))
-    candidates = side(job.candidates(), 2, F.coalesce("_day", F.lit(-1e9)).alias("prior"))
-    lists = top_k_join(split.work, queries, candidates, job.settings.k)
+    same = [F.col("_match").alias("match")] if settings.rules.same else []
+    queries = side(job.queries(), 1, F.array("item_id").alias("exclude"), *same)
+    queries = rules.with_exclusions(queries, split.data.rules, "query_id")
+    candidates = side(
+        job.candidates(),
+        2,
+        F.coalesce("_day", F.lit(-1e9)).alias("prior"),
+        *rules.candidate_columns(settings.rules),
+    )
+    lists = top_k_join(split.work, queries, candidates, job.settings.k, settings.rules.cap)
     return keep(with_origin(lists, columns.NEWEST, reasons=False))

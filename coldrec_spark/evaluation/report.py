@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from coldrec_spark.engine.work import log
+from coldrec_spark.core.log import log
 from coldrec_spark.evaluation.findings import BASELINES, Findings
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from coldrec_spark.core.errors import ConfigError
+from coldrec_spark.core.log import log
 from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.engine.work import log
 from coldrec_spark.evaluation.settings import TuneSettings
 from coldrec_spark.items.settings import ItemSettings
 
@@ -28,7 +28,9 @@ def item_space(settings: ItemSettings, is_dated: bool) -> Space:
     """Few values for each setting, so that trials meet stages that they can reuse."""
     space: Space = {("text", "log_counts"): (False, True)}
     if len(settings.fields) > 1:
-        space |= {("fields", name, "weight"): (0.25, 1.0, 4.0, 16.0) for name in settings.fields}
+        space |= {
+            ("fields", name, "weight"): (0.25, 1.0, 4.0, 16.0) for name in sorted(settings.fields)
+        }
     if settings.method != "cosine":
         space["expansion", "mode"] = ("fill", "blend", "none")
         space["neighbors", "cost"] = ("paper", "log")

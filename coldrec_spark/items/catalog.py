@@ -30,6 +30,8 @@ class ItemData:
     rules: RuleTables = field(default_factory=RuleTables)
     new_items: DataFrame | None = None
     """`item_id`: the new items, whatever the dates say. Evaluation holds items out with it."""
+    hidden_pairs: DataFrame | None = None
+    """`item_a < item_b`: co-views that evaluation keeps out of training."""
 
     @property
     def is_dated(self) -> bool:

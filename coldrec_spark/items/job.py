@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -47,6 +48,7 @@ class ItemJob:
     settings: ItemSettings
 
     def fit(self) -> ItemModel:
+        self = self._ordered(sorted(self.settings.fields))
         work, settings, terms = self.work, self.settings, self.terms()
         vocabulary = (settings.text.model_dump(exclude={"log_counts"}), self._field_kinds)
         idf, means = work.reuse(
@@ -74,6 +76,7 @@ class ItemJob:
 
     def tables(self, model: ItemModel) -> dict[str, DataFrame]:
         """The published tables, by name."""
+        self = self._ordered(model.settings.fields)
         lists = public_lists(self.recommend(model), "query_id")
         tables = {columns.ITEM_RECOMMENDATIONS: lists}
         if model.neighbors is not None:
@@ -87,6 +90,7 @@ class ItemJob:
 
     def recommend(self, model: ItemModel) -> DataFrame:
         """`query_id, rank, item_id, score, prior, origin, reasons`"""
+        self = self._ordered(model.settings.fields)
         settings, k = self.settings, self.settings.k
         both = self.sides(model)
         reranks = settings.method == "paper" and self._uses_duration
@@ -156,6 +160,10 @@ class ItemJob:
 
     def pairs(self) -> DataFrame | None:
         """`item_a, item_b, count`"""
+        pairs, hidden = self._all_pairs(), self.data.hidden_pairs
+        return (pairs and hidden and pairs.join(hidden, ["item_a", "item_b"], "left_anti")) or pairs
+
+    def _all_pairs(self) -> DataFrame | None:
         work, data, settings = self.work, self.data, self.settings
         if (given := data.coviews) is not None:
             return work.reuse("co-views", (), lambda: coviews.from_pairs(work, given, data.catalog))
@@ -166,6 +174,9 @@ class ItemJob:
             settings.sessions,
             lambda: coviews.from_views(work, self._views(), settings.sessions, settings.seed),
         )
+
+    def _ordered(self, fields: Iterable[str]) -> ItemJob:
+        return ItemJob(self.work, self.data, self.settings.with_fields_in(fields))
 
     def terms(self) -> Terms:
         return self.work.reuse("terms", self._terms_key, self._count_terms)
@@ -192,7 +203,7 @@ class ItemJob:
     def _coviewed(self) -> DataFrame | None:
         if self.data.is_dated or self.data.new_items is not None:
             return None
-        if self.data.events is not None:
+        if self.data.events is not None and self.data.hidden_pairs is None:
             return coviews.coviewed_items(self._views())
         pairs = self.pairs()
         return None if pairs is None else audience.popularity(pairs).select("item_id")

@@ -25,6 +25,8 @@ MAX_QUERIES = 1500
 SAFE_AUDIENCE_WEIGHT = 2.0
 # An item gets most of its views early, so co-views grow more slowly than coexistence does.
 SAFE_POWER = 0.5
+# Whatever a log teaches, an item that shares words or a vector must come before the fallbacks.
+LEAST_CONTENT = 0.001
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,14 @@ def learn_blend(content: Content, sample: pa.Table, counts: sp.csr_matrix) -> Bl
     trial = held.trial(channels)
     weights = trial.learn(start)
     if not (counts.nnz and settings.hybrid.inherit and len(held.hidden) and len(held.asked)):
-        alone = _normalised(names, weights * trial.scales, safe)[0]
+        alone = _normalised(names, weights * trial.scales)[0]
         return Blend(alone, alone, learned=trial.can_learn)
 
     # What predicts co-views need not be what makes two items alike, so A is judged on its own.
     # Hidden items have more near-twins than new ones will, so learned weights go only halfway.
-    usual, learned = (w * trial.scales / (w @ trial.scales or 1) for w in (start, weights))
+    usual, learned = (w * trial.scales / (w @ trial.scales) for w in (start, weights))
     options = [usual, (usual + learned) / 2, np.eye(len(names))[0]] if trial.can_learn else [usual]
-    found = (_normalised(names, option, safe)[0] for option in options)
+    found = (_normalised(names, option)[0] for option in options)
     similarities = list({tuple(one.values()): one for one in found}.values())
     audiences = [held.inherited(similarity) for similarity in similarities]
     chosen = held.trial(audiences).best_channel() if len(audiences) > 1 else 0
@@ -69,7 +71,7 @@ def learn_blend(content: Content, sample: pa.Table, counts: sp.csr_matrix) -> Bl
         factor = (ages / ages.max())[trial.candidates]
         power = trial.learn_power(weights, factor, power)
     weights = trial.learn(weights, factor**power) * trial.scales
-    final, total = _normalised(names, weights[:-1], dict.fromkeys(names, 0.0))
+    final, total = _normalised(names, weights[:-1], LEAST_CONTENT * weights[-1])
     return Blend(final, similarities[chosen], float(weights[-1] / total), power, trial.can_learn)
 
 
@@ -135,10 +137,9 @@ class _HoldOut:
 
 
 def _normalised(
-    names: list[str], weights: Array, otherwise: dict[str, float]
+    names: list[str], weights: Array, least: float = 0.0
 ) -> tuple[dict[str, float], float]:
     """Weights that sum to 1, so that content stays a cosine, and what they summed to."""
+    weights = np.append(max(weights[0], least, LEAST_CONTENT * weights.sum()), weights[1:])
     total = float(weights.sum())
-    if total <= 0:
-        return otherwise, 1.0
     return {name: float(weight / total) for name, weight in zip(names, weights, strict=True)}, total

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import Literal, Self
 
@@ -123,6 +124,10 @@ class ItemSettings(JobSettings):
     @property
     def explains(self) -> bool:
         return self.method == "hybrid" if self.reasons is None else self.reasons
+
+    def with_fields_in(self, order: Iterable[str]) -> Self:
+        """Fields are known by position. A fit sorts them, and scoring follows the model."""
+        return self.model_copy(update={"fields": {name: self.fields[name] for name in order}})
 
     def column_of(self, field: str) -> str:
         return column_name(self.fields[field].column or field)

@@ -22,9 +22,9 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.core.kernels.vectors import Array, flatten, lists
+from coldrec_spark.core.stamps import FORMAT_VERSION, check_format
 from coldrec_spark.engine.frames import from_columns
 
-FORMAT_VERSION = 1
 CHUNK = 250_000
 _TYPES = {"labels": "string", "indices": "long", "values": "double"}
 SCHEMA = "part string, id string, " + ", ".join(f"{n} array<{t}>" for n, t in _TYPES.items())
@@ -73,11 +73,7 @@ def part_of(model: DataFrame, part: str) -> DataFrame:
 def load(model: DataFrame, job: str) -> tuple[dict[str, Any], dict[str, Array]]:
     """The header and the arrays. Bound: the arrays were on a driver when they were stored."""
     header = json.loads(part_of(model, "header").collect()[0]["labels"][0])
-    if header["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"The model has format {header['format_version']}, and this coldrec reads up to "
-            f"{FORMAT_VERSION}: upgrade coldrec."
-        )
+    check_format(header["format_version"], "The model")
     if header["job"] != job:
         raise InputError(f"The model is of the job '{header['job']}', not of '{job}'.")
     rows = model.where(F.col("part").isin(list(header["arrays"]))).toArrow()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 from pyspark.sql import Column, DataFrame
@@ -20,13 +20,18 @@ WARN_ABOVE = {
     "max_item_share": 0.8,
     "max_staleness_days": 7,
     "max_change": 0.8,
+    "max_shrink": 0.5,
 }
+# These inputs say who gets a list, or of what, and shrink for good reasons too.
+_SELECTIONS = ("users", "queries", "rules.eligible_items")
+_OPTIONAL = ("rules.blocked", "rules.exclusions", "predict")
 CHANGE_SAMPLE = 50_000
+Outcome = Literal["passed", "warned", "refused"]
 
 
 class GateSettings(Settings):
-    max_shrink: float = Field(0.5, ge=0, le=1)
-    """Refuse when an input has lost more than this share of its rows since the published run."""
+    max_shrink: float | None = Field(None, ge=0, le=1)
+    """Refuse when an input has lost more than this share of its rows. Unset: 0.5, see Gates."""
     max_fallback_share: float | None = Field(None, ge=0, le=1)
     """Refuse when more of the rows than this are fallbacks. Unset: warn above 0.5."""
     max_item_share: float | None = Field(None, ge=0, le=1)
@@ -42,7 +47,7 @@ class GateSettings(Settings):
 @dataclass(frozen=True)
 class Check:
     gate: str
-    outcome: Literal["passed", "warned", "refused"]
+    outcome: Outcome
     value: float
     message: str
 
@@ -108,45 +113,58 @@ def check_predictions(predictions: DataFrame) -> Check:
 def check_change(
     lists: DataFrame, before: DataFrame, key: str, settings: GateSettings, size: int
 ) -> Check:
-    """The share of the published rows that leave their list, in about CHANGE_SAMPLE lists."""
+    """The share of the live rows that leave their list or lose it, in about CHANGE_SAMPLE lists."""
     sampled = F.pmod(F.xxhash64(key), F.lit(size // CHANGE_SAMPLE + 1)) == 0
     new, old = (
         frame.where(sampled).groupBy(key).agg(F.collect_list("item_id").alias(name))
         for frame, name in ((lists, "new"), (before, "old"))
     )
-    gone = F.array_size(F.array_except("old", "new"))
-    found = totals(old.join(new, key, "inner"), gone=F.sum(gone), rows=F.sum(F.array_size("old")))
+    gone = F.array_size(F.coalesce(F.array_except("old", "new"), "old"))
+    found = totals(old.join(new, key, "left"), gone=F.sum(gone), rows=F.sum(F.array_size("old")))
     change = found["gone"] / found["rows"] if found["rows"] else 0.0
     return _limit(
         settings, "max_change", change, f"{change:.0%} of the published rows would change"
     )
 
 
-def check_inputs(
-    inputs: Mapping[str, Mapping[str, Any]],
-    before: Mapping[str, Mapping[str, Any]],
-    as_of: int,
-    settings: GateSettings,
+def check_shrinkage(
+    rows: Mapping[str, int], before: Mapping[str, int] | None, settings: GateSettings
 ) -> list[Check]:
-    """Each input has `rows`, and may have `latest`. Times are in epoch seconds."""
+    """Each input's rows now, and in the live run."""
+    if before is None:
+        message = "The live run left no record of its inputs, so gates.max_shrink is not checked."
+        return [Check("max_shrink", "warned", 0, message)]
     checks = []
-    for name, now in inputs.items():
-        if had := before.get(name, {}).get("rows"):
-            lost = max(0.0, 1 - now["rows"] / had)
-            message = f"{name} has {now['rows']:,} rows, and had {had:,} in the published run"
+    for name in [name for name in rows if before.get(name)]:
+        lost = max(0.0, 1 - rows[name] / before[name])
+        message = f"{name} has {rows[name]:,} rows, and had {before[name]:,} in the published run"
+        if name in _OPTIONAL:
+            outcome: Outcome = "passed" if rows[name] else "warned"
+            checks.append(Check("max_shrink", outcome, lost, f"{message}."))
+        elif settings.max_shrink is not None or (name in _SELECTIONS and rows[name]):
             checks.append(_limit(settings, "max_shrink", lost, message))
-        if now.get("latest") is not None:
-            days = as_of // DAY - now["latest"] // DAY
-            message = f"The latest row of {name} is {days} days before as_of"
-            checks.append(_limit(settings, "max_staleness_days", max(days, 0), message))
+        else:
+            usual = GateSettings(max_shrink=WARN_ABOVE["max_shrink"])
+            checks.append(_limit(usual, "max_shrink", lost, message))
     return checks
+
+
+def check_staleness(latest: Mapping[str, int], as_of: int, settings: GateSettings) -> list[Check]:
+    """The time of each input's latest row, and the run's date, in epoch seconds."""
+    ages = {name: max(as_of // DAY - time // DAY, 0) for name, time in latest.items()}
+    return [
+        _limit(
+            settings, "max_staleness_days", n, f"The latest row of {name} is {n} days before as_of"
+        )
+        for name, n in ages.items()
+    ]
 
 
 def _limit(settings: GateSettings, gate: str, value: float, message: str) -> Check:
     limit = getattr(settings, gate)
     if limit is None:
         return Check(gate, "warned" if value > WARN_ABOVE[gate] else "passed", value, f"{message}.")
-    outcome: Literal["passed", "refused"] = "refused" if value > limit else "passed"
+    outcome: Outcome = "refused" if value > limit else "passed"
     return Check(gate, outcome, value, f"{message} (gates.{gate} is {limit}).")
 
 

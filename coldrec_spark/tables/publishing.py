@@ -1,42 +1,82 @@
-"""Commit a run's tables, the lists last."""
+"""Commit a run's tables. The commit of the lists is the one that makes the run live.
+
+    model:   [old]  ->  [old, new]  ->  [old, new]  ->  [new]
+    lists:   [old]  ->  [old]       ->  [new]       ->  [new]
+
+Wherever a run dies, the latest version of the model's table holds the live lists' model. Putting
+the new model in the old one's place would leave that to time travel, which cleaning takes away.
+"""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from coldrec_spark.core.columns import PUBLISHED
+from coldrec_spark.core import columns
 from coldrec_spark.core.errors import GateError
-from coldrec_spark.tables.store import Stamp, Store
+from coldrec_spark.core.log import log
+from coldrec_spark.core.stamps import Stamp
+from coldrec_spark.tables import lineage
+from coldrec_spark.tables.store import Store
 
 
-def next_ticket(current: list[Stamp]) -> int:
+def with_next_ticket(stamp: Stamp, *current: Stamp | None) -> Stamp:
     """The time in microseconds, or more if another machine's clock ran ahead."""
-    return max([time.time_ns() // 1000, *(stamp.ticket + 1 for stamp in current)])
+    taken = [one.ticket + 2 for one in current if one]
+    return replace(stamp, ticket=max([time.time_ns() // 1000, *taken]))
 
 
-def refuse_backfill(current: list[Stamp], as_of: str) -> None:
-    if newer := [stamp.as_of for stamp in current if stamp.as_of > as_of]:
+def refuse_backfill(live: Stamp | None, as_of: str) -> None:
+    if live and live.as_of > as_of:
         raise GateError(
-            f"The published tables are of {max(newer)}, and this run is of {as_of}. "
+            f"The published tables are of {live.as_of}, and this run is of {as_of}. "
             "To replace newer lists with older ones, set gates.allow_backfill=true."
         )
 
 
 def publish(
-    store: Store,
-    tables: Mapping[str, DataFrame],
-    run_id: str,
-    as_of: str,
-    allow_backfill: bool,
-    action: str = "run",
+    store: Store, job: str, tables: Mapping[str, DataFrame], stamp: Stamp, allow_backfill: bool
 ) -> dict[str, int]:
-    """Returns the version of each table. The frames have their `run_id` column already."""
-    names = [name for name in PUBLISHED if name in tables]
-    current = [stamp for name in names if (stamp := store.stamp(name))]
+    """Returns the version of each table that it wrote. The frames have no `run_id` yet."""
+    live, model, lists = lineage.live_run(store, job), columns.MODELS[job], columns.LISTS[job]
     if not allow_backfill:
-        refuse_backfill(current, as_of)
-    stamp = Stamp(run_id, as_of, next_ticket(current), action)
-    return {name: store.overwrite(name, tables[name], stamp) for name in names}
+        refuse_backfill(live, stamp.as_of)
+    stamp = with_next_ticket(stamp, live)
+    of_model = replace(stamp, run_id=str(stamp.model_run_id))
+    versions, others = {}, set()
+    if model in tables:
+        held = _models_in(store, model)
+        others = held - {of_model.run_id}
+        if of_model.run_id not in held:
+            commit = store.add if held else store.overwrite
+            versions[model] = commit(model, _signed(tables[model], of_model), of_model)
+    for name in [*sorted(tables.keys() - {model, lists}), lists]:
+        versions[name] = store.overwrite(name, _signed(tables[name], stamp), stamp)
+    if others:
+        try:
+            versions[model] = store.keep_only(model, replace(of_model, ticket=stamp.ticket + 1))
+        except Exception as error:  # the run is live, and the next one tries again
+            log.warning("Earlier models stay in %s: %s", model, str(error).partition("\n")[0])
+    return versions
+
+
+def save_model(store: Store, job: str, model: DataFrame, stamp: Stamp) -> None:
+    table = columns.MODELS[job]
+    stamp = with_next_ticket(stamp, lineage.live_run(store, job))
+    store.overwrite(table, _signed(model, stamp), replace(stamp, action="save"))
+
+
+def _signed(frame: DataFrame, stamp: Stamp) -> DataFrame:
+    return frame.withColumn("run_id", F.lit(stamp.run_id))
+
+
+def _models_in(store: Store, table: str) -> set[str]:
+    """Bound: the live model, and one for each fit that has died since."""
+    frame = store.find(table)
+    if frame is None or not columns.IDENTIFYING[table] <= set(frame.columns):
+        return set()
+    return {row[0] for row in frame.where("part = 'header'").select("run_id").collect()}

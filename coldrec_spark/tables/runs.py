@@ -1,4 +1,4 @@
-"""The `runs` table: one row for each run that ended, however it ended."""
+"""The `runs` table: one row for each run, written as it starts and replaced as it ends."""
 
 from __future__ import annotations
 
@@ -10,13 +10,16 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.columns import RUNS
+from coldrec_spark.core.stamps import FORMAT_VERSION
 from coldrec_spark.engine.frames import from_columns
-from coldrec_spark.tables.store import FORMAT_VERSION, Store
+from coldrec_spark.tables.store import Store
 
 PUBLISHED, REFUSED, FAILED, ROLLED_BACK = "published", "refused", "failed", "rolled_back"
+UNFINISHED = "unfinished"
 _SCALARS = (
     "run_id string, job string, mode string, status string, as_of date, started timestamp, "
     "finished timestamp, error string, model_run_id string, format_version int"
@@ -30,7 +33,7 @@ def new_run_id() -> str:
 
 def started(run_id: str) -> float:
     """When a run started, in epoch seconds. What is no run's id never started."""
-    if not re.match(r"\d{8}T\d{6}-", run_id):
+    if not re.fullmatch(r"\d{8}T\d{6}-[0-9a-f]{6}", run_id):
         return float("inf")
     return datetime.fromisoformat(f"{run_id[:15]}Z").timestamp()
 
@@ -44,7 +47,7 @@ class RunSummary:
     as_of: date
     config: dict[str, Any]
     run_id: str = field(default_factory=new_run_id)
-    status: str = FAILED
+    status: str = UNFINISHED
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
     finished: datetime | None = None
     error: str | None = None
@@ -62,26 +65,38 @@ class RunSummary:
         return json.dumps(asdict(self), default=_iso, indent=2)
 
 
-def record(store: Store, summary: RunSummary) -> None:
+def begin(store: Store, summary: RunSummary) -> None:
+    """If the run dies, this row stays."""
+    store.append(RUNS, _row(store, summary))
+
+
+def end(store: Store, summary: RunSummary) -> None:
     summary.finished = datetime.now(UTC)
-    row = asdict(summary)
-    row |= {name: json.dumps(row[name], default=_iso) for name in _DOCUMENTS}
-    schema = ", ".join([_SCALARS, *(f"{name} string" for name in _DOCUMENTS)])
-    store.append(
-        RUNS, from_columns(store.spark, {n: pa.array([v]) for n, v in row.items()}, schema)
-    )
+    store.replace_rows(RUNS, _row(store, summary), summary.run_id)
 
 
 def recent(store: Store, limit: int, run_id: str | None = None) -> list[RunSummary]:
     """The latest runs first. Bound: `limit`."""
-    if not store.exists(RUNS):
+    if (runs := store.find(RUNS)) is None:
         return []
-    runs = store.read(RUNS)
     runs = runs.where(F.col("run_id") == run_id) if run_id else runs
     rows = runs.orderBy(F.desc("started")).limit(limit).toArrow().to_pylist()
     return [
         RunSummary(**row | {name: json.loads(row[name]) for name in _DOCUMENTS}) for row in rows
     ]
+
+
+def latest_published(store: Store) -> str | None:
+    runs = store.find(RUNS)
+    row = runs and runs.where(F.col("status") == PUBLISHED).orderBy(F.desc("started")).first()
+    return row["run_id"] if row else None
+
+
+def _row(store: Store, summary: RunSummary) -> DataFrame:
+    row = asdict(summary)
+    row |= {name: json.dumps(row[name], default=_iso) for name in _DOCUMENTS}
+    schema = ", ".join([_SCALARS, *(f"{name} string" for name in _DOCUMENTS)])
+    return from_columns(store.spark, {n: pa.array([v]) for n, v in row.items()}, schema)
 
 
 def _iso(value: date) -> str:

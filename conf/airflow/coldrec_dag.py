@@ -26,6 +26,18 @@ TABLES = {
 words = shlex.split(os.environ["COLDREC_SUBMIT"])
 start = next(at for at, word in enumerate(words) if word.endswith(".py"))
 options = list(zip(words[1:start:2], words[2:start:2], strict=True))
+# The operator's name for each option. Any other is an error here, and is never dropped.
+ARGUMENTS = {
+    f"--{name.replace('_', '-')}": name
+    for name in (
+        *("packages", "exclude_packages", "repositories", "jars", "archives", "files", "py_files"),
+        *("properties_file", "deploy_mode", "driver_memory", "driver_class_path"),
+        *("executor_memory", "executor_cores", "total_executor_cores", "num_executors"),
+        *("keytab", "principal", "proxy_user"),
+    )
+} | {"--queue": "yarn_queue"}
+if unknown := {name for name, _ in options} - {*ARGUMENTS, "--conf", "--master"}:
+    raise ValueError(f"SparkSubmitOperator cannot take {sorted(unknown)}: use --conf.")
 job = Path(words[start]).stem
 output = os.environ["COLDREC_OUTPUT"].rstrip("/")
 when = "(dag_run.logical_date or dag_run.run_after)"
@@ -52,9 +64,9 @@ with DAG(
             + " else 'score' }}",
         ],
         conf=dict(value.split("=", 1) for name, value in options if name == "--conf"),
-        packages=dict(options).get("--packages"),
-        jars=dict(options).get("--jars"),
-        archives=dict(options).get("--archives"),
+        spark_binary=words[0],
+        durable=False,  # a retry starts a new run, which is always safe
+        **{ARGUMENTS[name]: value for name, value in options if name in ARGUMENTS},
         outlets=[Asset(name=f"{job}.{table}", uri=f"{output}/{table}") for table in TABLES[job]],
     )
 

@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-from datetime import datetime, timedelta
 
 import pytest
 import yaml
@@ -11,13 +10,11 @@ from deltalake import DeltaTable
 from helpers import coldrec
 from pyspark.sql import functions as F
 
-from coldrec_spark import ColdrecError
-from coldrec_spark.app import maintenance
-from coldrec_spark.app.loading import load
-from coldrec_spark.inputs.reading import read_input
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark import ColdrecError, ConfigError
+from coldrec_spark.core.output import Output
+from coldrec_spark.core.stamps import Stamp
 from coldrec_spark.tables import gates, publishing
-from coldrec_spark.tables.store import Output, Stamp, Store
+from coldrec_spark.tables.store import Store
 
 CATALOG = "item_id,published,text\n=q,2023-01-01,red fox\n" + "".join(
     f"n{n},2024-01-2{n},{text}\n" for n, text in enumerate(["red fox", "red", "owl", "elk"])
@@ -80,8 +77,10 @@ def test_the_life_of_an_output(spark, tmp_path, capsys, monkeypatch):
     assert "hunter2" not in printed.err + printed.out and "\x1b" not in printed.err
     assert DeltaTable(tmp_path / "out" / LISTS).version() == 0
 
-    # A day without candidates, scored with the saved model.
-    assert coldrec("run", config, "--as-of", "2024-06-01", "--set", "mode=score") == 0
+    # A day without candidates, scored with the saved model. Lists that vanish count as change.
+    late = ("--as-of=2024-06-01", "--set=mode=score")
+    assert coldrec("run", config, *late, "--set=gates.max_change=0.9") == 3
+    assert coldrec("run", config, *late) == 0
     assert listed(tmp_path) == [] and "No item is an eligible candidate" in capsys.readouterr().err
 
     blocked.write_text("item_id\nn0\n")
@@ -102,7 +101,13 @@ def test_the_life_of_an_output(spark, tmp_path, capsys, monkeypatch):
         row["items"]
     ) == line["items"]
     assert [(item["rank"], item["item_id"]) for item in line["items"]] == [(1, "n1"), (2, "n2")]
-    assert coldrec("export", config, tmp_path / "out") == 2
+    for name in ("parts", "parts", "lists.parquet", "lists.parquet", "lists.jsonl"):
+        assert coldrec("export", config, tmp_path / name) == 0
+    (tmp_path / "mine.parquet").mkdir()
+    for name in ("mine.parquet/part-0.parquet", "mine.csv"):
+        (tmp_path / name).write_text("query_id\nmine\n")
+        assert coldrec("export", config, tmp_path / name.partition("/")[0]) == 2
+        assert (tmp_path / name).read_text() == "query_id\nmine\n"
 
     assert (
         coldrec("explain", config, "=q") == coldrec("runs", config) == coldrec("check", config) == 0
@@ -115,15 +120,21 @@ def test_the_life_of_an_output(spark, tmp_path, capsys, monkeypatch):
         "refused",
         "refused",
         "failed",
+        "refused",
         "published",
         "rolled_back",
     ]
-    assert runs.model_run_id.iloc[4] == first["run_id"] and "hunter2" not in runs.to_csv()
+    assert runs.model_run_id.iloc[5] == first["run_id"] and "hunter2" not in runs.to_csv()
 
 
-def one_run(spark, run_id):
-    rows = spark.range(4, numPartitions=2).withColumn("run_id", F.lit(run_id))
-    return {"coview_neighbors": rows, LISTS: rows}
+def publish(store, run_id, spoil=False):
+    rows = store.spark.range(4, numPartitions=2)
+    dying = F.when(F.col("id") == 3, F.raise_error("killed")) if spoil else F.lit("")
+    neighbors = rows.withColumns({"neighbor_id": F.lit(""), "hops": F.lit(1)})
+    lists = rows.withColumns({"query_id": F.lit(""), "origin": dying.cast("string")})
+    stamp = Stamp(run_id, "2024-01-01", model_run_id=run_id)
+    tables = {"coview_neighbors": neighbors, LISTS: lists}
+    return publishing.publish(store, "items", tables, stamp, False)
 
 
 def owners(folder):
@@ -133,15 +144,11 @@ def owners(folder):
 def test_faults_and_rivals_leave_whole_tables(spark, tmp_path, monkeypatch):
     store = Store(spark, Output(path=str(tmp_path / "out")))
     (tmp_path / "out" / LISTS / "_delta_log").mkdir(parents=True)  # killed in its first commit
-    publishing.publish(store, one_run(spark, "a"), "a", "2024-01-01", False)
+    publish(store, "a")
 
     # One task of the second table dies, after the first table's commit.
-    dying = one_run(spark, "b")
-    dying[LISTS] = dying[LISTS].withColumn(
-        "id", F.when(F.col("id") == 3, F.raise_error("killed")).otherwise(F.col("id"))
-    )
     with pytest.raises(Exception, match="killed"):
-        publishing.publish(store, dying, "b", "2024-01-01", False)
+        publish(store, "b", spoil=True)
     assert owners(tmp_path) == [["b"] * 4, ["a"] * 4]
 
     # The retry is overtaken between its commits by a later run, and must not write over it.
@@ -149,26 +156,25 @@ def test_faults_and_rivals_leave_whole_tables(spark, tmp_path, monkeypatch):
 
     def overtaken(self, name, rows, stamp):
         if (name, stamp.run_id) == (LISTS, "c"):
-            publishing.publish(store, one_run(spark, "d"), "d", "2024-01-01", False)
+            publish(store, "d")
         return overwrite(self, name, rows, stamp)
 
     monkeypatch.setattr(Store, "overwrite", overtaken)
     with pytest.raises(ColdrecError, match="A later run"):
-        publishing.publish(store, one_run(spark, "c"), "c", "2024-01-01", False)
+        publish(store, "c")
     assert owners(tmp_path) == [["d"] * 4] * 2
 
 
-def test_catalog_tables_reopen_after_a_log_checkpoint(spark):
-    store = Store(spark, Output(database="recs"))
-    publishing.publish(store, {LISTS: one_run(spark, "a")[LISTS]}, "a", "2024-01-01", False)
-    spark.sql(f"ALTER TABLE recs.{LISTS} SET TBLPROPERTIES (delta.checkpointInterval = 2)")
-    assert publishing.publish(
-        store, {LISTS: one_run(spark, "b")[LISTS]}, "b", "2024-01-01", False
-    ) == {LISTS: 2}
-    spark._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()
-    found = read_input(spark, "lists", Source(table=f"recs.{LISTS}"), Shape({"run_id": "id"}))
-    assert {row["run_id"] for row in found.frame.collect()} == {"b"}
-    assert found.version == "Delta version 2"
+def test_a_stranger_s_table_or_folder_is_left_alone(spark, tmp_path):
+    store = Store(spark, Output(path=str(tmp_path / "out")))
+    spark.range(3).write.format("delta").save(store.where("coview_neighbors"))
+    (tmp_path / "out" / "runs").mkdir()
+    (tmp_path / "out" / "runs" / "marathon.gpx").write_text("mine")
+    for write in (lambda: publish(store, "a"), lambda: store.append("runs", spark.range(1))):
+        with pytest.raises(ConfigError, match="did not write"):
+            write()
+    assert len(table(tmp_path, "coview_neighbors")) == 3
+    assert os.listdir(tmp_path / "out" / "runs") == ["marathon.gpx"]
 
 
 def test_erasing_a_user_reaches_the_history_and_old_files_are_cleaned(spark, tmp_path):
@@ -181,29 +187,24 @@ def test_erasing_a_user_reaches_the_history_and_old_files_are_cleaned(spark, tmp
     )
     store, name = Store(spark, Output(path=str(tmp_path / "out"))), "user_recommendations"
     for ticket, run_id in enumerate(("a", "b"), 1):
-        rows = spark.createDataFrame(
-            [("forget-me", run_id), ("keep-me", run_id)], "user_id string, run_id string"
-        )
-        store.overwrite(name, rows.coalesce(1), Stamp(run_id, "2024-01-01", ticket))
-    assert coldrec("erase", config, "forget-me") == 0
-    assert table(tmp_path, name).values.tolist() == [["keep-me", "b"]]
-    files = [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
+        rows = [(user, "model", run_id) for user in ("forget-me", "keep-me")]
+        rows = spark.createDataFrame(rows, "user_id string, origin string, run_id string")
+        store.overwrite(name, rows.coalesce(1), Stamp(run_id, "2024-01-01", ticket, "run", run_id))
+    bad = [("domains.a", '"forget-me",x'), ("domains.a", "forget-me-not,x"), ("catalog", "1,x")]
+    bad = spark.createDataFrame(bad, "input string, row string")
+    store.append("rejected_rows", bad.withColumns({"run_id": F.lit("a"), "problem": F.lit("")}))
+    stale = tmp_path / "checkpoints" / "coldrec-20200101T000000-abcdef"
+    for folder in (stale, stale.with_name("coldrec-20200101T000000-notes")):
+        folder.mkdir(parents=True)
+
+    assert coldrec("erase", config, "forget-me", "1") == 0
+    assert sorted(table(tmp_path, "rejected_rows").row) == ["1,x", "forget-me-not,x"]
+    assert os.listdir(stale.parent) == ["coldrec-20200101T000000-notes"]
+    assert table(tmp_path, name).values.tolist() == [["keep-me", "model", "b"]]
+    files = [file for file in (tmp_path / "out" / name).rglob("*") if file.is_file()]
     assert len([file for file in files if file.suffix == ".parquet"]) == 1
     assert not any(b"forget" in file.read_bytes() for file in files)
     assert coldrec("rollback", config, "a") == 2
-
-    stale, orphan = (
-        tmp_path / "checkpoints" / "coldrec-20200101T000000-abc",
-        tmp_path / "out" / name / "part-old.parquet",
-    )
-    stale.mkdir(parents=True)
-    orphan.touch()
-    os.utime(orphan, (0, 0))
-    own = load(config).config
-    assert not maintenance.clean_if_due(store, own) and orphan.exists() and not stale.exists()
-    assert (
-        maintenance.clean_if_due(store, own, datetime.now() + timedelta(40)) and not orphan.exists()
-    )
 
 
 def outcomes(checks):
@@ -216,7 +217,11 @@ def test_gates_warn_until_they_are_given_a_threshold(spark):
         [(q, 1, "x", float("nan"), "fallback_newest") for q in "ab"], schema
     )
     strict = gates.GateSettings(
-        max_fallback_share=0.9, max_item_share=0.9, max_change=0.9, max_staleness_days=9
+        max_fallback_share=0.9,
+        max_item_share=0.9,
+        max_change=0.9,
+        max_staleness_days=9,
+        max_shrink=0.9,
     )
     for settings, outcome in ((gates.GateSettings(), "warned"), (strict, "refused")):
         checks = gates.check_lists(lists, settings, {"eligible_candidates": 100}, 1)
@@ -225,14 +230,12 @@ def test_gates_warn_until_they_are_given_a_threshold(spark):
                 lists, lists.withColumn("item_id", F.lit("y")), "query_id", settings, 2
             )
         )
-        checks += gates.check_inputs(
-            {"events": {"rows": 6, "latest": 0}}, {"events": {"rows": 10}}, 10 * 86_400, settings
-        )
+        checks += gates.check_staleness({"events": 0}, 10 * 86_400, settings)
+        checks += gates.check_shrinkage({"users": 1}, {"users": 11}, settings)
         limits = dict.fromkeys(gates.WARN_ABOVE, outcome)
         assert outcomes(checks) == {
             "empty": "passed",
             "finite": "refused",
-            "max_shrink": "passed",
             **limits,
         }
     assert (

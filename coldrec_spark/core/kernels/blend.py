@@ -38,7 +38,9 @@ class Trial:
             hits = top_k(Queries(queries, excluded), Candidates(candidates), SHORTLIST, 0, kernel)
             listed += sp.csr_matrix((hits.score, (hits.query, hits.candidate)), truth.shape)
             leading.append(hits.score[hits.rank <= 10].mean() if len(hits.rank) else 0.0)
-        self.scales = reciprocal(np.array(leading))
+        # A channel that happens to score nothing in a small sample may still be the only one later.
+        known = [score for score in leading if score > 0]
+        self.scales = 1 / np.array([score or np.median(known or 1.0) for score in leading])
         query = entry_rows(listed.indptr)
         slot = np.arange(listed.nnz) - listed.indptr[query]
         shape = (truth.shape[0], int(slot.max(initial=0)) + 1)

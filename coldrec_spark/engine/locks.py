@@ -1,0 +1,30 @@
+"""Delta's log store for local files keeps rival commits apart only within one JVM."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from pyspark.sql import SparkSession
+
+from coldrec_spark.engine.files import as_uri
+from coldrec_spark.engine.session import is_connect
+
+
+@contextmanager
+def commit_lock(spark: SparkSession, table: str | None) -> Iterator[None]:
+    """Hold a local table's log folder. The kernel lets go however the process ends."""
+    if not table or not as_uri(table).startswith("file:") or is_connect(spark):
+        yield
+        return
+    folder = os.path.join(table.removeprefix("file:"), "_delta_log")
+    os.makedirs(folder, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
