@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.files import File, Files
 from coldrec_spark.inputs.header import Header, find_header, match_columns
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
 
 HEAD_BYTES = 1 << 17
 SPARE_CELLS = 8
@@ -24,13 +24,13 @@ def read_delimited(
     spark: SparkSession, files: list[File], source: Source, shape: Shape, label: str
 ) -> DataFrame:
     """The named columns, with `_file`, `_row`, `_malformed`, `_undecoded` and `_open_end`."""
-    system, parts = Files(spark), defaultdict(list)
-    for file in files:
-        text = decoded(system.head(file, HEAD_BYTES), source, f"{label} ({file.name})")
+    parts = defaultdict(list)
+    for file, head in zip(files, Files(spark).heads(files, HEAD_BYTES), strict=True):
+        text = decoded(head, source, f"{label} ({file.name})")
         if text.strip():
             parts[find_header(text, source, shape, label)].append(file.path)
     if not parts:
-        raise InputError(f"{label} is empty.")
+        raise EmptyInputError(label)
     frames = [_rows(spark, paths, header, source, shape, label) for header, paths in parts.items()]
     for name in shape.optional:
         if len({name in frame.columns for frame in frames}) > 1:

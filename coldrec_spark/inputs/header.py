@@ -12,7 +12,7 @@ from itertools import islice
 from coldrec_spark.core.columns import column_name
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.core.settings import suggestion
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
 
 SEPARATORS = (",", ";", "\t", "|")
 MAX_TITLE_ROWS = 50
@@ -55,7 +55,7 @@ def find_header(text: str, source: Source, shape: Shape, label: str) -> Header:
         if any(row)
     ]
     if not found:
-        raise InputError(f"{label} is empty.")
+        raise EmptyInputError(label)
     _, number, _, order = min(found)
     rows = tables[separators[order]][: number + 1]
     return Header(

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from delta.tables import DeltaTable
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.errors import InputError
-from coldrec_spark.engine.files import File, Files
+from coldrec_spark.engine.files import File, Files, as_uri
 from coldrec_spark.inputs import delimited
+from coldrec_spark.inputs.catalog_tables import open_table
 from coldrec_spark.inputs.header import match_columns
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
 
 _FORMATS = {
     "json": "json",
@@ -34,24 +32,22 @@ class Raw:
     text_files: list[File] = field(default_factory=list)
 
 
-def open_source(spark: SparkSession, source: Source, shape: Shape, label: str) -> Raw:
+def open_source(
+    spark: SparkSession, source: Source, shape: Shape, label: str, versions: dict[str, int]
+) -> Raw:
     reader = spark.read.options(**source.reader_options)
-    if source.table:
-        frame = reader.table(source.table)
-        version = None
-        with suppress(AnalysisException):  # it is no Delta table
-            version = _delta_version(DeltaTable.forName(spark, source.table))
+    kind, files = ("delta", []) if source.table else locate(spark, source, label)
+    if kind == "delta":
+        frame, version = open_table(spark, source, label, versions)
         return Raw(renamed(frame, source, shape, label), version)
     assert source.path
-    kind, files = locate(spark, source, label)
-    if kind == "delta":
-        version = _delta_version(DeltaTable.forPath(spark, source.path))
-        return Raw(renamed(reader.format("delta").load(source.path), source, shape, label), version)
     newest = max(file.modified for file in files)
     version = f"{len(files)} files, {sum(file.size for file in files)} bytes, modified {newest:.0f}"
     if kind == "parquet":
         is_literal = Files(spark).exists(source.path)
-        path = delimited.literal_paths([source.path])[0] if is_literal else source.path
+        Files(spark).parquet_columns(files[:1])
+        path = as_uri(source.path)
+        path = delimited.literal_paths([path])[0] if is_literal else path
         return Raw(renamed(reader.parquet(path), source, shape, label), version)
     if kind == "json":
         return Raw(_read_json(spark, files, source, shape, label), version, files)
@@ -73,7 +69,7 @@ def locate(spark: SparkSession, source: Source, label: str) -> tuple[str, list[F
         )
     files = [file for file in system.data_files(entries) if file.size and not file.is_hidden]
     if not files:
-        raise InputError(f"{label} is empty.")
+        raise EmptyInputError(label)
     if not source.format and files[0].suffix in _SPREADSHEETS:
         raise InputError(f"{label}: .{files[0].suffix} files cannot be read. Save it as CSV.")
     return _FORMATS.get(source.format or files[0].suffix, "csv"), files
@@ -89,7 +85,8 @@ def _read_json(
     spark: SparkSession, files: list[File], source: Source, shape: Shape, label: str
 ) -> DataFrame:
     """Numbers are read as the text that they were written as, so that ids keep every digit."""
-    head = delimited.decoded(Files(spark).head(files[0], 4096), source, label)
+    start = Files(spark).head(files[0], 4096)
+    head = delimited.decoded(start, source, label)
     options = {"multiline": str(head.lstrip().startswith("[")), **source.reader_options}
     options |= {
         "primitivesasstring": "true",
@@ -97,8 +94,14 @@ def _read_json(
         "columnnameofcorruptrecord": "_raw",
     }
     options.pop("encoding", None)
-    if source.encoding != "utf-8":
-        options["encoding"] = delimited.java_charset(spark, source)
+    if not head.strip("[] \t\r\n"):
+        raise EmptyInputError(label)
+    if source.encoding.startswith("utf-16"):
+        # Spark refuses UTF-16 lines by name, but its parser knows each line once they are split.
+        is_big_endian = start.startswith((b"\xfe\xff", b"\0"))
+        options["linesep"] = "\0\n" if is_big_endian else "\n\0"
+    elif source.encoding != "utf-8":
+        options |= {"encoding": delimited.java_charset(spark, source), "linesep": "\n"}
     rows = spark.read.options(**options).json(delimited.literal_paths([f.path for f in files]))
     own = [name for name in rows.columns if name != "_raw"]
     if not own:
@@ -114,7 +117,3 @@ def _read_json(
         F.when(raw.isNotNull(), "is not valid JSON").alias("_malformed"),
         row.contains("\ufffd").alias("_undecoded"),
     )
-
-
-def _delta_version(table: DeltaTable) -> str:
-    return f"Delta version {table.history(1).collect()[0]['version']}"

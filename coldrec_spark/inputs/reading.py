@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -15,9 +14,10 @@ from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.files import Files
 from coldrec_spark.engine.frames import totals
 from coldrec_spark.inputs import delimited, values
+from coldrec_spark.inputs.failures import explained
 from coldrec_spark.inputs.header import loosely
 from coldrec_spark.inputs.raw import Raw, open_source, renamed
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
 
 EXAMPLES = 5
 _SETTING_FOR = {"time": ("date_order", "day_first", "month_first"), "number": ("decimal", ",", ".")}
@@ -59,23 +59,23 @@ def read_input(
     given: Source | DataFrame,
     shape: Shape,
     period: Period | None = None,
+    versions: dict[str, int] | None = None,
 ) -> Input:
+    """Inputs that share `versions` read a Delta table that they share at one version."""
     source = given if isinstance(given, Source) else _IN_MEMORY
     label = f"{name} ({source.path or source.table})"
-    try:
-        if isinstance(given, Source):
-            raw = open_source(spark, given, shape, label)
-        else:
-            raw = Raw(renamed(given, None, shape, label))
+    with explained(label, is_users_frame=source is _IN_MEMORY):
+        try:
+            if isinstance(given, Source):
+                raw = open_source(spark, given, shape, label, {} if versions is None else versions)
+            else:
+                raw = Raw(renamed(given, None, shape, label))
+        except EmptyInputError:
+            if not shape.may_be_empty:
+                raise
+            columns = [F.lit(None).cast("string").alias(name) for name in shape.required]
+            raw, source = Raw(spark.range(0).select(*columns), "no rows"), _IN_MEMORY
         return _Reader(raw, source, shape, period, label).read()
-    except PySparkException as error:
-        cause = str(error).strip().splitlines()[0]
-        if not isinstance(given, Source) and not error.getCondition():
-            raise
-        hint = (
-            " In `where`, compare a text column with 10.0, not 10." if "CAST_INV" in cause else ""
-        )
-        raise InputError(f"{label} cannot be read.{hint}\n  {cause}") from error
 
 
 @dataclass(frozen=True)
@@ -274,7 +274,7 @@ class _Reader:
         quote = self.source.reader_options.get("quote", '"')
         for path, (end, start) in lasts.collect():  # bound: one row for each file
             if file := files.get(path.rpartition("/")[2]):
-                tail = Files(cells.sparkSession).tail(file, 4096)
+                (tail,) = Files(cells.sparkSession).tails([file], 4096)
                 text = "".join(tail.decode(self.source.encoding, "ignore").split())
                 if not text.endswith(quote) and text.endswith("".join(end.split())):
                     raise InputError(

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from coldrec_spark.core.errors import InputError
 from coldrec_spark.core.settings import Settings
 
 # `user` is an id whose absence makes a row one to skip; `any` is left as it is. A `date` is a
@@ -17,6 +18,13 @@ Kind = Literal["id", "user", "number", "count", "time", "date", "vector", "any"]
 MAX_FIELD_CHARACTERS = 1_000_000
 MAX_FIELD_VALUES = 20_000
 MAX_ID_CHARACTERS = 4096
+
+
+class EmptyInputError(InputError):
+    """An input with nothing in it, not even the names of its columns."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(f"{label} is empty.")
 
 
 class Source(Settings):

@@ -1,0 +1,71 @@
+"""Delta tables, and tables in Spark's catalog. A Delta table is read at one version in a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.engine.files import as_uri, is_connect
+from coldrec_spark.inputs.source import Source
+
+_AGE_CHECK = "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration"
+
+
+def open_table(
+    spark: SparkSession, source: Source, label: str, versions: dict[str, int]
+) -> tuple[DataFrame, str | None]:
+    """The rows and their version. `versions` holds what the run has read so far, by location."""
+    options = source.reader_options
+    if source.table and not spark.catalog.tableExists(source.table):  # this also parses the name
+        raise InputError(f"{label} does not exist.")
+
+    def load(**more: str) -> DataFrame:
+        reader = spark.read.options(**options, **more)
+        if source.table:
+            return reader.table(source.table)
+        return reader.format("delta").load(as_uri(str(source.path)))
+
+    if "versionasof" in options:
+        return load(), f"Delta version {options['versionasof']}"
+    if "timestampasof" in options:
+        return load(), f"Delta as of {options['timestampasof']}"
+    location = _location(spark, source)
+    if location is None or "readchangefeed" in options:
+        return load(), None
+    if location not in versions:
+        name = source.table or f"delta.`{location.replace('`', '``')}`"
+        versions[location] = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0]["version"]
+    with _at_any_age(spark):
+        return load(versionasof=str(versions[location])), f"Delta version {versions[location]}"
+
+
+def _location(spark: SparkSession, source: Source) -> str | None:
+    """Where a Delta table lies, which is the same by any of its names."""
+    if source.path:
+        return as_uri(source.path).rstrip("/")
+    with suppress(AnalysisException):  # a view has no details
+        detail = spark.sql(f"DESCRIBE DETAIL {source.table}").collect()[0]
+        if detail["format"] == "delta":
+            return as_uri(detail["location"]).rstrip("/")
+    return None
+
+
+@contextmanager
+def _at_any_age(spark: SparkSession) -> Iterator[None]:
+    """Delta refuses an old version once another follows it, lest VACUUM has taken its files.
+
+    This one was the latest when the run began, so its files have a whole retention left.
+    Classic Spark resolves the version once. Connect does so at each use, so there this stays set.
+    """
+    before = spark.conf.get(_AGE_CHECK, "true")
+    with suppress(AnalysisException):  # a managed platform may bar the setting
+        spark.conf.set(_AGE_CHECK, "false")
+    try:
+        yield
+    finally:
+        if not is_connect(spark):
+            spark.conf.set(_AGE_CHECK, str(before))
