@@ -89,8 +89,8 @@ def _is_replaceable(files: Files, destination: str) -> bool:
 def _is_export(files: Files, file: File) -> bool:
     head = files.head(file, 200)
     if head.startswith(b"PAR1"):
-        return bool(_PARQUET_FOOTER.search(files.tail(file, 1 << 16)))
-    return not head or bool(_OPENING.match(head) and _ENDING.search(files.tail(file, 200)))
+        return bool(_PARQUET_FOOTER.search(files.tails([file], 1 << 16)[0]))
+    return not head or bool(_OPENING.match(head) and _ENDING.search(files.tails([file], 200)[0]))
 
 
 def _by_key(lists: DataFrame, key: str) -> DataFrame:

@@ -9,8 +9,7 @@ from contextlib import contextmanager, suppress
 
 from pyspark.sql import SparkSession
 
-from coldrec_spark.engine.files import as_uri
-from coldrec_spark.engine.session import is_connect
+from coldrec_spark.engine.files import as_uri, is_connect, plain
 
 
 @contextmanager
@@ -19,7 +18,7 @@ def commit_lock(spark: SparkSession, table: str | None) -> Iterator[None]:
     if not table or not as_uri(table).startswith("file:") or is_connect(spark):
         yield
         return
-    folder = os.path.join(table.removeprefix("file:"), "_delta_log")
+    folder = os.path.join(plain(as_uri(table)), "_delta_log")
     os.makedirs(folder, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:

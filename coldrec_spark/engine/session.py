@@ -14,6 +14,7 @@ from pyspark.sql import SparkSession
 
 from coldrec_spark.core.log import log
 from coldrec_spark.engine import stack
+from coldrec_spark.engine.files import is_connect
 
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _CGROUP_LIMITS = [Path("/sys/fs/cgroup", n) for n in ("memory.max", "memory/memory.limit_in_bytes")]
@@ -32,10 +33,6 @@ def machine_bytes() -> int:
     """The memory of this machine, or of this container if that is less."""
     limits = [path.read_text().strip() for path in _CGROUP_LIMITS if path.exists()]
     return min([psutil.virtual_memory().total, *(int(n) for n in limits if n.isdigit())])
-
-
-def is_connect(spark: SparkSession) -> bool:
-    return ".connect." in type(spark).__module__
 
 
 def driver_bytes(spark: SparkSession) -> float:
