@@ -2,41 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, Self, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 
 from coldrec_spark.app.inputs import Inputs
+from coldrec_spark.core.cross_domain.model import CrossDomainModel
+from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.errors import ColdrecError, ConfigError
+from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.output import Output
-from coldrec_spark.core.settings import validated
+from coldrec_spark.core.settings import JobSettings, RuleSettings, validated
 from coldrec_spark.core.stamps import Stamp
 from coldrec_spark.cross_domain.job import CrossDomainJob
-from coldrec_spark.cross_domain.model import CrossDomainModel
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.engine import stack
-from coldrec_spark.engine.work import Work
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.features.job import Fitted
+from coldrec_spark.features.lists import public_lists
+from coldrec_spark.features.stored import to_frame
 from coldrec_spark.items.job import ItemJob
-from coldrec_spark.items.model import ItemModel
-from coldrec_spark.items.settings import ItemSettings
-from coldrec_spark.ranking.lists import public_lists
+from coldrec_spark.items.model import FittedItems
 from coldrec_spark.tables import lineage, publishing
 from coldrec_spark.tables.runs import new_run_id
 from coldrec_spark.tables.store import Store
 
+S = TypeVar("S", bound=JobSettings)
+M = TypeVar("M", bound=Fitted)
 
-class _Recommender:
-    _JOB: ClassVar[str]
-    _SETTINGS: ClassVar[Any]
-    _MODEL: ClassVar[Any]
+
+class _Recommender(Generic[S, M]):
+    _JOB: str
+    _SETTINGS: type[S]
+    _load: Callable[[DataFrame], M]
 
     def __init__(self, spark: SparkSession, **settings: Any) -> None:
         """`settings` are the config's keys, without the inputs and the output."""
         stack.spark_minor(spark.version)
         validated(self._SETTINGS, settings)
         self._spark, self._given = spark, settings
-        self._fitted: Any = None
+        self._fitted: M | None = None
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -47,35 +52,35 @@ class _Recommender:
         """Write the model as a Delta table under `path`, as a run does in its output."""
         run_id, model = new_run_id(), self._model
         stamp = Stamp(run_id, model.settings.as_of.isoformat(), model_run_id=run_id)
-        store = Store(self._spark, Output(path=str(path)))
-        publishing.save_model(store, self._JOB, model.to_frame(self._spark), stamp)
+        rows = to_frame(self._spark, model, with_rules=True)
+        publishing.save_model(Store(self._spark, Output(path=str(path))), self._JOB, rows, stamp)
 
     @classmethod
     def load(cls, spark: SparkSession, path: str, **settings: Any) -> Self:
         """Read what `save` or a run wrote. `settings` change those that need no new fit."""
-        rows, _ = lineage.live_model(Store(spark, Output(path=str(path))), cls._JOB)
-        model = cls._MODEL.from_frame(rows)
-        if fixed := sorted({*settings} & {*model.FITTED_SETTINGS}):
+        if fixed := sorted({*settings} & {*cls._SETTINGS.FITTED}):
             raise ConfigError(f"{', '.join(fixed)} cannot change without fitting again.")
+        rows, _ = lineage.live_model(Store(spark, Output(path=str(path))), cls._JOB)
+        model = cls._load(rows)  # type: ignore[misc]
         loaded = cls(spark, **{**model.settings.model_dump(exclude={"as_of"}), **settings})
         loaded._fitted = model
         return loaded
 
     @property
-    def _model(self) -> Any:
+    def _model(self) -> M:
         if self._fitted is None:
             raise ColdrecError("There is no model yet: call fit or load first.")
         return self._fitted
 
-    def _start(self, as_of: Any) -> tuple[Inputs, Any]:
+    def _start(self, as_of: object) -> tuple[Inputs, S]:
         settings = validated(self._SETTINGS, {**self._given, **({"as_of": as_of} if as_of else {})})
-        return Inputs(Work(self._spark, settings.engine), settings.as_of), settings
+        return Inputs(Engine(self._spark, settings.engine), settings.as_of), settings
 
 
-class ItemRecommender(_Recommender):
+class ItemRecommender(_Recommender[ItemSettings, FittedItems]):
     """Which new items belong beside this item?"""
 
-    _JOB, _SETTINGS, _MODEL = "items", ItemSettings, ItemModel
+    _JOB, _SETTINGS, _load = "items", ItemSettings, staticmethod(ItemJob.load)
 
     def fit(
         self,
@@ -120,13 +125,13 @@ class ItemRecommender(_Recommender):
         inputs, settings = self._start(as_of)
         if unknown := sorted({*(sides or {})} - {*settings.fields}):
             raise ConfigError(f"sides: {unknown} are not among the fields.")
-        return ItemJob(inputs.work, inputs.item_data(settings, given, sides or {}), settings)
+        return ItemJob(inputs.engine, inputs.item_data(settings, given, sides or {}), settings)
 
 
-class CrossDomainRecommender(_Recommender):
+class CrossDomainRecommender(_Recommender[CrossDomainSettings, CrossDomainModel]):
     """What will this user, new to a domain, like there?"""
 
-    _JOB, _SETTINGS, _MODEL = "cross_domain", CrossDomainSettings, CrossDomainModel
+    _JOB, _SETTINGS, _load = "cross_domain", CrossDomainSettings, staticmethod(CrossDomainJob.load)
 
     def fit(self, domains: Mapping[str, DataFrame]) -> Self:
         """It also fits the rating model if the target has ratings, unless `ratings.fit` is off."""
@@ -169,11 +174,7 @@ class CrossDomainRecommender(_Recommender):
         scoring: bool = True,
     ) -> CrossDomainJob:
         inputs, settings = self._start(as_of)
-        read_as = (
-            settings
-            if with_rules
-            else settings.model_copy(update={"rules": type(settings.rules)()})
-        )
+        read_as = settings if with_rules else settings.model_copy(update={"rules": RuleSettings()})
         return CrossDomainJob(
-            inputs.work, inputs.cross_domain_data(read_as, given, domains, scoring), settings
+            inputs.engine, inputs.cross_domain_data(read_as, given, domains, scoring), settings
         )

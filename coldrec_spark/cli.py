@@ -291,7 +291,7 @@ def submit_command(
     # A property that reads the environment is left to the job, so that no secret is printed.
     public = {
         key: value
-        for key, value in jobs.properties(loaded.config).items()
+        for key, value in loaded.config.properties.items()
         if "${" not in str(loaded.written["spark"][key])
     }
     extra = [word for override in overrides or () for word in ("--set", override)]

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import socket
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,7 @@ from pathlib import Path
 
 import pandas as pd
 import psutil
+from connect_server import HOST, free_port, wait_for
 from deltalake import DeltaTable
 from demo_data import write_all
 from pack import pack
@@ -31,9 +31,8 @@ from coldrec_spark.core import columns
 from coldrec_spark.engine import stack
 
 ROOT = Path(__file__).resolve().parents[1]
-HOST = "127.0.0.1"
 BLOCK_BY_BLOCK = ("engine.broadcast_mb=0", "engine.block_mb=0.02")
-KILL_DURING = {"items": "top-k join ...", "cross_domain": "LCCA ..."}
+KILL_AFTER = {"items": "similar items:", "cross_domain": "row blocks:"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Cluster:
     workers: Sequence[subprocess.Popen[bytes]]
 
     def submit(self, job: str, config: Path, overrides: Sequence[str], kill: bool) -> None:
-        """With `kill`, one executor dies as the job's KILL_DURING stage starts."""
+        """With `kill`, one executor dies in the stage after the job's KILL_AFTER."""
         properties = {
             "spark.driver.host": HOST,
             "spark.driver.bindAddress": HOST,
@@ -70,7 +69,7 @@ class Cluster:
             assert run.stdout
             for text in run.stdout:
                 print(text, end="", flush=True)
-                if kill and KILL_DURING[job] in text:
+                if kill and KILL_AFTER[job] in text:
                     time.sleep(1)
                     (executor,) = psutil.Process(self.workers[0].pid).children()
                     executor.kill()
@@ -90,9 +89,7 @@ def standalone(folder: Path) -> Iterator[Cluster]:
     ).returncode:
         raise RuntimeError("The executors' Python can import coldrec without the archive.")
     pack(folder / "coldrec-env.tar.gz", compression=0)
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     url = f"spark://{HOST}:{port}"
     environment = {
         **{name: os.environ[name] for name in ("PATH", "HOME", "JAVA_HOME") if name in os.environ},
@@ -116,7 +113,7 @@ def standalone(folder: Path) -> Iterator[Cluster]:
 
     try:
         start("Master", "--port", str(port))
-        _wait_for(port)
+        wait_for(port)
         for number in (1, 2):
             start(
                 "Worker",
@@ -138,14 +135,6 @@ def standalone(folder: Path) -> Iterator[Cluster]:
             daemon.wait()
 
 
-def _wait_for(port: int) -> None:
-    for _ in range(120):
-        with suppress(OSError), socket.create_connection((HOST, port)):
-            return
-        time.sleep(0.5)
-    raise TimeoutError("The master did not start.")
-
-
 def assert_same_lists(job: str, output: Path, expected: Path) -> None:
     table = columns.LISTS[job]
     order = [columns.LIST_KEYS[table], "rank"]
@@ -162,7 +151,7 @@ def assert_same_lists(job: str, output: Path, expected: Path) -> None:
 def main(folder: Path) -> None:
     write_all(ROOT / "out" / "demo" / "data")
     with standalone(folder) as cluster:
-        for job in KILL_DURING:
+        for job in KILL_AFTER:
             config, local = ROOT / "conf" / f"demo_{job}.yaml", folder / f"{job}-local"
             subprocess.run(
                 [sys.executable, "-m", "coldrec_spark", "run", config, "--set", f"output={local}"],

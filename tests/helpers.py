@@ -11,6 +11,16 @@ from deltalake import DeltaTable
 from coldrec_spark.cli import main
 from coldrec_spark.core.kernels.passes import add_up
 
+SMALL_SESSION = {
+    "spark.master": "local[2]",
+    "spark.driver.memory": "3g",
+    "spark.sql.shuffle.partitions": "2",
+    # Nothing may depend on the session's zone.
+    "spark.sql.session.timeZone": "America/Los_Angeles",
+    # Tiny data: generating and compiling code for each plan would be most of the time.
+    "spark.sql.codegen.wholeStage": "false",
+}
+
 
 class LocalBlocks(list):
     def sum(self, function, *arguments):

@@ -19,14 +19,18 @@ from coldrec_spark.app.inputs import ITEM, Inputs
 from coldrec_spark.app.loading import Loaded, assign
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ConfigError
+from coldrec_spark.cross_domain.data import CrossDomainData
 from coldrec_spark.cross_domain.job import CrossDomainJob
-from coldrec_spark.cross_domain.matrix import CrossDomainData, without_zeros
 from coldrec_spark.engine.frames import from_columns
+from coldrec_spark.engine.stages import watching
 from coldrec_spark.evaluation import cross_domain, folds, items, report, tuning
+from coldrec_spark.evaluation.cross_domain import Judge
 from coldrec_spark.evaluation.findings import Findings
+from coldrec_spark.evaluation.metrics import Estimate
+from coldrec_spark.evaluation.reuse import Reuse
+from coldrec_spark.features.likes import without_zeros
 from coldrec_spark.inputs.source import Shape, Source
 from coldrec_spark.items.job import ItemJob
-from coldrec_spark.ranking.metrics import Estimate
 from coldrec_spark.tables.runs import new_run_id
 from coldrec_spark.tables.store import Store
 
@@ -38,10 +42,11 @@ Quality = Callable[[Mapping[tuning.Key, Any]], float]
 def evaluate(config: Config, report_path: Path) -> list[Findings]:
     inputs, store = jobs.start(config)
     run_id = new_run_id()
-    with jobs.checkpoints(store.spark, config, run_id):
+    with jobs.own_checkpoints(store.spark, config, run_id):
         job = jobs.read_job(inputs, config)
         if isinstance(job, ItemJob):
-            found = [_evaluate_items(job, inputs, config)]
+            with watching(Reuse()):
+                found = [_evaluate_items(job, inputs, config)]
         else:
             found = list(_evaluate_domains(job, inputs, config))
         own = [
@@ -69,7 +74,7 @@ def evaluate(config: Config, report_path: Path) -> list[Findings]:
 def _evaluate_items(job: ItemJob, inputs: Inputs, config: Config) -> Findings:
     own = config.evaluation
     if own.truth is None:
-        split = items.hold_out(job.work, job.data, job.settings, own)
+        split = items.hold_out(job.engine, job.data, job.settings, own)
         protocol = (
             f"the latest {own.holdout_share:.0%} of the co-viewed items held "
             "out, at random where dates do not tell"
@@ -77,7 +82,7 @@ def _evaluate_items(job: ItemJob, inputs: Inputs, config: Config) -> Findings:
         return items.evaluate(split, job.settings, own, protocol)
     truth = _item_truth(inputs, own.truth)
     data = items.without_truth(job.data, truth)
-    split = items.against_truth(job.work, data, truth, own.max_queries, config.seed)
+    split = items.against_truth(job.engine, data, truth, own.max_queries, config.seed)
     return items.evaluate(split, job.settings, own, GIVEN_TRUTH)
 
 
@@ -94,7 +99,9 @@ def _evaluate_domains(job: CrossDomainJob, inputs: Inputs, config: Config) -> It
                 "evaluation.all_pairs cannot use evaluation.truth, which is of one target."
             )
         fold = _fold_of_truth(job, inputs, own.truth)
-        yield cross_domain.evaluate([fold], job.settings, own, task, f"{GIVEN_TRUTH}; {ranked}")
+        yield cross_domain.evaluate(
+            [Judge(job.engine, fold, job.settings, own)], task, f"{GIVEN_TRUTH}; {ranked}"
+        )
         return
     tasks = [(task, job.data, job.settings)]
     if own.all_pairs:
@@ -106,11 +113,10 @@ def _evaluate_domains(job: CrossDomainJob, inputs: Inputs, config: Config) -> It
         f"{kept} of their target rows; {ranked}"
     )
     for name, data, settings in tasks:
-        tests = (
-            folds.test_fold(job.work, data, settings.target, own, n, config.seed)
-            for n in range(count)
+        tests = (folds.test_fold(data, settings.target, own, n, config.seed) for n in range(count))
+        yield cross_domain.evaluate(
+            (Judge(job.engine, fold, settings, own) for fold in tests), name, protocol
         )
-        yield cross_domain.evaluate(tests, settings, own, name, protocol)
 
 
 def _item_truth(inputs: Inputs, source: Source) -> DataFrame:
@@ -124,7 +130,9 @@ def _fold_of_truth(job: CrossDomainJob, inputs: Inputs, source: Source) -> folds
     target = job.settings.target
     rating: Any = {"rating": "number"} if "rating" in job.data.domains[target].columns else {}
     truth = inputs.read("evaluation.truth", source, Shape({"user_id": "id", **ITEM}, rating))
-    return folds.against_truth(job.work, job.data, target, without_zeros(truth, job.settings))
+    return folds.against_truth(
+        job.data, target, without_zeros(truth, job.settings.ratings.zero_is_unrated)
+    )
 
 
 def _pair(job: CrossDomainJob, source: str, target: str) -> tuple[str, CrossDomainData, Any]:
@@ -158,7 +166,7 @@ def tune(loaded: Loaded, written: dict[str, Any], destination: Path) -> tuning.T
     """Search on validation data, and write the config file's own content with what was tuned."""
     config = loaded.config
     inputs, store = jobs.start(config)
-    with jobs.checkpoints(store.spark, config, new_run_id()):
+    with jobs.own_checkpoints(store.spark, config, new_run_id()), watching(Reuse()):
         job = jobs.read_job(inputs, config)
         space, quality = (
             _item_goal(job, inputs, loaded)
@@ -198,9 +206,9 @@ def _settings(loaded: Loaded, changes: Mapping[tuning.Key, Any]) -> Any:
 def _item_goal(job: ItemJob, inputs: Inputs, loaded: Loaded) -> tuple[tuning.Space, Quality]:
     own = loaded.config.evaluation
     data = items.without_truth(job.data, _item_truth(inputs, own.truth)) if own.truth else job.data
-    split = items.hold_out(job.work, data, job.settings, own)
+    split = items.hold_out(job.engine, data, job.settings, own)
     if own.truth is None:
-        split = items.hold_out(split.work, split.data, job.settings, own)
+        split = items.hold_out(split.engine, split.data, job.settings, own)
     space = tuning.item_space(job.settings, job.data.is_dated)
     return space, lambda changes: items.marp(split, _settings(loaded, changes))
 
@@ -210,16 +218,13 @@ def _domain_goal(
 ) -> tuple[tuning.Space, Quality]:
     config, target, method = loaded.config, job.settings.target, job.settings.method
     own = config.evaluation.model_copy(update={"sampled_items": None})
-    work, data = job.work, job.data
+    data = job.data
     if own.truth is not None:
-        tested = _fold_of_truth(job, inputs, own.truth)
-        work, data = tested.work, replace(tested.data, users=job.data.users)
-    fold = folds.validation_fold(work, data, target, own, config.seed)
+        data = replace(_fold_of_truth(job, inputs, own.truth).data, users=data.users)
+    fold = folds.validation_fold(data, target, own, config.seed)
+    metric = "RMSE" if config.tune.goal == "ratings" else f"NDCG@{cross_domain.CUT}"
 
     def quality(changes: Mapping[tuning.Key, Any]) -> float:
-        judge = cross_domain.Judge(fold, _settings(loaded, changes), own)
-        if config.tune.goal == "ratings":
-            return -cross_domain.value_of(judge.rating_marks(method), "RMSE")
-        return cross_domain.value_of(judge.list_marks(method), f"NDCG@{cross_domain.CUT}")
+        return Judge(job.engine, fold, _settings(loaded, changes), own).quality(method, metric)
 
     return tuning.cross_domain_space(job.settings, config.tune.goal), quality

@@ -13,8 +13,9 @@ from coldrec_spark.app.config import Config
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.cross_domain.job import CrossDomainJob
-from coldrec_spark.cross_domain.matrix import driver_bytes
+from coldrec_spark.cross_domain.matrix import check_size, driver_bytes
 from coldrec_spark.engine.frames import totals
+from coldrec_spark.engine.stages import Record, watching
 from coldrec_spark.items.expansion import is_empty
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.tables.runs import new_run_id
@@ -23,7 +24,8 @@ from coldrec_spark.tables.runs import new_run_id
 def check(config: Config) -> dict[str, int]:
     """Counts that describe the inputs and the size of the work. Nothing is published."""
     inputs, store = jobs.start(config)
-    with jobs.checkpoints(store.spark, config, new_run_id()):
+    record = Record()
+    with jobs.own_checkpoints(store.spark, config, new_run_id()), watching(record):
         job = jobs.read_job(inputs, config)
         found, known = _items(job) if isinstance(job, ItemJob) else _domains(job)
         for name, seen in inputs.seen.items():
@@ -32,26 +34,26 @@ def check(config: Config) -> dict[str, int]:
                     known, "item_id", "left_anti"
                 ).count()
     rows = {f"{name}.rows": seen.rows for name, seen in inputs.seen.items()}
-    return {**rows, **inputs.work.counts, **found}
+    return {**rows, **record.counts, **found}
 
 
 def _items(job: ItemJob) -> tuple[dict[str, int], DataFrame]:
-    terms, fields = job.terms().frame, job.settings.fields
-    job.pairs()
+    catalog, terms, _ = job.catalog, job.catalog.terms, job.pairs
     empties = {
-        f"fields.{name}.empty": F.count_if(is_empty(f"f{at}", field.kind))
-        for at, (name, field) in enumerate(fields.items())
+        f"fields.{field.name}.empty": F.count_if(is_empty(column, field.kind))
+        for column, field in job.vocabulary.fields.items()
     }
     found = totals(
         terms, **empties, terms=F.sum(F.array_size(F.unwrap_udt(F.col("_all"))["indices"]))
     )
-    counts, queries = job.work.counts, job.queries().count()
-    found |= {"old_items": counts["items"] - counts["new_items"], "queries": queries}
-    return found | _size(queries, counts["eligible_candidates"], job.settings.k), terms
+    queries = job.queries.count()
+    found |= {"old_items": catalog.size - catalog.counts["new_items"], "queries": queries}
+    return found | _size(queries, catalog.candidates, job.settings.k), terms
 
 
 def _domains(job: CrossDomainJob) -> tuple[dict[str, int], DataFrame]:
-    matrix, data = job.matrix(), job.data
+    matrix, data = job.matrix, job.data
+    check_size(matrix, job.settings)
     found = {
         f"domains.{name}.users": int(n)
         for name, n in zip(matrix.items.names, matrix.users, strict=True)

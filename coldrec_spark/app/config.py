@@ -6,13 +6,13 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.output import Output
-from coldrec_spark.core.settings import Settings, suggestion
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.core.settings import RuleSettings, Settings, suggestion
+from coldrec_spark.core.terms import FieldSettings
 from coldrec_spark.evaluation.settings import EvaluationSettings, TuneSettings
 from coldrec_spark.inputs.source import Source
-from coldrec_spark.items.settings import FieldSettings, ItemSettings
-from coldrec_spark.ranking.rules import RuleSettings
 from coldrec_spark.tables.gates import GateSettings
 
 
@@ -65,6 +65,10 @@ class RunConfig(Settings):
             return [source for part in parts for source in within(part)]
 
         return within(self)
+
+    @property
+    def properties(self) -> dict[str, str]:
+        return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in self.spark.items()}
 
     @property
     def uses_catalog(self) -> bool:

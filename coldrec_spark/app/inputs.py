@@ -11,17 +11,19 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.columns import column_name
+from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.errors import ConfigError, InputError
+from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.settings import DAY, epoch
-from coldrec_spark.cross_domain.matrix import CrossDomainData, without_zeros
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.cross_domain.data import CrossDomainData
 from coldrec_spark.engine.frames import keep, totals
-from coldrec_spark.engine.work import Work
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.engine.stages import Noted, Rows, stage, warn
+from coldrec_spark.features.likes import without_zeros
+from coldrec_spark.features.rules import RuleTables
 from coldrec_spark.inputs.reading import Input, Period, read_input
 from coldrec_spark.inputs.source import Kind, Shape, Source
-from coldrec_spark.items.catalog import ItemData
-from coldrec_spark.items.settings import ItemSettings
-from coldrec_spark.ranking.rules import RuleTables
+from coldrec_spark.items.data import ItemData
 
 Given = Source | DataFrame
 ITEM: dict[str, Kind] = {"item_id": "id"}
@@ -31,11 +33,16 @@ DOMAIN = Shape(EVENTS.required, {**EVENTS.optional, "rating": "number"})
 COVIEWS = Shape({"item_a": "id", "item_b": "id"}, {"count": "count"})
 
 
+@dataclass(frozen=True)
+class _Read(Noted):
+    found: Input
+
+
 @dataclass
 class Inputs:
     """Reads inputs for one run, and remembers what it saw."""
 
-    work: Work
+    engine: Engine
     as_of: date
     lookback_days: int | None = None
     seen: dict[str, Input] = field(default_factory=dict)
@@ -45,22 +52,12 @@ class Inputs:
         """`by` names the column that says when a row came to exist."""
         end = epoch(self.as_of) + DAY
         start = end - self.lookback_days * DAY if self.lookback_days and by == "time" else None
-        with self.work.stage(f"reading {name}"):
-            found = read_input(
-                self.work.spark,
-                name,
-                given,
-                shape,
-                Period(by, end, start) if by else None,
-                self._versions,
-            )
-        if start is not None and "time" not in found.frame.columns:
-            self.work.warn(f"lookback_days does not limit {name}, which has no `time` column.")
-        if bad := found.skipped.get("bad"):
-            self.work.warn(f"{bad:,} bad rows of {name} are left out, and kept in rejected_rows.")
-        self.seen[name] = found
-        self.work.counts.update({f"{name}.{why}": count for why, count in found.skipped.items()})
-        return found.frame
+        period = Period(by, end, start) if by else None
+        read = stage(f"reading {name}")(_read)(
+            self.engine, name, given, shape, period, self._versions
+        )
+        self.seen[name] = read.found
+        return read.found.frame
 
     def optional(self, name: str, given: Given | None, shape: Shape) -> DataFrame | None:
         return None if given is None else self.read(name, given, shape)
@@ -72,7 +69,10 @@ class Inputs:
         }
 
     def item_data(
-        self, settings: ItemSettings, given: Mapping[str, Given | None], sides: Mapping[str, Given]
+        self,
+        settings: ItemSettings,
+        given: Mapping[str, Given | None],
+        side_tables: Mapping[str, Given],
     ) -> ItemData:
         """`given` holds `catalog`, and maybe `coviews`, `events`, `queries` and rules' tables."""
         wanted: dict[str, dict[str, Kind]] = {
@@ -80,25 +80,28 @@ class Inputs:
             for name, own in settings.fields.items()
         }
         own_columns = {
-            c: kind for name in wanted if name not in sides for c, kind in wanted[name].items()
+            c: kind
+            for name in wanted
+            if name not in side_tables
+            for c, kind in wanted[name].items()
         }
         catalog = self.catalog(
             given["catalog"], {**dict.fromkeys(settings.rules.columns, "any"), **own_columns}
         )
         if settings.new_since and "published" not in catalog.columns:
-            self.work.warn("new_since has no effect: the catalog has no `published` column.")
+            warn("new_since has no effect: the catalog has no `published` column.")
         coviews = self.optional("coviews", given.get("coviews"), COVIEWS)
         if coviews is not None and "count" not in coviews.columns:
             coviews = coviews.withColumn("count", F.lit(1.0))
         events = given.get("events")
         events = None if events is None else self.read("events", events, EVENTS, "time")
-        side_frames = {
+        frames = {
             name: self.read(f"fields.{name}", side, Shape({**ITEM, **wanted[name]}))
-            for name, side in sides.items()
+            for name, side in side_tables.items()
         }
         queries = self.optional("queries", given.get("queries"), Shape(ITEM))
         return ItemData(
-            catalog, side_frames, coviews, events, queries, self.rule_tables(given, "query_id")
+            catalog, frames, coviews, events, queries, self.rule_tables(given, "query_id")
         )
 
     def cross_domain_data(
@@ -121,14 +124,15 @@ class Inputs:
             raise ConfigError("rules.same needs `users`, with a column of that name.")
         frames = {
             name: without_zeros(
-                self.read(f"domains.{name}", domains[name], shape, "time"), settings
+                self.read(f"domains.{name}", domains[name], shape, "time"),
+                settings.ratings.zero_is_unrated,
             )
             for name in sorted(domains)
         }
         for name, frame in frames.items():
             alike = [column for column in frame.columns if "rating" in column or "stars" in column]
             if alike and "rating" not in frame.columns:
-                self.work.warn(
+                warn(
                     f"domains.{name} has no column 'rating', so every row counts as liking. "
                     f"If {alike[0]} holds ratings, add `columns: {{rating: {alike[0]}}}`."
                 )
@@ -152,18 +156,7 @@ class Inputs:
         """One row for each id: of repeated ones the latest, and then one chosen by its content."""
         assert given is not None
         rows = self.read("catalog", given, Shape({**columns, **ITEM}, CATALOG_EXTRAS), "published")
-        with self.work.stage("catalog ids"):
-            rows = keep(rows, eager=False)
-            ids = totals(rows, ids=F.count_distinct("item_id"))["ids"]
-            self.work.counts["repeated_catalog_ids"] = self.seen["catalog"].rows - ids
-            if ids == self.seen["catalog"].rows:
-                return rows
-            latest = [F.desc("published")] if "published" in rows.columns else []
-            content = F.xxhash64(F.to_json(F.struct(*sorted(rows.columns))))
-            rows = rows.withColumn(
-                "_at", F.row_number().over(Window.partitionBy("item_id").orderBy(*latest, content))
-            )
-            return keep(rows.where(F.col("_at") == 1).drop("_at"))
+        return _distinct_items(rows, self.seen["catalog"].rows).frame
 
     def rule_tables(self, given: Mapping[str, Given | None], key: str) -> RuleTables:
         ids, pairs = Shape(ITEM, may_be_empty=True), Shape({key: "id", **ITEM}, may_be_empty=True)
@@ -171,3 +164,31 @@ class Inputs:
         return RuleTables(
             **{n: self.optional(f"rules.{n}", given.get(n), s) for n, s in shapes.items()}
         )
+
+
+def _read(
+    engine: Engine,
+    name: str,
+    given: Given,
+    shape: Shape,
+    period: Period | None,
+    versions: dict[str, int],
+) -> _Read:
+    found, warnings = read_input(engine.spark, name, given, shape, period, versions), []
+    if period and period.start is not None and "time" not in found.frame.columns:
+        warnings.append(f"lookback_days does not limit {name}, which has no `time` column.")
+    if bad := found.skipped.get("bad"):
+        warnings.append(f"{bad:,} bad rows of {name} are left out, and kept in rejected_rows.")
+    skipped = {f"{name}.{why}": count for why, count in found.skipped.items()}
+    return _Read(found, counts=skipped, warnings=warnings)
+
+
+@stage("catalog ids")
+def _distinct_items(rows: DataFrame, count: int) -> Rows:
+    rows = keep(rows, eager=False)
+    if repeats := count - totals(rows, ids=F.count_distinct("item_id"))["ids"]:
+        latest = [F.desc("published")] if "published" in rows.columns else []
+        content = F.xxhash64(F.to_json(F.struct(*sorted(rows.columns))))
+        place = F.row_number().over(Window.partitionBy("item_id").orderBy(*latest, content))
+        rows = keep(rows.withColumn("_at", place).where(F.col("_at") == 1).drop("_at"))
+    return Rows(rows, counts={"repeated_catalog_ids": repeats})

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import reduce
-from typing import Any
+from typing import TypeVar, cast
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -21,14 +21,14 @@ from coldrec_spark.core.errors import ConfigError, GateError
 from coldrec_spark.core.log import log
 from coldrec_spark.core.settings import epoch
 from coldrec_spark.core.stamps import Stamp
-from coldrec_spark.cross_domain.model import CrossDomainModel
-from coldrec_spark.items.model import ItemModel
-from coldrec_spark.ranking.rules import RuleSettings
+from coldrec_spark.engine.stages import Record, stage, warn, watching
+from coldrec_spark.features.job import Fitted, Job, Results
+from coldrec_spark.features.stored import to_frame
 from coldrec_spark.tables import gates, lineage, publishing, runs
 from coldrec_spark.tables.runs import RunSummary
 from coldrec_spark.tables.store import Store
 
-_MODELS: dict[str, Any] = {"items": ItemModel, "cross_domain": CrossDomainModel}
+M = TypeVar("M", bound=Fitted)
 
 
 def run(loaded: Loaded, report: Callable[[RunSummary], None]) -> RunSummary:
@@ -43,7 +43,8 @@ def run(loaded: Loaded, report: Callable[[RunSummary], None]) -> RunSummary:
             runs.begin(store, summary)
             endings.callback(_best_effort, "recorded", lambda: runs.end(store, summary))
             endings.callback(lambda: summary.inputs.update(inputs.described()))
-            with jobs.checkpoints(store.spark, config, summary.run_id):
+            record = Record(summary.seconds, summary.counts, summary.warnings)
+            with jobs.own_checkpoints(store.spark, config, summary.run_id), watching(record):
                 _run(config, inputs, store, summary)
         except BaseException as error:
             summary.status = runs.REFUSED if isinstance(error, GateError) else runs.FAILED
@@ -56,53 +57,42 @@ def run(loaded: Loaded, report: Callable[[RunSummary], None]) -> RunSummary:
 
 
 def _run(config: Config, inputs: Inputs, store: Store, summary: RunSummary) -> None:
-    work, as_of = inputs.work, config.as_of.isoformat()
-    summary.counts, summary.seconds, summary.warnings = work.counts, work.seconds, work.warnings
     log.info("run %s: %s, %s, as of %s", summary.run_id, config.job, config.method, config.as_of)
-    with work.stage("earlier runs"):
-        live = lineage.live_run(store, config.job)
+    live, as_of = lineage.live_run(store, config.job), config.as_of.isoformat()
     if not config.gates.allow_backfill:
         publishing.refuse_backfill(live, as_of)
-    job: Any = jobs.read_job(inputs, config, scoring=config.mode == "score")
+    job = cast(Job[Fitted], jobs.read_job(inputs, config, scoring=config.mode == "score"))
     _keep_rejected(inputs, store, summary.run_id)
     rows = {name: seen.rows for name, seen in inputs.seen.items()}
-    with work.stage("gates"):
-        _enforce(inputs, summary, _check_inputs(config, inputs, rows, live))
-
+    _enforce(summary, _check_inputs(config, inputs, rows, live))
     if config.mode == "fit":
         model, summary.model_run_id = job.fit(), summary.run_id
-        # Rules are today's business, not the model's, and their SQL may hold a secret.
-        bare = replace(model, settings=model.settings.model_copy(update={"rules": RuleSettings()}))
-        stored = bare.to_frame(work.spark)
+        stored = to_frame(store.spark, model, with_rules=False)
     else:
-        with work.stage("loading the model"):
-            source = replace(store, output=config.model or config.output)
-            stored, summary.model_run_id = lineage.live_model(source, config.job)
-            model = _fitting_today(_MODELS[config.job].from_frame(stored), config)
-    summary.model = model.summary
-    tables = job.tables(model)
-    with work.stage("gates"):
-        _enforce(inputs, summary, _check_results(config, tables, store, live, work.counts))
-
+        model, stored, summary.model_run_id = _saved_model(job, store, config)
+    summary.model, results = model.summary, job.results(model)
+    _enforce(summary, _check_results(config, results, store, live).checks)
+    tables = dict(results.tables)
     if config.mode == "fit" or config.model in (None, config.output):
         tables[columns.MODELS[config.job]] = stored
     stamp = Stamp(summary.run_id, as_of, model_run_id=summary.model_run_id, rows=rows)
-    with work.stage("publishing"):
-        summary.versions = publishing.publish(
-            store, config.job, tables, stamp, config.gates.allow_backfill
-        )
+    summary.versions = publishing.publish(
+        store, config.job, tables, stamp, config.gates.allow_backfill
+    )
 
 
-def _fitting_today(model: Any, config: Config) -> Any:
-    today = config.job_settings()
-    if changed := [
-        n for n in model.FITTED_SETTINGS if getattr(model.settings, n) != getattr(today, n)
-    ]:
+@stage("loading the model")
+def _saved_model(job: Job[M], store: Store, config: Config) -> tuple[M, DataFrame, str]:
+    rows, run_id = lineage.live_model(
+        replace(store, output=config.model or config.output), config.job
+    )
+    model, today = job.load(rows), config.job_settings()
+    if changed := [n for n in today.FITTED if getattr(model.settings, n) != getattr(today, n)]:
         raise ConfigError(
             f"The model was fitted with other values of {', '.join(changed)}: "
             "fit again, or put them back."
         )
-    return model
+    return model, rows, run_id
 
 
 def _check_inputs(
@@ -118,28 +108,25 @@ def _check_inputs(
     ]
 
 
+@stage("gates")
 def _check_results(
-    config: Config,
-    tables: dict[str, DataFrame],
-    store: Store,
-    live: Stamp | None,
-    counts: dict[str, int],
-) -> list[gates.Check]:
-    name = columns.LISTS[config.job]
-    checks = gates.check_lists(tables[name], config.gates, counts, config.k)
+    config: Config, results: Results, store: Store, live: Stamp | None
+) -> gates.Checked:
+    name, tables = columns.LISTS[config.job], results.tables
+    found = gates.check_lists(tables[name], config.gates, results.candidates, config.k)
     if columns.RATING_PREDICTIONS in tables:
-        checks.append(gates.check_predictions(tables[columns.RATING_PREDICTIONS]))
+        found.checks.append(gates.check_predictions(tables[columns.RATING_PREDICTIONS]))
     if live:
-        before, key = store.read(name), columns.LIST_KEYS[name]
-        checks.append(gates.check_change(tables[name], before, key, config.gates, counts["lists"]))
-    return checks
+        before, key, size = store.read(name), columns.LIST_KEYS[name], found.counts["lists"]
+        found.checks.append(gates.check_change(tables[name], before, key, config.gates, size))
+    return found
 
 
-def _enforce(inputs: Inputs, summary: RunSummary, checks: list[gates.Check]) -> None:
+def _enforce(summary: RunSummary, checks: list[gates.Check]) -> None:
     summary.checks += map(asdict, checks)
     for check in checks:
         if check.outcome == "warned":
-            inputs.work.warn(check.message)
+            warn(check.message)
     if refusals := [check.message for check in checks if check.outcome == "refused"]:
         raise GateError(f"Not published; the tables are as they were. {' '.join(refusals)}")
 

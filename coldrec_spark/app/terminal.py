@@ -13,7 +13,7 @@ from rich.text import Text
 
 from coldrec_spark.core.log import log
 from coldrec_spark.evaluation.findings import Findings
-from coldrec_spark.ranking.metrics import EVERYONE, Estimate
+from coldrec_spark.evaluation.metrics import EVERYONE, Estimate
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -25,34 +25,37 @@ class Progress(logging.Handler):
         super().__init__()
         self._hide, self._console = hide, Console(stderr=True)
         self._status = Status("", console=self._console)
+        self._running: list[str] = []
         self.setFormatter(
             logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S")
         )
 
     def __enter__(self) -> None:
         log.addHandler(self)
-        log.setLevel(logging.INFO)
+        log.setLevel(logging.DEBUG)
 
     def __exit__(self, *_: object) -> None:
         self._status.stop()
         log.removeHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not self._console.is_terminal:
-            self._console.out(_plain(self._hide(self.format(record))), highlight=False)
-            return
-        running = (
-            [record.running] if hasattr(record, "running") else getattr(record, "resumed", None)
-        )
-        if not hasattr(record, "running"):
+        if started := getattr(record, "started", None):
+            self._running.append(started)
+        elif hasattr(record, "ended"):
+            del self._running[-1:]
+        if record.levelno < logging.INFO:
+            pass
+        elif self._console.is_terminal:
             style = {logging.WARNING: "yellow", logging.ERROR: "red"}.get(record.levelno, "dim")
             self._console.print(
                 Text(_plain(self._hide(record.getMessage())), style), soft_wrap=True
             )
-        if running:
-            self._status.update(Text(running[0]))
+        else:
+            self._console.out(_plain(self._hide(self.format(record))), highlight=False)
+        if self._running and self._console.is_terminal:
+            self._status.update(Text(self._running[-1]))
             self._status.start()
-        elif running is not None:
+        else:
             self._status.stop()
 
 

@@ -45,6 +45,7 @@ IDENTIFYING = {
 FROM_MODEL = "model"
 NEWEST = "fallback_newest"
 POPULAR = "fallback_popular"
+FALLBACK_REASONS = {NEWEST: "one of the newest", POPULAR: "one of the most popular"}
 
 
 def column_name(header: str) -> str:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, ClassVar, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
+from coldrec_spark.core.columns import column_name
 from coldrec_spark.core.errors import ConfigError
 
 MAX_LIST_LENGTH = 10_000
@@ -34,6 +35,8 @@ class EngineSettings(Settings):
 
     kernel: Literal["numba", "scipy"] = "numba"
     """The join's and solvers' kernels. `scipy` is far slower, for clusters without Numba."""
+    neighbors: Literal["auto", "graphframes", "compiled"] = "auto"
+    """The neighbour search. `auto`: GraphFrames for `paper` and for graphs over `broadcast_mb`."""
     broadcast_mb: float = Field(512, ge=0)
     """Candidates are broadcast up to this size, and joined block by block above it."""
     block_mb: float = Field(64, gt=0, le=1024)
@@ -44,7 +47,37 @@ class EngineSettings(Settings):
     """Memory allowed for the driver's matrices. Default: half of the driver machine's."""
 
 
+class EventSettings(Settings):
+    window_hours: float | None = Field(None, gt=0)
+    """Two views are a co-view only within this time of each other."""
+    max_items_per_user: int = Field(200, ge=2)
+    """Only a user's latest items count, so that one bot cannot make pairs without end."""
+
+
+class RuleSettings(Settings):
+    eligible: str | None = None
+    """A SQL condition on the catalog. Only items that meet it are recommended."""
+    same: str | None = None
+    """A catalog column that must equal the query item's, or the user's in `users`."""
+    group: str | None = None
+    """A catalog column. A list holds at most `max_per_group` items with one value of it."""
+    max_per_group: int = Field(1, ge=1)
+    """The most items of one group in a list."""
+
+    @property
+    def cap(self) -> int:
+        return self.max_per_group if self.group else 0
+
+    @property
+    def columns(self) -> list[str]:
+        return [column_name(name) for name in (self.same, self.group) if name]
+
+
 class JobSettings(Settings):
+    FITTED: ClassVar[tuple[str, ...]] = ()
+    """The settings that a model is fitted with, and that scoring must therefore keep."""
+
+    method: str
     k: int = Field(30, ge=1, le=MAX_LIST_LENGTH)
     """The length of each list."""
     as_of: date = Field(default_factory=lambda: datetime.now(UTC).date())
@@ -54,6 +87,11 @@ class JobSettings(Settings):
     reasons: bool | None = None
     """Fill the `reasons` column. Default: on for `hybrid`."""
     engine: EngineSettings = EngineSettings()
+    rules: RuleSettings = RuleSettings()
+
+    @property
+    def explains(self) -> bool:
+        return self.method == "hybrid" if self.reasons is None else self.reasons
 
     @field_validator("as_of", mode="before")
     @classmethod
@@ -65,9 +103,13 @@ class JobSettings(Settings):
         return value
 
 
+def day_number(day: date) -> int:
+    return (day - date(1970, 1, 1)).days
+
+
 def epoch(day: date) -> int:
     """The first second of a day, in UTC."""
-    return (day - date(1970, 1, 1)).days * DAY
+    return day_number(day) * DAY
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:

@@ -1,203 +1,148 @@
-"""The cross-domain job, step by step. It takes DataFrames and returns DataFrames."""
+"""The cross-domain job, as the commands see it. `methods.py` holds its fitting steps."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
-import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from coldrec_spark.core import columns
-from coldrec_spark.core.errors import InputError
-from coldrec_spark.core.kernels.cca import CCA
+from coldrec_spark.core.cross_domain import reasons
+from coldrec_spark.core.cross_domain.encoder import CANDIDATES, QUERIES, UserEncoder
+from coldrec_spark.core.cross_domain.model import JOB, CrossDomainModel
+from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.core.kernels.operands import Hits
 from coldrec_spark.core.kernels.ratings import RatingModel
-from coldrec_spark.core.kernels.users import Layout
-from coldrec_spark.core.kernels.vectors import Array
-from coldrec_spark.cross_domain import learning, predictions, scores, sides
-from coldrec_spark.cross_domain.matrix import CrossDomainData, Items, Matrix, build_matrix
-from coldrec_spark.cross_domain.model import CrossDomainModel
-from coldrec_spark.cross_domain.scores import Joint, Scores
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.cross_domain.sides import Scorer
-from coldrec_spark.engine.frames import from_columns, keep, share, totals
-from coldrec_spark.engine.topk import top_k_join
-from coldrec_spark.engine.work import Work
-from coldrec_spark.ranking import rules
-from coldrec_spark.ranking.lists import Sides, public_lists, with_origin
-
-# With fewer of the shared users held out, fitting again with them would change too little.
-REFIT_ABOVE = 0.05
+from coldrec_spark.core.kernels.topk import Block
+from coldrec_spark.core.kernels.users import Users
+from coldrec_spark.core.kernels.vectors import Vectors
+from coldrec_spark.cross_domain import predictions, ranking
+from coldrec_spark.cross_domain.data import CrossDomainData
+from coldrec_spark.cross_domain.matrix import Matrix, MatrixSettings, build_matrix, check_size
+from coldrec_spark.cross_domain.methods import METHODS
+from coldrec_spark.engine.broadcast import Broadcast, broadcast
+from coldrec_spark.engine.frames import Columns, from_columns
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.features.job import Results
+from coldrec_spark.features.lists import JoinInputs, public_lists, ranked
+from coldrec_spark.features.stored import from_frame
 
 
 @dataclass(frozen=True)
 class CrossDomainJob:
-    work: Work
+    engine: Engine
     data: CrossDomainData
     settings: CrossDomainSettings
 
+    @cached_property
+    def matrix(self) -> Matrix:
+        return self._matrix(None)
+
     def fit(self, predicts: bool = False) -> CrossDomainModel:
         """`predicts` asks for the rating model, unless the settings say otherwise."""
-        settings, matrix = self.settings, self.matrix()
-        if settings.method == "hybrid":
-            found, fitted, blend, learned = self._fit_hybrid()
-        else:
-            found, learned = self._lcca(0.0, None), False
-            fitted = scores.lcca_scores(found)
-            blend = np.tile(np.eye(len(scores.CHANNELS))[0], (len(learning.USES), 1))
+        settings, matrix = self.settings, self.matrix
+        check_size(matrix, settings)
+        found, scores, learned = METHODS[settings.method](matrix, settings)
         predicts = predicts if settings.ratings.fit is None else settings.ratings.fit
         return CrossDomainModel(
             settings,
             matrix.items,
             matrix.layout,
-            fitted,
-            blend,
-            learned,
+            scores,
+            learned.weights,
+            learned.from_data,
             [correlations.tolist() for correlations in found.history],
             found.converged,
             self.fit_ratings() if predicts or self.data.predict is not None else None,
-            self._popularity(),
+            matrix.likes,
         )
 
     def fit_ratings(self) -> RatingModel:
-        key = (self.settings.lcca, self.settings.ratings)
-        matrix = self.matrix()
-        return self.work.reuse(
-            "rating model", key, lambda: predictions.fit_ratings(matrix, self.settings)
+        settings = self.settings
+        return predictions.fit_ratings(
+            self.matrix, settings.lcca, settings.ratings.item_ridge, settings.seed
         )
 
-    def tables(self, model: CrossDomainModel) -> dict[str, DataFrame]:
-        """The published tables, by name."""
+    @staticmethod
+    def load(rows: DataFrame) -> CrossDomainModel:
+        return CrossDomainModel.of(from_frame(rows, JOB))
+
+    def results(self, model: CrossDomainModel) -> Results:
+        matrix = self._today(model)
+        both, encoder = self.vectors(model, matrix)
         tables = {
-            columns.USER_RECOMMENDATIONS: public_lists(self.recommend(model), "user_id"),
+            columns.USER_RECOMMENDATIONS: public_lists(self.lists(both, encoder), "user_id"),
             columns.CANONICAL_CORRELATIONS: self._correlations(model),
         }
         if self.data.predict is not None:
-            tables[columns.RATING_PREDICTIONS] = self.predict(model, self.data.predict)
-        return tables
+            tables[columns.RATING_PREDICTIONS] = self.predict(model, self.data.predict, matrix)
+        return Results(tables, both.candidates.count())
 
     def recommend(self, model: CrossDomainModel) -> DataFrame:
         """`query_id, rank, item_id, score, prior, origin, reasons`"""
-        settings, both = self.settings, self.sides(model)
-        with self.work.stage("top-k join"):
-            explain = None
-            if settings.explains:
-                explain = partial(sides.explain, share(self.work.spark, self._scorer(model)))
-            lists = top_k_join(
-                self.work, both.queries, both.candidates, settings.k, settings.rules.cap, explain
-            )
-            return keep(with_origin(lists, columns.POPULAR, settings.explains))
+        return self.lists(*self.vectors(model, self._today(model)))
 
-    def predict(self, model: CrossDomainModel, pairs: DataFrame) -> DataFrame:
-        if model.ratings is None:
-            raise InputError("The model cannot predict ratings: fit it with ratings.fit: true.")
-        matrix, places = self._today(model)
-        with self.work.stage("predictions"):
-            fitted = predictions.onto(model.ratings, places, matrix.layout.sources)
-            return predictions.predict(self.work, matrix, fitted, pairs)
+    def predict(
+        self, model: CrossDomainModel, pairs: DataFrame, matrix: Matrix | None = None
+    ) -> DataFrame:
+        matrix = matrix or self._today(model)
+        fitted = model.ratings_onto(matrix.items.columns_in(model.items), matrix.layout.sources)
+        return predictions.predict(matrix, fitted, pairs).frame
 
-    def sides(self, model: CrossDomainModel) -> Sides:
-        (matrix, places), scorer = self._today(model), self._scorer(model)
-        users = matrix.blocks.emit(
-            sides.user_vectors, sides.QUERIES, scorer, self.settings.explains
-        )
-        popularity = np.maximum(self._popularity(), np.append(model.popularity, 0)[places])
-        vectors = sides.item_vectors(scorer, popularity[scorer.layout.sources :])
-        items = from_columns(self.work.spark, vectors, sides.CANDIDATES)
-        return Sides(self.asked(users), self.eligible(items))
+    def vectors(self, model: CrossDomainModel, matrix: Matrix) -> tuple[JoinInputs, UserEncoder]:
+        encoder = UserEncoder.of(model, matrix.items, matrix.layout, matrix.likes)
+        users = matrix.blocks.emit(_encoded, QUERIES, encoder, self.settings.explains)
+        items = from_columns(self.engine.spark, encoder.items(), CANDIDATES)
+        return self.with_rules(users, items), encoder
 
-    def asked(self, users: DataFrame) -> DataFrame:
-        """The rows of the users who get a list, with their rules. An unknown user has no vector."""
-        if self.data.users is not None:
-            match = rules.rule_value(self.settings.rules.same)
-            given = self.data.users.groupBy(F.col("user_id").alias("id")).agg(
-                F.min(match).alias("match")
-            )
-            users = given.join(users, "id", "left").repartition(self.work.partitions)
-            users = keep(users if self.settings.rules.same else users.drop("match"), eager=False)
-            self.work.counts.update(
-                totals(users, unknown_users=F.count_if(F.col("exclude").isNull()))
-            )
-        return rules.with_exclusions(users, self.data.rules, "user_id")
-
-    def eligible(self, items: DataFrame) -> DataFrame:
-        """The rows of the items that may be recommended. A catalog says which items exist."""
-        own, known = self.settings.rules, items.columns[1:]
-        items = items.select(F.col("id").alias("item_id"), F.struct(*known).alias("_vector"))
-        if self.data.catalog is not None:
-            items = self.data.catalog.join(items, "item_id", "left")
-        items = rules.annotate(items, own, self.data.rules, self.settings.as_of).where("_eligible")
-        items = items.select(
-            F.col("item_id").alias("id"), "_vector.*", *rules.candidate_columns(own)
-        )
-        items = keep(items.fillna({"prior": 0.0}), eager=False)
-        self.work.counts.update(totals(items, eligible_candidates=F.count("*")))
-        return items
-
-    def matrix(self, fitted: tuple[Items, Layout] | None = None) -> Matrix:
-        key = self.settings.ratings.like_from
-        return self.work.reuse(
-            "row blocks", key, lambda: build_matrix(self.work, self.data, self.settings, fitted)
+    def with_rules(self, users: DataFrame, items: DataFrame) -> JoinInputs:
+        rules = self.settings.rules
+        return JoinInputs(
+            ranking.asked(self.engine, users, self.data, rules.same).frame,
+            ranking.eligible(items, self.data, rules, self.settings.as_of).frame,
         )
 
-    def _fit_hybrid(self) -> tuple[CCA, Scores, Array, bool]:
-        settings, matrix = self.settings, self.matrix()
-        held_out = learning.held_out_share(matrix.shared_users) if settings.hybrid.learn else 0.0
-        found, joint = self._lcca(held_out, None), self._joint(held_out, None)
-        with self.work.stage("weights"):
-            blend, learned = learning.learn_blend(
-                joint.added_to(scores.lcca_scores(found)),
-                learning.collect_sample(matrix, held_out),
-                matrix.layout,
-                held_out > 0,
-                settings.engine.kernel,
-                settings.seed,
-            )
-        if settings.hybrid.learn and not learned:
-            self.work.warn(
-                "There are too few shared users to learn weights from: using safe weights. "
-                f"Learning needs {learning.MIN_SHARED_USERS} or more."
-            )
-        if held_out > REFIT_ABOVE:
-            found, joint = self._lcca(0.0, found), self._joint(0.0, joint)
-        return found, joint.added_to(scores.lcca_scores(found)), blend, learned
+    def lists(self, both: JoinInputs, encoder: UserEncoder | None = None) -> DataFrame:
+        settings, explain = self.settings, None
+        if settings.explains and encoder:
+            explain = partial(_explained, broadcast(self.engine.spark, encoder))
+        return ranked(self.engine, both, settings.k, settings.rules.cap, columns.POPULAR, explain)
 
-    def _lcca(self, held_out: float, start: CCA | None) -> CCA:
-        key = (self.settings.lcca, self.settings.ratings.like_from, held_out)
-        fit = partial(scores.fit_lcca, self.work, self.matrix(), self.settings, held_out, start)
-        return self.work.reuse("LCCA", key, fit)
+    def _matrix(self, model: CrossDomainModel | None) -> Matrix:
+        return build_matrix(self.engine, self.data, MatrixSettings.of(self.settings), model)
 
-    def _joint(self, held_out: float, start: Joint | None) -> Joint:
-        key = (self.settings.hybrid, self.settings.ratings.like_from, held_out)
-        fit = partial(scores.fit_joint, self.work, self.matrix(), self.settings, held_out, start)
-        return self.work.reuse("joint SVD", key, fit)
-
-    def _popularity(self) -> Array:
-        matrix = self.matrix()
-        return self.work.reuse("popularity", (), lambda: scores.degrees(matrix, matrix.layout, 0.0))
-
-    def _today(self, model: CrossDomainModel) -> tuple[Matrix, Array]:
-        """Today's rows, and where each of their columns stands in the model, or -1."""
-        matrix = self.matrix((model.items, model.layout))
-        return matrix, matrix.items.columns_in(model.items)
-
-    def _scorer(self, model: CrossDomainModel) -> Scorer:
-        today, places = self._today(model)
-        fitted = model.scores.onto(places, today.layout.sources, model.layout.sources)
-        return Scorer(today.items, today.layout, fitted, model.blend, places >= 0)
+    def _today(self, model: CrossDomainModel) -> Matrix:
+        """Today's rows, with the model's items among their columns. A fit has built them."""
+        built = vars(self).get("matrix")
+        return built if built and built.items is model.items else self._matrix(model)
 
     def _correlations(self, model: CrossDomainModel) -> DataFrame:
-        """`pass_number, component, correlation, is_final, converged`"""
         rows = [
             (number, component, correlation, number == len(model.history), model.converged)
             for number, correlations in enumerate(model.history, 1)
             for component, correlation in enumerate(correlations, 1)
         ]
-        names = ("pass_number", "component", "correlation", "is_final", "converged")
-        values = {name: [row[at] for row in rows] for at, name in enumerate(names)}
-        schema = (
-            "pass_number int, component int, correlation double, "
-            "is_final boolean, converged boolean"
-        )
-        return from_columns(self.work.spark, values, schema)
+        values = {name: [row[at] for row in rows] for at, name in enumerate(_CORRELATIONS)}
+        schema = ", ".join(f"{name} {kind}" for name, kind in _CORRELATIONS.items())
+        return from_columns(self.engine.spark, values, schema)
+
+
+_CORRELATIONS = {
+    "pass_number": "int",
+    "component": "int",
+    "correlation": "double",
+    "is_final": "boolean",
+    "converged": "boolean",
+}
+
+
+def _encoded(block: Users, encoder: UserEncoder, explains: bool) -> Columns:
+    return encoder.users(block, explains)
+
+
+def _explained(
+    encoder: Broadcast[UserEncoder], batch: pa.Table, _: Vectors, block: Block, hits: Hits
+) -> pa.Array:
+    return reasons.explain(encoder.value, batch, block, hits)

@@ -3,112 +3,73 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from coldrec_spark.core.cross_domain.model import CrossDomainModel, ItemColumns
+from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.errors import ConfigError, InputError
 from coldrec_spark.core.kernels.users import Layout, Packed, Users, pack
-from coldrec_spark.core.kernels.vectors import Array, lookup, single
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.engine import session
-from coldrec_spark.engine.frames import Columns, keep, totals
+from coldrec_spark.core.kernels.vectors import Array, single
+from coldrec_spark.cross_domain.data import CrossDomainData
+from coldrec_spark.engine.frames import Columns
 from coldrec_spark.engine.rows import RowBlocks
-from coldrec_spark.engine.work import Work
-from coldrec_spark.ranking.rules import RuleTables
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.engine.stages import Noted, stage
 
 BYTES_PER_ROW = 32
+BYTES_PER_ITEM = 200
 # The solver's peak, in float64 matrices of items x components: three parts with two products
 # each, their successors, and the results of a pass.
 DRIVER_MATRICES = 22
 
 
-@dataclass(frozen=True)
-class CrossDomainData:
-    """The job's inputs, checked and typed, without what is later than `as_of`."""
+class MatrixSettings(NamedTuple):
+    """All that the matrix depends on."""
 
-    domains: Mapping[str, DataFrame]
-    """`user_id, item_id`, and optionally `rating`, `time` and `weight`."""
-    users: DataFrame | None = None
-    """`user_id`"""
-    predict: DataFrame | None = None
-    """`user_id, item_id`"""
-    catalog: DataFrame | None = None
-    """The target's `item_id`s, distinct."""
-    rules: RuleTables = field(default_factory=RuleTables)
-    rows: int | None = None
-    """About how many rows the domains have, where that is known already."""
+    target: str
+    like_from: float | None
+    seed: int
+
+    @staticmethod
+    def of(settings: CrossDomainSettings) -> MatrixSettings:
+        return MatrixSettings(settings.target, settings.ratings.like_from, settings.seed)
 
 
-@dataclass(frozen=True)
-class Items:
-    """The matrix's columns: each domain's ids in ascending order, the target's last."""
-
-    names: list[str]
-    ids: list[pa.Array]
-
-    @property
-    def offsets(self) -> Array:
-        return np.append(0, np.cumsum([len(ids) for ids in self.ids]))
-
-    def columns_of(self, domains: Array, ids: pa.Array) -> Array:
-        """The column of each (domain number, id), or -1."""
-        columns = np.full(len(ids), -1)
-        for number, (known, start) in enumerate(zip(self.ids, self.offsets, strict=False)):
-            found = lookup(ids.filter(domains == number), known)
-            columns[domains == number] = np.where(found < 0, -1, found + start)
-        return columns
-
-    def columns_in(self, other: Items) -> Array:
-        domains = np.repeat(np.arange(len(self.ids)), np.diff(self.offsets))
-        return other.columns_of(domains, pa.concat_arrays(self.ids))
-
-
-@dataclass(frozen=True)
-class Matrix:
+@dataclass(frozen=True, eq=False)
+class Matrix(Noted):
+    engine: Engine
     blocks: RowBlocks[Users]
-    items: Items
+    items: ItemColumns
     layout: Layout
     per_item: dict[str, Array]
     """`count, total, lowest, highest` of each column's values."""
+    likes: Array
+    """The sum of each column's likes."""
     users: Array
     """For each domain, its users."""
     all_users: int
     shared_users: int
 
 
-def without_zeros(domain: DataFrame, settings: CrossDomainSettings) -> DataFrame:
-    """A weight of 0 is no event, and a rating of 0 is none where the settings say so."""
-    if "rating" in domain.columns:
-        return domain.where("rating != 0") if settings.ratings.zero_is_unrated else domain
-    return domain.where("weight != 0") if "weight" in domain.columns else domain
-
-
-def latest_rows(domain: DataFrame) -> DataFrame:
-    """Of a user's repeated ratings of an item, those that the row blocks go by."""
-    if not {"rating", "time"} <= set(domain.columns):
-        return domain
-    place = F.rank().over(Window.partitionBy("user_id", "item_id").orderBy(F.desc("time")))
-    return domain.withColumn("_place", place).where("_place = 1").drop("_place")
-
-
+@stage("row blocks")
 def build_matrix(
-    work: Work,
-    data: CrossDomainData,
-    settings: CrossDomainSettings,
-    fitted: tuple[Items, Layout] | None = None,
+    engine: Engine, data: CrossDomainData, settings: MatrixSettings, fitted: CrossDomainModel | None
 ) -> Matrix:
-    """With a model's items and layout, its items are columns too, and any rows will do."""
+    """With a fitted model, its items are columns too, and any rows will do."""
     rated = {name: "rating" in frame.columns for name, frame in data.domains.items()}
     names = [*sorted(set(data.domains) - {settings.target}), settings.target]
     if fitted:
-        names, theirs = fitted[0].names, dict(zip(fitted[0].names, fitted[1].is_rated, strict=True))
+        names, theirs = (
+            fitted.items.names,
+            dict(zip(fitted.items.names, fitted.layout.is_rated, strict=True)),
+        )
         if any(
             theirs.get(n) != is_rated and not data.domains[n].isEmpty()
             for n, is_rated in rated.items()
@@ -122,39 +83,47 @@ def build_matrix(
     frames = [_rows(data.domains[n], at) for at, n in enumerate(names) if n in data.domains]
     rows = reduce(lambda a, b: a.unionByName(b), frames)
     size = (data.rows or rows.count()) * BYTES_PER_ROW
-    rounds = math.ceil(size / (work.engine.block_mb * 2**20 * work.partitions))
-    count = max(1, rounds) * work.partitions  # as many for each task
+    rounds = math.ceil(size / (engine.settings.block_mb * 2**20 * engine.partitions))
+    count = max(1, rounds) * engine.partitions  # as many for each task
     packer = partial(pack, is_rated=is_rated, seed=settings.seed)
-    packed = RowBlocks.pack(work, rows, "user_id", count, packer)
-    table = _item_table(work, packed, settings)
+    packed = RowBlocks.pack(engine, rows, "user_id", count, packer)
+    table = _item_table(engine, packed)
     if not table.num_rows:
-        raise InputError(f"No domain has usable rows up to {settings.as_of}.")
+        raise InputError("No domain has usable rows up to as_of.")
     domain_of, found = np.asarray(table["domain"]), single(table["item_id"])
     ids = [found.filter(domain_of == number) for number in range(len(names))]
     if fitted:
         ids = [
-            pa.concat_arrays(both).unique().sort() for both in zip(ids, fitted[0].ids, strict=True)
+            pa.concat_arrays(both).unique().sort()
+            for both in zip(ids, fitted.items.ids, strict=True)
         ]
-    items = Items(names, ids)
+    items = ItemColumns(names, ids)
     for name, own in zip(names, items.ids, strict=True):
         if not len(own):
-            raise InputError(f"The domain '{name}' has no usable rows up to {settings.as_of}.")
+            raise InputError(f"The domain '{name}' has no usable rows up to as_of.")
     per_item = {name: np.array(table[name]) for name in ("count", "total", "lowest", "highest")}
-    like_from = fitted[1].like_from if fitted else _like_from(per_item, items.offsets, settings)
+    like_from = fitted.layout.like_from if fitted else _like_from(per_item, items.offsets, settings)
     layout = Layout(items.offsets, is_rated, like_from)
     blocks = packed.map(_onto_columns, items)
-    users, overlaps, everyone, shared = blocks.sum(_count_users, layout)
+    likes, users, overlaps, everyone, shared = blocks.sum(_count_users, layout)
     for name, overlap in zip(names, overlaps, strict=False):
         if not overlap and not fitted:
             raise _no_shared_user(data, name, settings.target)
-    work.counts.update(
-        users=int(everyone),
-        shared_users=int(shared),
-        source_items=layout.sources,
-        target_items=len(items.ids[-1]),
-        repeated_ratings=int(pc.sum(table["repeats"]).as_py()),
-    )
-    return Matrix(blocks, items, layout, per_item, users, int(everyone), int(shared))
+    counted = {"users": int(everyone), "shared_users": int(shared), "source_items": layout.sources}
+    counted |= {"target_items": len(ids[-1]), "repeated_ratings": int(np.sum(table["repeats"]))}
+    sizes = (users, int(everyone), int(shared))
+    return Matrix(engine, blocks, items, layout, per_item, likes, *sizes, counts=counted)
+
+
+def check_size(matrix: Matrix, settings: CrossDomainSettings) -> None:
+    count, allowed = len(matrix.likes), matrix.engine.driver_bytes
+    if (needed := driver_bytes(count, settings)) > allowed:
+        raise ConfigError(
+            f"{count:,} items with {settings.lcca.components} components need about "
+            f"{needed / 2**20:,.0f} MB on the driver, and engine.driver_mb allows "
+            f"{allowed / 2**20:,.0f}. Lower lcca.components and hybrid.svd_rank, drop rare items "
+            "with `where`, or raise engine.driver_mb."
+        )
 
 
 def driver_bytes(items: int, settings: CrossDomainSettings) -> int:
@@ -177,8 +146,8 @@ def _rows(domain: DataFrame, number: int) -> DataFrame:
     )
 
 
-def _item_table(work: Work, packed: RowBlocks[Packed], settings: CrossDomainSettings) -> pa.Table:
-    """One row for each item. Bound: it is refused unless the solver's matrices fit the driver."""
+def _item_table(engine: Engine, packed: RowBlocks[Packed]) -> pa.Table:
+    """One row for each item. Bound: engine.driver_mb."""
     sums = "count double, total double, lowest double, highest double, repeats double"
     items = packed.emit(_item_sums, f"domain int, item_id string, {sums}")
     items = items.groupBy("domain", "item_id").agg(
@@ -186,19 +155,11 @@ def _item_table(work: Work, packed: RowBlocks[Packed], settings: CrossDomainSett
         F.min("lowest").alias("lowest"),
         F.max("highest").alias("highest"),
     )
-    items = keep(items, eager=False)
-    count = totals(items, items=F.count("*"))["items"]
-    allowed = (
-        work.engine.driver_mb * 2**20 if work.engine.driver_mb else session.driver_bytes(work.spark)
-    )
-    if (needed := driver_bytes(count, settings)) > allowed:
-        raise ConfigError(
-            f"{count:,} items with {settings.lcca.components} components need about "
-            f"{needed / 2**20:,.0f} MB on the driver, and engine.driver_mb allows "
-            f"{allowed / 2**20:,.0f}. Lower lcca.components and hybrid.svd_rank, drop rare items "
-            "with `where`, or raise engine.driver_mb."
-        )
-    return items.toArrow().sort_by([("domain", "ascending"), ("item_id", "ascending")])
+    most = int(engine.driver_bytes // BYTES_PER_ITEM)
+    table = items.limit(min(most + 1, 2**31 - 1)).toArrow()
+    if table.num_rows > most:
+        raise ConfigError(f"The ids of over {most:,} items do not fit into engine.driver_mb.")
+    return table.sort_by([("domain", "ascending"), ("item_id", "ascending")])
 
 
 def _item_sums(block: Packed) -> Columns:
@@ -215,24 +176,26 @@ def _item_sums(block: Packed) -> Columns:
     }
 
 
-def _like_from(per_item: dict[str, Array], offsets: Array, settings: CrossDomainSettings) -> Array:
+def _like_from(per_item: dict[str, Array], offsets: Array, settings: MatrixSettings) -> Array:
     starts = offsets[:-1]
-    if settings.ratings.like_from is not None:
-        return np.full(len(starts), settings.ratings.like_from, np.float32)
+    if settings.like_from is not None:
+        return np.full(len(starts), settings.like_from, np.float32)
     lowest = np.minimum.reduceat(per_item["lowest"], starts)
     middle = (lowest + np.maximum.reduceat(per_item["highest"], starts)) / 2
     mean = np.add.reduceat(per_item["total"], starts) / np.add.reduceat(per_item["count"], starts)
     return np.asarray(np.minimum(middle, mean), np.float32)
 
 
-def _onto_columns(block: Packed, items: Items) -> Users:
+def _onto_columns(block: Packed, items: ItemColumns) -> Users:
     return block.onto(items.columns_of(block.domains, block.items), int(items.offsets[-1]))
 
 
-def _count_users(block: Users, layout: Layout) -> tuple[Array, Array, int, int]:
+def _count_users(block: Users, layout: Layout) -> tuple[Array, Array, Array, int, int]:
     is_in = layout.per_domain(block.matrix) > 0
     overlap = is_in[:, :-1] & is_in[:, -1:]
-    return is_in.sum(axis=0), overlap.sum(axis=0), len(is_in), int(overlap.any(axis=1).sum())
+    likes = layout.likes(block.matrix)
+    sums = np.bincount(likes.indices, likes.data, likes.shape[1])
+    return sums, is_in.sum(axis=0), overlap.sum(axis=0), len(is_in), int(overlap.any(axis=1).sum())
 
 
 def _no_shared_user(data: CrossDomainData, source: str, target: str) -> InputError:

@@ -6,21 +6,26 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse as sp
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from coldrec_spark.core.cross_domain.settings import LccaSettings
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.core.kernels import cca, ratings
 from coldrec_spark.core.kernels.biases import fit_biases
 from coldrec_spark.core.kernels.ratings import RatingModel
 from coldrec_spark.core.kernels.users import Users
-from coldrec_spark.core.kernels.vectors import Array, entry_rows, flatten, lookup, sparse_columns
+from coldrec_spark.core.kernels.vectors import (
+    entry_rows,
+    flatten,
+    lookup,
+    sparse_columns,
+    sparse_rows,
+)
 from coldrec_spark.cross_domain.matrix import Matrix
-from coldrec_spark.cross_domain.scores import selector
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.engine.frames import Columns, keep, map_batches, share, totals
-from coldrec_spark.engine.work import Work
+from coldrec_spark.engine.broadcast import broadcast
+from coldrec_spark.engine.frames import Columns, counts, keep, map_batches
+from coldrec_spark.engine.stages import Rows, stage
 
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT = 5000
@@ -28,10 +33,15 @@ MAX_HELD_OUT = 5000
 TOLERANCE = 0.02
 
 
-def fit_ratings(matrix: Matrix, settings: CrossDomainSettings) -> RatingModel:
+@stage("rating model")
+def fit_ratings(
+    matrix: Matrix, settings: LccaSettings, item_ridge: float, seed: int
+) -> RatingModel:
     layout, per_item = matrix.layout, matrix.per_item
     if not layout.is_rated[-1]:
-        raise InputError(f"Ratings cannot be predicted: '{settings.target}' has no rating column.")
+        raise InputError(
+            f"Ratings cannot be predicted: '{matrix.items.names[-1]}' has no rating column."
+        )
     biases = fit_biases(matrix.blocks, layout, per_item["count"], per_item["total"])
     source, target = slice(layout.sources), slice(layout.sources, None)
     counts = np.array([per_item["count"][side].sum() for side in (source, target)])
@@ -41,47 +51,26 @@ def fit_ratings(matrix: Matrix, settings: CrossDomainSettings) -> RatingModel:
     model = RatingModel(biases, typical, limits, unfitted, unfitted, np.zeros(0), 0.0)
 
     held_out = min(HELD_OUT_SHARE, MAX_HELD_OUT / matrix.shared_users)
-    pairs, own = matrix.blocks.map(ratings.residual_pair, model, layout, held_out), settings.lcca
-    found = cca.solve(
-        pairs,
-        own.components,
-        own.ridge,
-        TOLERANCE,
-        own.max_passes,
-        settings.seed,
-        settings.engine.kernel,
-    )
+    pairs = matrix.blocks.map(ratings.residual_pair, model, layout, held_out)
+    solving = (settings.components, settings.ridge, TOLERANCE, settings.max_passes)
+    found = cca.solve(pairs, *solving, seed, matrix.engine.settings.kernel)
     squares = 1 - found.ridges[0] * np.square(found.source).sum(axis=0)
     deviation = np.sqrt(np.maximum(squares, 1e-12) / (matrix.shared_users * (1 - held_out)))
     model = replace(model, projection=found.source / deviation)
-    model = replace(model, factors=ratings.fit_factors(pairs, model, settings.ratings.item_ridge))
+    model = replace(model, factors=ratings.fit_factors(pairs, model, item_ridge))
     return ratings.calibrate(matrix.blocks, model, layout, held_out)
 
 
-def onto(model: RatingModel, columns: Array, sources: int) -> RatingModel:
-    """The model for another set of items, whose places among its own are `columns`, or -1."""
-    items, own = selector(columns, len(model.biases.items)), len(model.projection)
-    return replace(
-        model,
-        biases=replace(model.biases, items=items @ model.biases.items),
-        projection=items[:sources, :own] @ model.projection,
-        factors=items[sources:, own:] @ model.factors,
-    )
-
-
-def predict(work: Work, matrix: Matrix, model: RatingModel, pairs: DataFrame) -> DataFrame:
+@stage("predictions")
+def predict(matrix: Matrix, model: RatingModel, pairs: DataFrame) -> Rows:
     """`user_id, item_id, prediction`: one row for each distinct pair, unknown ids too."""
     asked = pairs.groupBy("user_id").agg(F.collect_set("item_id").alias("asked"))
     rows = matrix.blocks.emit(_rows, "user_id string, indices array<long>, values array<float>")
-    shared = share(work.spark, (model, matrix.layout, matrix.items.ids[-1]))
+    sent = broadcast(matrix.engine.spark, (model, matrix.layout, matrix.items.ids[-1]))
 
     def apply(batch: pa.Table) -> Columns:
-        fitted, layout, targets = shared.value
-        offsets, columns = flatten(batch["indices"])
-        values = np.array(flatten(batch["values"])[1])
-        known = sp.csr_matrix(
-            (values, np.array(columns), offsets), (batch.num_rows, layout.offsets[-1])
-        )
+        fitted, layout, targets = sent.value
+        known = sparse_rows(batch["indices"], batch["values"], int(layout.offsets[-1]))
         offsets, items = flatten(batch["asked"])
         users = entry_rows(offsets)
         places = lookup(items, targets)
@@ -96,8 +85,7 @@ def predict(work: Work, matrix: Matrix, model: RatingModel, pairs: DataFrame) ->
     schema = "user_id string, item_id string, prediction double, new_user boolean, new_item boolean"
     predicted = keep(map_batches(asked.join(rows, "user_id", "left"), apply, schema), eager=False)
     unknown = {f"predictions_for_unknown_{n}s": F.count_if(f"new_{n}") for n in ("user", "item")}
-    work.counts.update(totals(predicted, **unknown))
-    return predicted.drop("new_user", "new_item")
+    return Rows(predicted.drop("new_user", "new_item"), counts=counts(predicted, **unknown))
 
 
 def _rows(block: Users) -> Columns:

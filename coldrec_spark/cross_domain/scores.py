@@ -14,56 +14,38 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.sql import functions as F
 
+from coldrec_spark.core.cross_domain.model import Scores
+from coldrec_spark.core.cross_domain.settings import (
+    BlendSettings,
+    LccaSettings,
+)
 from coldrec_spark.core.kernels import cca, svd
 from coldrec_spark.core.kernels.users import Layout, Users, with_data
 from coldrec_spark.core.kernels.vectors import (
     Array,
     entry_rows,
-    keep_entries,
+    only_entries,
     reciprocal,
     scale_rows,
     sparse_columns,
+    sparse_rows,
 )
 from coldrec_spark.cross_domain.matrix import Matrix
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.engine.frames import Columns, keep
 from coldrec_spark.engine.rows import RowBlocks
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.engine.stages import Noted, stage
 from coldrec_spark.engine.topk import top_k_join
-from coldrec_spark.engine.work import Work
-
-CHANNELS = ("lcca", "svd", "popularity", "cooccurrence")
 
 
-@dataclass(frozen=True)
-class Scores:
-    """Bound: items x (components + svd_rank + cooccurring)."""
-
-    embedding: Array
-    """Items x dense columns."""
-    loadings: Array
-    """Target items x dense columns."""
-    channel: Array
-    """Each dense column's place in CHANNELS."""
-    cooccurrence: sp.csr_matrix
-    """Items x target items."""
-
-    def onto(self, columns: Array, sources: int, own_sources: int) -> Scores:
-        """For another set of items, whose places among ours are `columns`, or -1."""
-        items = selector(columns, len(self.embedding))
-        targets = items[sources:, own_sources:]
-        cooccurrence = (items @ self.cooccurrence @ targets.T).tocsr()
-        return Scores(items @ self.embedding, targets @ self.loadings, self.channel, cooccurrence)
-
-
-def selector(columns: Array, width: int) -> sp.csr_matrix:
-    """The matrix that picks the given rows of another, and zeros for -1."""
-    rows = np.flatnonzero(columns >= 0)
-    return sp.csr_matrix((np.ones(len(rows), "f4"), (rows, columns[rows])), (len(columns), width))
+@dataclass(frozen=True, eq=False)
+class Solved(Noted):
+    cca: cca.CCA
 
 
 def is_held_out(block: Users, likes: sp.csr_matrix, layout: Layout, share: float) -> Array:
     counts = layout.per_domain(likes)
-    return np.asarray(counts[:, :-1].any(axis=1) & (counts[:, -1] > 0) & (block.luck < share))
+    return np.asarray(counts[:, :-1].any(axis=1) & (counts[:, -1] > 0) & (block.draw < share))
 
 
 def visible_likes(block: Users, layout: Layout, held_out: float) -> sp.csr_matrix:
@@ -71,30 +53,29 @@ def visible_likes(block: Users, layout: Layout, held_out: float) -> sp.csr_matri
     likes = layout.likes(block.matrix)
     is_hidden = is_held_out(block, likes, layout, held_out)[entry_rows(likes.indptr)]
     is_hidden &= likes.indices >= layout.sources
-    return keep_entries(likes, ~is_hidden, likes.indices, likes.shape[1])
+    return only_entries(likes, ~is_hidden)
 
 
+def held_out_likes(matrix: Matrix, share: float) -> sp.csr_matrix:
+    """The likes of this share of the shared users. The caller bounds it."""
+    schema = "user_id string, indices array<long>, values array<float>"
+    rows = matrix.blocks.emit(_sampled, schema, matrix.layout, share).toArrow().sort_by("user_id")
+    return sparse_rows(rows["indices"], rows["values"], len(matrix.likes))
+
+
+@stage("LCCA")
 def fit_lcca(
-    work: Work,
     matrix: Matrix,
-    settings: CrossDomainSettings,
-    held_out: float,
-    start: cca.CCA | None,
-) -> cca.CCA:
-    pairs, own = matrix.blocks.map(_shared_likes, matrix.layout, held_out), settings.lcca
-    found = cca.solve(
-        pairs,
-        own.components,
-        own.ridge,
-        own.tolerance,
-        own.max_passes,
-        settings.seed,
-        work.engine.kernel,
-        start,
-    )
-    if not found.converged:
-        work.warn(f"LCCA had not converged after {own.max_passes} passes: raise lcca.max_passes.")
-    return found
+    settings: LccaSettings,
+    seed: int,
+    held_out: float = 0.0,
+    start: cca.CCA | None = None,
+) -> Solved:
+    pairs = matrix.blocks.map(_shared_likes, matrix.layout, held_out)
+    limits = (settings.components, settings.ridge, settings.tolerance, settings.max_passes)
+    found = cca.solve(pairs, *limits, seed, matrix.engine.settings.kernel, start)
+    warning = f"LCCA had not converged after {settings.max_passes} passes: raise lcca.max_passes."
+    return Solved(found, warnings=[warning] * (not found.converged))
 
 
 def lcca_scores(found: cca.CCA) -> Scores:
@@ -131,35 +112,35 @@ class Joint:
         )
 
 
+@stage("joint SVD")
 def fit_joint(
-    work: Work, matrix: Matrix, settings: CrossDomainSettings, held_out: float, start: Joint | None
+    matrix: Matrix,
+    settings: BlendSettings,
+    seed: int,
+    held_out: float = 0.0,
+    start: Joint | None = None,
 ) -> Joint:
-    layout, own = matrix.layout, settings.hybrid
-    likes = degrees(matrix, layout, held_out)
+    layout, kernel = matrix.layout, matrix.engine.settings.kernel
+    likes = matrix.blocks.sum(_degrees, layout, held_out)[0] if held_out else matrix.likes
     normalised = matrix.blocks.map(_normalised, layout, held_out, reciprocal(np.sqrt(likes)))
     vectors = np.zeros((len(likes), 0))
-    if own.svd_rank:
-        rounds = own.svd_passes if start is None else max(2, own.svd_passes // 2)
+    if settings.svd_rank:
+        rounds = settings.svd_passes if start is None else max(2, settings.svd_passes // 2)
         first = None if start is None else start.vectors
         values, vectors = svd.right_vectors(
-            normalised, len(likes), own.svd_rank, rounds, settings.seed, work.engine.kernel, first
+            normalised, len(likes), settings.svd_rank, rounds, seed, kernel, first
         )
         vectors = vectors[:, values > cca.NEGLIGIBLE]
     cooccurrence = sp.csr_matrix((len(likes), len(likes) - layout.sources), dtype=np.float32)
-    if own.cooccurring:
-        with work.stage("co-occurrence"):
-            share = own.max_users / matrix.all_users
-            cooccurrence = _cooccurrence(work, normalised, layout, own.cooccurring, share)
+    if settings.cooccurring:
+        share = settings.max_users / matrix.all_users
+        cooccurrence = _cooccurrence(matrix.engine, normalised, layout, settings.cooccurring, share)
     return Joint(likes, vectors, cooccurrence, normalised)
 
 
-def degrees(matrix: Matrix, layout: Layout, held_out: float) -> Array:
-    """The sum of each item's likes."""
-    return np.asarray(matrix.blocks.sum(_degrees, layout, held_out)[0], np.float64)
-
-
+@stage("co-occurrence")
 def _cooccurrence(
-    work: Work, normalised: RowBlocks[Users], layout: Layout, count: int, share: float
+    engine: Engine, normalised: RowBlocks[Users], layout: Layout, count: int, share: float
 ) -> sp.csr_matrix:
     """A top-k join of items, as vectors over users. Those never reach the driver."""
     pieces = normalised.emit(_by_item, "item int, indices array<long>, values array<float>", share)
@@ -175,13 +156,20 @@ def _cooccurrence(
     )
     queries = items.withColumn("exclude", F.array("id")).drop("item")
     candidates = items.where(F.col("item") >= layout.sources).drop("item")
-    hits = top_k_join(work, queries, candidates, count, broadcast=False)
+    hits = top_k_join(engine, queries, candidates, count, may_broadcast=False)
     found = hits.select(
         F.col("query_id").cast("int"), F.col("item_id").cast("int"), F.col("score").cast("float")
     ).toArrow()
     rows, columns, values = (np.asarray(column) for column in found.columns)
     shape = (layout.offsets[-1], layout.offsets[-1] - layout.sources)
     return sp.csr_matrix((values, (rows, columns - layout.sources)), shape)
+
+
+def _sampled(block: Users, layout: Layout, share: float) -> Columns:
+    likes = layout.likes(block.matrix)
+    chosen = is_held_out(block, likes, layout, share)
+    columns = sparse_columns(np.arange(likes.shape[1]), likes[chosen])
+    return {"user_id": block.ids.filter(chosen), **columns}
 
 
 def _shared_likes(block: Users, layout: Layout, held_out: float) -> cca.Pair:
@@ -207,8 +195,8 @@ def _one_step(block: Users, values: Array) -> tuple[Array]:
 
 
 def _by_item(block: Users, share: float) -> Columns:
-    is_sampled = block.luck >= 1 - share
+    is_sampled = block.draw >= 1 - share
     by_item = block.matrix[is_sampled].T.tocsr()
     used = np.flatnonzero(np.diff(by_item.indptr))
-    keys = (block.luck[is_sampled] * 2**62).astype(np.int64)
+    keys = (block.draw[is_sampled] * 2**62).astype(np.int64)
     return {"item": pa.array(used, pa.int32()), **sparse_columns(keys, by_item[used])}

@@ -30,16 +30,13 @@ from coldrec_spark.engine.file_systems import (
     content,
     plain,
 )
+from coldrec_spark.engine.kind import is_connect
 
-__all__ = ["File", "Files", "as_uri", "is_connect", "plain", "unreadable"]
+__all__ = ["File", "Files", "as_uri", "plain", "unreadable"]
 
 T = TypeVar("T")
 Columns = tuple[tuple[str, str], ...]
 _BYTES_AT_ONCE = 1 << 25
-
-
-def is_connect(spark: SparkSession) -> bool:
-    return type(spark).__module__.startswith("pyspark.sql.connect")
 
 
 def unreadable(path: str, cause: str) -> InputError:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Protocol, TypeVar
+from functools import cache
+from typing import Any
 
 import pyarrow as pa
 from pyspark import StorageLevel
@@ -12,19 +13,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
-T_co = TypeVar("T_co", covariant=True)
-T = TypeVar("T")
+from coldrec_spark.engine import checkpoints
+
 Columns = Mapping[str, Any]
-
-
-class Shared(Protocol[T_co]):
-    @property
-    def value(self) -> T_co: ...
-
-
-def share(spark: SparkSession, value: T) -> Shared[T]:
-    """Broadcast a value. The caller states its bound."""
-    return spark.sparkContext.broadcast(value)
 
 
 def keep(frame: DataFrame, eager: bool = True) -> DataFrame:
@@ -33,13 +24,9 @@ def keep(frame: DataFrame, eager: bool = True) -> DataFrame:
     With a checkpoint folder the rows survive the loss of an executor. Without one they stay on
     the executors, and `eager=False` leaves the computing to the next action, saving a job.
     """
-    if has_checkpoint_folder(frame.sparkSession):
+    if checkpoints.has_folder(frame.sparkSession):
         return frame.checkpoint()
     return frame.localCheckpoint(eager, StorageLevel.MEMORY_AND_DISK)
-
-
-def has_checkpoint_folder(spark: SparkSession) -> bool:
-    return spark.sparkContext.getCheckpointDir() is not None
 
 
 def totals(frame: DataFrame, **aggregates: Column) -> dict[str, Any]:
@@ -49,16 +36,26 @@ def totals(frame: DataFrame, **aggregates: Column) -> dict[str, Any]:
     )
 
 
+def counts(frame: DataFrame, **aggregates: Column) -> dict[str, int]:
+    """Totals that are 0 where there are no rows."""
+    return {name: value or 0 for name, value in totals(frame, **aggregates).items()}
+
+
 def seeded_hash(seed: int, *columns: Column | str) -> Column:
     """A number in [0, 1) that depends on the seed and the values alone."""
     return F.pmod(F.xxhash64(F.lit(seed), *columns), F.lit(2**53)) / 2**53
 
 
-def table_maker(schema: str) -> Callable[[Columns], pa.Table]:
-    """A function that builds Arrow tables of the given Spark schema, on any executor."""
+@cache
+def _parsed(schema: str) -> StructType:
     struct = StructType.fromDDL(schema)
     assert isinstance(struct, StructType)
-    arrow = to_arrow_schema(struct)
+    return struct
+
+
+def table_maker(schema: str) -> Callable[[Columns], pa.Table]:
+    """A function that builds Arrow tables of the given Spark schema, on any executor."""
+    arrow = to_arrow_schema(_parsed(schema))
     return lambda columns: pa.table({name: columns[name] for name in arrow.names}).cast(arrow)
 
 
@@ -73,11 +70,11 @@ def map_batches(
             if batch.num_rows:
                 yield from make(function(pa.Table.from_batches([batch]))).to_batches()
 
-    return frame.mapInArrow(apply, schema)  # type: ignore[arg-type]
+    return frame.mapInArrow(apply, _parsed(schema))  # type: ignore[arg-type]
 
 
 def from_columns(spark: SparkSession, columns: Columns, schema: str) -> DataFrame:
-    return spark.createDataFrame(table_maker(schema)(columns), schema)
+    return spark.createDataFrame(table_maker(schema)(columns), _parsed(schema))
 
 
 def columns_of(table: pa.Table) -> dict[str, pa.ChunkedArray]:

@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 
 from pyspark.sql import SparkSession
 
-from coldrec_spark.engine.files import as_uri, is_connect, plain
+from coldrec_spark.engine.files import as_uri, plain
+from coldrec_spark.engine.kind import is_connect
 
 
 @contextmanager

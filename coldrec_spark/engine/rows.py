@@ -15,40 +15,47 @@ from __future__ import annotations
 
 import operator
 import pickle
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any, Generic, TypeVar
+from functools import cached_property, partial, reduce
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from pyspark import RDD, StorageLevel
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
 from coldrec_spark.core.kernels.passes import add_up
-from coldrec_spark.engine.frames import Columns, keep, map_batches, share
-from coldrec_spark.engine.work import Work
+from coldrec_spark.engine.broadcast import Broadcast, broadcast
+from coldrec_spark.engine.frames import Columns, keep, map_batches
+from coldrec_spark.engine.kind import is_connect
+from coldrec_spark.engine.runtime import Engine
+
+if TYPE_CHECKING:
+    from pyspark import RDD
 
 B = TypeVar("B")
 C = TypeVar("C")
 MAX_DRIVER_COPIES = 4
+PIECE_BYTES = 1 << 24
+Pass = Callable[..., tuple[Any, ...]]
+Piece = tuple[tuple[int, int], Any]
+"""(the number of a result's part, the number of a range of its rows), and a sum."""
+_PIECES = "part int, span int, piece binary"
 _dumps = partial(pickle.dumps, protocol=5)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RowBlocks(Generic[B]):
-    """The same blocks in two forms, as turning a frame's rows into Python's costs a pass."""
-
-    _work: Work
+    _engine: Engine
     _packed: DataFrame
-    """For `emit`: one row in each partition, which `_load` turns into the block."""
+    """One row in each partition, which `_load` turns into the block."""
     _load: Callable[[Any], B]
-    _pickled: RDD[bytes]
-    """For `sum`, which caches it."""
 
     @staticmethod
     def pack(
-        work: Work, rows: DataFrame, key: str, blocks: int, pack: Callable[[pa.Table], C]
+        engine: Engine, rows: DataFrame, key: str, blocks: int, pack: Callable[[pa.Table], C]
     ) -> RowBlocks[C]:
         """Hash the rows into blocks by their key, and turn each block into one object."""
 
@@ -57,54 +64,94 @@ class RowBlocks(Generic[B]):
                 yield pa.record_batch({"block": [_dumps(pack(pa.Table.from_batches(found)))]})
 
         packed = keep(rows.repartition(blocks, key).mapInArrow(pack_partition, "block binary"))
-        pickled = packed.coalesce(work.partitions).rdd.map(operator.itemgetter(0))
-        return RowBlocks(work, packed, pickle.loads, pickled)
+        return RowBlocks(engine, packed, pickle.loads)
 
     def map(self, function: Callable[..., C], *arguments: Any) -> RowBlocks[C]:
         """New blocks: `function(block, *arguments)` of each, computed at their first use."""
-        shared, load = share(self._work.spark, arguments), self._load
-        return RowBlocks(
-            self._work,
-            self._packed,
-            lambda packed: function(load(packed), *shared.value),
-            self._pickled.map(lambda block: _dumps(function(pickle.loads(block), *shared.value))),
-        )
+        sent, load = broadcast(self._engine.spark, arguments), self._load
+        return RowBlocks(self._engine, self._packed, lambda one: function(load(one), *sent.value))
 
     def emit(self, function: Callable[..., Columns], schema: str, *arguments: Any) -> DataFrame:
         """The rows that `function(block, *arguments)` gives for each block."""
-        shared, load = share(self._work.spark, arguments), self._load
+        sent, load = broadcast(self._engine.spark, arguments), self._load
 
         def apply(batch: pa.Table) -> Columns:
             (packed,) = batch["block"]
-            return function(load(packed.as_buffer()), *shared.value)
+            return function(load(packed.as_buffer()), *sent.value)
 
         return map_batches(self._packed, apply, schema)
 
-    def sum(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
+    def sum(self, function: Pass, *arguments: Any) -> tuple[Any, ...]:
         """One pass: the sums, part by part, of `function(block, *arguments)`.
 
         No part may have a row per user. Bound: MAX_DRIVER_COPIES times the result.
         """
-        shared = self._work.spark.sparkContext.broadcast(arguments)
-        tasks = self._pickled.getNumPartitions()
+        tasks = self._engine.partitions
         ranges = tasks if tasks > MAX_DRIVER_COPIES else 1
+        by = self._sum_by_arrow if is_connect(self._engine.spark) else self._sum_by_rdd
+        pieces: dict[int, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        for (number, at), piece in sorted(
+            by(function, arguments, ranges), key=lambda pair: pair[0]
+        ):
+            pieces[number][at].append(piece)
+        parts = [[reduce(operator.add, same) for same in part.values()] for part in pieces.values()]
+        return tuple(np.concatenate(part) if len(part) > 1 else part[0] for part in parts)
 
-        def partial_sums(blocks: Iterable[bytes]) -> Iterator[tuple[tuple[int, int], Any]]:
-            total = add_up(function(pickle.loads(block), *shared.value) for block in blocks)
-            for number, part in enumerate(total):
-                is_array = isinstance(part, np.ndarray) and part.ndim > 0
-                for at, piece in enumerate(np.array_split(part, ranges) if is_array else [part]):
-                    yield (number, at), piece
+    @cached_property
+    def _cached_frame(self) -> DataFrame:
+        loaded = self.emit(lambda block: {"block": [_dumps(block)]}, "block binary")
+        return keep(loaded, eager=False).coalesce(self._engine.partitions)
 
-        sums = self._pickled.persist(StorageLevel.DISK_ONLY).mapPartitions(partial_sums)
+    def _sum_by_arrow(self, function: Pass, arguments: tuple[Any, ...], ranges: int) -> list[Piece]:
+        sent = broadcast(self._engine.spark, arguments)
+
+        def of_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            blocks = (one.as_buffer() for batch in batches for one in batch["block"])
+            return map(_as_row, _partial_sums(function, sent, ranges, blocks))
+
+        sums = self._cached_frame.mapInArrow(of_task, _PIECES)
+        if ranges > 1:
+            sums = sums.groupBy("part", "span").applyInArrow(_added, _PIECES)
+        return _from_rows(sums.toArrow())
+
+    @cached_property
+    def _cached_rdd(self) -> RDD[bytes]:
+        """In Python's own form, which a pass reads without the JVM converting or copying it."""
+        load, rows = self._load, self._packed.coalesce(self._engine.partitions).rdd
+        return rows.map(lambda row: _dumps(load(row[0]))).persist(StorageLevel.DISK_ONLY)
+
+    def _sum_by_rdd(self, function: Pass, arguments: tuple[Any, ...], ranges: int) -> list[Piece]:
+        sent = self._engine.spark.sparkContext.broadcast(arguments)
+        sums = self._cached_rdd.mapPartitions(partial(_partial_sums, function, sent, ranges))
         if ranges > 1:
             sums = sums.reduceByKey(operator.add, ranges, partitionFunc=lambda key: key[1])
         try:
-            collected = sums.collect()
+            return sums.collect()
         finally:
-            shared.destroy()
-        pieces: dict[int, dict[int, list[Any]]] = {}
-        for (number, at), piece in sorted(collected, key=lambda pair: pair[0]):
-            pieces.setdefault(number, {}).setdefault(at, []).append(piece)
-        parts = [[reduce(operator.add, same) for same in part.values()] for part in pieces.values()]
-        return tuple(np.concatenate(part) if len(part) > 1 else part[0] for part in parts)
+            sent.destroy()
+
+
+def _partial_sums(
+    function: Pass, sent: Broadcast[tuple[Any, ...]], ranges: int, blocks: Iterable[bytes]
+) -> Iterator[Piece]:
+    total = add_up(function(pickle.loads(block), *sent.value) for block in blocks)
+    for number, part in enumerate(total):
+        pieces = [part]
+        if isinstance(part, np.ndarray) and part.ndim > 0:
+            pieces = np.array_split(part, max(ranges, 1 + part.nbytes // PIECE_BYTES))
+        yield from (((number, at), piece) for at, piece in enumerate(pieces))
+
+
+def _as_row(found: Piece) -> pa.RecordBatch:
+    numbers = [pa.array([number], pa.int32()) for number in found[0]]
+    return pa.record_batch([*numbers, pa.array([_dumps(found[1])])], ["part", "span", "piece"])
+
+
+def _from_rows(rows: pa.Table) -> list[Piece]:
+    keys = zip(rows["part"].to_pylist(), rows["span"].to_pylist(), strict=True)
+    return list(zip(keys, (pickle.loads(one.as_py()) for one in rows["piece"]), strict=True))
+
+
+def _added(rows: pa.Table) -> pa.Table:
+    keys, pieces = zip(*_from_rows(rows), strict=True)
+    return pa.Table.from_batches([_as_row((keys[0], reduce(operator.add, pieces)))])

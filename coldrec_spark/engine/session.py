@@ -1,21 +1,22 @@
-"""The SparkSession of a command: its own local one, or the one that spark-submit has set up."""
+"""The SparkSession of a command: a local one, spark-submit's, or one on a Spark Connect server."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from pyspark import SparkContext
 from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from coldrec_spark.core.log import log
-from coldrec_spark.engine import stack
-from coldrec_spark.engine.files import is_connect
+from coldrec_spark.engine import connect, stack
+from coldrec_spark.engine.kind import is_connect
 
+_DELTA, _GRAPHS = "io/delta/tables/DeltaTable.class", "org/graphframes/GraphFrame.class"
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _CGROUP_LIMITS = [Path("/sys/fs/cgroup", n) for n in ("memory.max", "memory/memory.limit_in_bytes")]
 # The JVM's optimising compiler shares the cores with the tasks. At its own thresholds it spends
@@ -54,6 +55,28 @@ def parallelism(spark: SparkSession) -> int:
     return int(setting("spark.sql.shuffle.partitions") or 200)
 
 
+def has_graphframes(spark: SparkSession) -> bool:
+    """Its plugin for Spark Connect drops all but one of Pregel's vertex columns."""
+    jvm = None if is_connect(spark) else spark._jvm
+    loader = jvm and jvm.Thread.currentThread().getContextClassLoader()
+    return loader is not None and loader.getResource(_GRAPHS) is not None
+
+
+@contextmanager
+def labelled(label: str) -> Iterator[None]:
+    """Name the jobs in Spark's UI and event log."""
+    spark = SparkSession.getActiveSession()
+    if spark is None or is_connect(spark):
+        yield
+        return
+    before = spark.sparkContext.getLocalProperty("spark.job.description")
+    spark.sparkContext.setJobDescription(label)
+    try:
+        yield
+    finally:
+        spark.sparkContext.setLocalProperty("spark.job.description", before)  # type: ignore[arg-type]
+
+
 def start(
     name: str, properties: Mapping[str, str] | None = None, catalog_folder: str | None = None
 ) -> SparkSession:
@@ -66,6 +89,8 @@ def start(
     stack.spark_minor()
     for echo in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         PySparkLogger.getLogger(echo).disabled = True  # they repeat each exception, as JSON
+    if remote := given.pop("spark.remote", os.environ.get("SPARK_REMOTE")):
+        return _adjusted(connect.session_at(remote), given)
     if (active := SparkSession.getActiveSession()) is not None:
         return _adjusted(active, given)
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
@@ -97,6 +122,10 @@ def _local(given: dict[str, str]) -> dict[str, str]:
     jars = [str(jar) for jar in stack.jars(given)]
     given.pop("spark.jars.packages", None)
     os.environ["PYSPARK_PYTHON"] = sys.executable
+    return local_properties(jars)
+
+
+def local_properties(jars: list[str]) -> dict[str, str]:
     logging = f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}"
     cores = psutil.cpu_count() or 2
     return {
@@ -132,6 +161,8 @@ def _local(given: dict[str, str]) -> dict[str, str]:
 
 def _submitted(given: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str]:
     """Only what coldrec cannot run without, and only where the submit line has not set it."""
+    from pyspark import SparkContext  # a Spark Connect client has none
+
     SparkContext._ensure_initialized()
     jvm = SparkContext._jvm
     assert jvm is not None
@@ -139,14 +170,13 @@ def _submitted(given: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str,
     needed = {**stack.DELTA_PROPERTIES, **wanted, "spark.log.level": "ERROR"}
     needed = {key: value for key, value in needed.items() if not submitted.contains(key)}
     loader = jvm.Thread.currentThread().getContextClassLoader()
-    classes = ("io/delta/tables/DeltaTable.class", "org/graphframes/GraphFrame.class")
-    has_delta, has_graphframes = (loader.getResource(name) is not None for name in classes)
-    if not (has_delta and has_graphframes):
+    has_delta, has_graphs = (loader.getResource(name) is not None for name in (_DELTA, _GRAPHS))
+    if not (has_delta and has_graphs):
         # A second copy of a library that the cluster has could be of another version.
         jars = [
             jar.as_uri()
             for jar in stack.jars(given)
-            if not (has_graphframes if "graphframes" in jar.name else has_delta)
+            if not (has_graphs if "graphframes" in jar.name else has_delta)
         ]
         for jar in jars:
             loader.addURL(jvm.java.net.URL(jar))

@@ -28,7 +28,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -36,12 +36,12 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.kernels import topk as kernel
-from coldrec_spark.core.kernels.topk import Block, Hits
-from coldrec_spark.core.kernels.vectors import Vectors, entry_rows, flatten, lookup
-from coldrec_spark.engine.frames import Columns, keep, map_batches, share, table_maker, totals
-from coldrec_spark.engine.work import Work
+from coldrec_spark.core.kernels.topk import Block, Explainer
+from coldrec_spark.core.kernels.vectors import entry_rows, flatten, lookup
+from coldrec_spark.engine.broadcast import broadcast
+from coldrec_spark.engine.frames import Columns, keep, map_batches, table_maker, totals
+from coldrec_spark.engine.runtime import Engine
 
-Explainer: TypeAlias = Callable[[pa.Table, Vectors, Block, Hits], pa.Array]
 MAX_HITS_PER_TILE = 2_000_000
 LISTS = (
     "query_id string, rank int, item_id string, score double, prior double, reasons array<string>"
@@ -49,36 +49,20 @@ LISTS = (
 
 
 def top_k_join(
-    work: Work,
+    engine: Engine,
     queries: DataFrame,
     candidates: DataFrame,
     k: int,
     cap: int = 0,
     explain: Explainer | None = None,
-    broadcast: bool = True,
+    may_broadcast: bool = True,
 ) -> DataFrame:
     """Returns `query_id, rank, item_id, score, prior, reasons`.
 
-    `broadcast=False` keeps the candidates off the driver however small they are.
+    `may_broadcast=False` keeps the candidates off the driver however small they are.
     """
-    kernel_name = work.engine.kernel
-
-    def search(batch: pa.Table, block: Block) -> Columns:
-        asked = block.queries(batch)
-        hits = kernel.top_k(asked, block.candidates, k, cap, kernel_name)
-        prior = block.candidates.prior
-        return {
-            "query_id": batch["id"].take(hits.query),
-            "rank": hits.rank,
-            "item_id": block.ids.take(hits.candidate),
-            "score": hits.score,
-            "prior": prior[hits.candidate] if len(prior) else np.zeros(len(hits.rank)),
-            "reasons": explain(batch, asked.vectors, block, hits)
-            if explain
-            else pa.nulls(len(hits.rank), pa.list_(pa.string())),
-        }
-
-    lists, blocks = _over_blocks(work, queries, candidates, search, LISTS, k, broadcast)
+    search = partial(kernel.search, k=k, cap=cap, kernel=engine.settings.kernel, explain=explain)
+    lists, blocks = _over_blocks(engine, queries, candidates, search, LISTS, k, may_broadcast)
     if blocks == 1:
         return lists
     order = [F.desc("score"), F.when(F.col("score") == 0, F.col("prior")).desc(), F.asc("item_id")]
@@ -96,7 +80,7 @@ def first_rows(frame: DataFrame, key: str, order: list[Column], count: int) -> D
     return frame.withColumn("rank", rank).where(F.col("rank") <= count)
 
 
-def score_pairs(work: Work, queries: DataFrame, candidates: DataFrame, width: int) -> DataFrame:
+def score_pairs(engine: Engine, queries: DataFrame, candidates: DataFrame, width: int) -> DataFrame:
     """Score each query against the ids in its `wanted` column, about `width` of them.
 
     Returns `query_id, item_id, score`, with no row for an id that is no candidate.
@@ -114,39 +98,39 @@ def score_pairs(work: Work, queries: DataFrame, candidates: DataFrame, width: in
         return {**ids, "score": scores}
 
     schema = "query_id string, item_id string, score double"
-    return _over_blocks(work, queries, candidates, score, schema, width, True)[0]
+    return _over_blocks(engine, queries, candidates, score, schema, width, True)[0]
 
 
 def _over_blocks(
-    work: Work,
+    engine: Engine,
     queries: DataFrame,
     candidates: DataFrame,
     function: Callable[[pa.Table, Block], Columns],
     schema: str,
     rows_per_query: int,
-    broadcast: bool,
+    may_broadcast: bool,
 ) -> tuple[DataFrame, int]:
     """Apply a function to all queries with each block of candidates. Also counts the blocks."""
     # toDF gives fresh column ids: Spark's cogroup loses columns that its two sides share.
     candidates = keep(candidates.toDF(*candidates.columns), eager=False)
     count, size = _measure(candidates)
     if count == 0:
-        return work.spark.createDataFrame([], schema), 1
-    if broadcast and size <= work.engine.broadcast_mb * 2**20:
+        return engine.spark.createDataFrame([], schema), 1
+    if may_broadcast and size <= engine.settings.broadcast_mb * 2**20:
         block = Block(candidates.toArrow())  # bound: engine.broadcast_mb
         _ = block.candidates.postings
-        shared = share(work.spark, block)
-        return map_batches(queries, lambda batch: function(batch, shared.value), schema), 1
+        sent = broadcast(engine.spark, block)
+        return map_batches(queries, lambda batch: function(batch, sent.value), schema), 1
 
     queries = keep(queries.toDF(*queries.columns), eager=False)
     query_count, query_size = _measure(queries)
-    block_bytes = work.engine.block_mb * 2**20
+    block_bytes = engine.settings.block_mb * 2**20
     blocks = math.ceil(size / block_bytes)
     groups = math.ceil(
         max(
             query_size / block_bytes,
             query_count * rows_per_query / MAX_HITS_PER_TILE,
-            work.partitions / blocks,
+            engine.partitions / blocks,
         )
     )
     make = table_maker(schema)
@@ -159,7 +143,7 @@ def _over_blocks(
         frame = frame.withColumn(own, F.pmod(F.xxhash64("id"), F.lit(parts)).cast("int"))
         frame = frame.withColumn(other, F.explode(F.sequence(F.lit(0), F.lit(copies - 1))))
         number = F.col("_group") * blocks + F.col("_block")
-        tasks = min(blocks * groups, 16 * work.partitions) * 2
+        tasks = min(blocks * groups, 16 * engine.partitions) * 2
         return frame.withColumn("_tile", number).repartition(tasks, "_tile")
 
     left = tiled(queries, "_group", groups, "_block", blocks).groupBy("_tile")

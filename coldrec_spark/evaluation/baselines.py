@@ -9,9 +9,11 @@ from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.cross_domain.matrix import latest_rows
 from coldrec_spark.engine.frames import keep, totals
-from coldrec_spark.ranking.lists import Sides
+from coldrec_spark.engine.session import parallelism
+from coldrec_spark.engine.stages import stage
+from coldrec_spark.features.likes import latest_rows
+from coldrec_spark.features.lists import JoinInputs
 
 DAMPING = 5
 RANK = 32
@@ -21,6 +23,7 @@ RIDGES = (0.03, 0.1, 0.2, 0.4)
 CONFIDENCES = (5.0, 40.0)
 
 
+@stage("baseline rows")
 def stacked(domains: Mapping[str, DataFrame], target: str, joined: bool) -> DataFrame:
     """`user_id, domain, item_id, rating` (null for events) of the target, or of all domains."""
     frames = [
@@ -35,7 +38,7 @@ def stacked(domains: Mapping[str, DataFrame], target: str, joined: bool) -> Data
         for name, frame in domains.items()
         if joined or name == target
     ]
-    rows = reduce(DataFrame.unionByName, frames).groupBy("user_id", "domain", "item_id")
+    rows = reduce(lambda a, b: a.unionByName(b), frames).groupBy("user_id", "domain", "item_id")
     return keep(rows.agg(F.mean("rating").alias("rating")))
 
 
@@ -106,9 +109,9 @@ class BiasedALS:
         return rows.select("user_id", "item_id", predicted.alias("prediction"))
 
 
-def list_sides(
+def list_vectors(
     ratings: DataFrame, likes: DataFrame, target: str, confidence: float | None, seed: int
-) -> Sides:
+) -> JoinInputs:
     """Implicit ALS on the likes, or with no `confidence`, popularity alone."""
     likes = likes.withColumn("value", F.lit(1.0))
     own = F.col("domain") == target
@@ -118,11 +121,11 @@ def list_sides(
     popularity = likes.where(own).groupBy("item_id").agg(F.count("*").cast("double").alias("prior"))
     items = ratings.where(own).select("item_id").distinct().join(popularity, "item_id", "left")
     if confidence is None:
-        return Sides(users.toDF("id", "exclude"), items.toDF("id", "prior"))
+        return JoinInputs(users.toDF("id", "exclude"), items.toDF("id", "prior"))
     tastes, features = factors(
         likes, target, ALS(implicitPrefs=True, alpha=confidence, regParam=0.1, seed=seed)
     )
-    return Sides(
+    return JoinInputs(
         users.join(tastes, "user_id", "left").toDF("id", "exclude", "dense"),
         items.join(features, "item_id", "left").toDF("id", "prior", "dense"),
     )
@@ -139,7 +142,7 @@ def factors(rows: DataFrame, target: str, als: ALS) -> tuple[DataFrame, DataFram
         )
 
     users, items = numbered("user", "user_id"), numbered("item", "domain", "item_id")
-    blocks = rows.sparkSession.sparkContext.defaultParallelism
+    blocks = parallelism(rows.sparkSession)
     als.setRank(RANK).setMaxIter(ITERATIONS).setRatingCol("value").setNumBlocks(blocks)
     model = als.fit(
         rows.join(users, "user_id", "inner").join(items, ["domain", "item_id"], "inner")

@@ -8,7 +8,7 @@ from typing import Any
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.ranking.metrics import ERRORS, EVERYONE, Estimate
+from coldrec_spark.evaluation.metrics import ERRORS, EVERYONE, Estimate
 
 BASELINES = ("cosine", "newest", "random", "popularity", "mean", "item_means", "sd_svd", "cd_svd")
 SAMPLE_LISTS = 4

@@ -9,10 +9,11 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.errors import InputError
-from coldrec_spark.cross_domain.matrix import CrossDomainData, latest_rows
+from coldrec_spark.cross_domain.data import CrossDomainData
 from coldrec_spark.engine.frames import keep, seeded_hash
-from coldrec_spark.engine.work import Work
+from coldrec_spark.engine.stages import stage
 from coldrec_spark.evaluation.settings import EvaluationSettings
+from coldrec_spark.features.likes import latest_rows
 
 KEPT_SHARE = 0.2
 VALIDATION_SHARE = 0.15
@@ -21,9 +22,8 @@ LARGER_PROFILES = "21+"
 PAIR = ["user_id", "item_id"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fold:
-    work: Work
     data: CrossDomainData
     """Without the truth. Its `users` are the truth's."""
     truth: DataFrame
@@ -32,7 +32,8 @@ class Fold:
     """`unit, segment`: the size of each test user's target profile."""
 
 
-def against_truth(work: Work, data: CrossDomainData, target: str, truth: DataFrame) -> Fold:
+@stage("hold-out")
+def against_truth(data: CrossDomainData, target: str, truth: DataFrame) -> Fold:
     truth = keep(latest_rows(truth).select(*PAIR, *{"rating"} & set(truth.columns)))
     if truth.isEmpty():
         raise InputError("There is nothing to evaluate: a fold has no test rows. Are users shared?")
@@ -50,7 +51,6 @@ def against_truth(work: Work, data: CrossDomainData, target: str, truth: DataFra
         users = users.join(data.users, "user_id", "left")
     data = replace(data, domains={**data.domains, target: rest}, users=keep(users), predict=None)
     return Fold(
-        work.for_other_data(),
         data,
         truth,
         keep(sizes.select(F.col("user_id").alias("unit"), segment.alias("segment"))),
@@ -58,17 +58,17 @@ def against_truth(work: Work, data: CrossDomainData, target: str, truth: DataFra
 
 
 def test_fold(
-    work: Work, data: CrossDomainData, target: str, own: EvaluationSettings, number: int, seed: int
+    data: CrossDomainData, target: str, settings: EvaluationSettings, number: int, seed: int
 ) -> Fold:
-    is_test = F.floor(seeded_hash(seed, F.lit("fold"), "user_id") * own.folds) == number
-    return _hide(work, data, target, is_test & ~_is_for_tuning(seed), own, seed)
+    is_test = F.floor(seeded_hash(seed, F.lit("fold"), "user_id") * settings.folds) == number
+    return _hide(data, target, is_test & ~_is_for_tuning(seed), settings, seed)
 
 
 def validation_fold(
-    work: Work, data: CrossDomainData, target: str, own: EvaluationSettings, seed: int
+    data: CrossDomainData, target: str, settings: EvaluationSettings, seed: int
 ) -> Fold:
     """The users to tune on, who are tested in no fold."""
-    return _hide(work, data, target, _is_for_tuning(seed), own, seed)
+    return _hide(data, target, _is_for_tuning(seed), settings, seed)
 
 
 def _is_for_tuning(seed: int) -> Column:
@@ -76,23 +76,21 @@ def _is_for_tuning(seed: int) -> Column:
 
 
 def _hide(
-    work: Work,
     data: CrossDomainData,
     target: str,
     is_chosen: Column,
-    own: EvaluationSettings,
+    settings: EvaluationSettings,
     seed: int,
 ) -> Fold:
     sources = [frame.select("user_id") for name, frame in data.domains.items() if name != target]
     rows = (
         data.domains[target]
         .where(is_chosen)
-        .join(reduce(DataFrame.union, sources), "user_id", "left_semi")
+        .join(reduce(lambda a, b: a.union(b), sources), "user_id", "left_semi")
     )
-    if own.protocol == "paper":
+    if settings.protocol == "paper":
         user = Window.partitionBy("user_id")
         rows = rows.withColumn("_at", F.dense_rank().over(user.orderBy(seeded_hash(seed, *PAIR))))
         rows = rows.withColumn("_kept", F.round(F.max("_at").over(user) * KEPT_SHARE))
         rows = rows.where(F.col("_at") > F.col("_kept"))
-    with work.stage("hold-out"):
-        return against_truth(work, data, target, rows)
+    return against_truth(data, target, rows)

@@ -10,25 +10,25 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import InputError
-from coldrec_spark.core.settings import DAY, epoch
+from coldrec_spark.core.items.settings import ItemSettings
+from coldrec_spark.core.settings import day_number
 from coldrec_spark.engine.frames import keep, seeded_hash
-from coldrec_spark.engine.topk import top_k_join
-from coldrec_spark.engine.work import Work
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.evaluation import metrics
 from coldrec_spark.evaluation.findings import Findings
 from coldrec_spark.evaluation.settings import EvaluationSettings
-from coldrec_spark.items import audience, coviews
-from coldrec_spark.items.catalog import ItemData, day_published
+from coldrec_spark.features import co_use, rules
+from coldrec_spark.features.catalog import day_published
+from coldrec_spark.features.lists import JoinInputs, ranked
+from coldrec_spark.items.data import ItemData
 from coldrec_spark.items.job import ItemJob
-from coldrec_spark.items.settings import ItemSettings
-from coldrec_spark.ranking import metrics, rules
-from coldrec_spark.ranking.lists import with_origin
 
 METHODS = ("hybrid", "paper", "cosine", "newest", "random")
 
 
 @dataclass(frozen=True)
 class Split:
-    work: Work
+    engine: Engine
     data: ItemData
     truth: DataFrame
     """`query_id, item_id, count`"""
@@ -40,42 +40,43 @@ def without_truth(data: ItemData, truth: DataFrame) -> ItemData:
     return replace(data, hidden_pairs=keep(pairs.distinct()))
 
 
-def against_truth(work: Work, data: ItemData, truth: DataFrame, limit: int, seed: int) -> Split:
+def against_truth(engine: Engine, data: ItemData, truth: DataFrame, limit: int, seed: int) -> Split:
     asked = truth.select("query_id").distinct().orderBy(seeded_hash(seed, "query_id")).limit(limit)
     truth = keep(truth.join(asked, "query_id", "left_semi"))
     if truth.isEmpty():
         raise InputError("There is nothing to evaluate: no query has a true item.")
     queries = truth.select(F.col("query_id").alias("item_id"))
-    return Split(work.for_other_data(), replace(data, queries=queries), truth)
+    return Split(engine, replace(data, queries=queries), truth)
 
 
-def hold_out(work: Work, data: ItemData, settings: ItemSettings, own: EvaluationSettings) -> Split:
+def hold_out(
+    engine: Engine, data: ItemData, settings: ItemSettings, own: EvaluationSettings
+) -> Split:
     """Hide the latest co-viewed items. Nothing of their co-views or events stays in the data."""
-    pairs = ItemJob(work, data, settings).pairs()
+    pairs = ItemJob(engine, data, settings).pairs
     if pairs is None:
         raise InputError("Evaluation needs `coviews`, `events` or `evaluation.truth`.")
-    with work.stage("hold-out"):
-        viewed = keep(data.catalog.join(audience.popularity(pairs), "item_id", "left_semi"))
-        count = math.ceil(own.holdout_share * viewed.count())
-        latest = viewed.orderBy(day_published(viewed).desc(), seeded_hash(settings.seed, "item_id"))
-        hidden = keep(latest.limit(count).select("item_id"))
+    viewed = keep(data.catalog.join(co_use.popularity(pairs), "item_id", "left_semi"))
+    count = math.ceil(own.holdout_share * viewed.count())
+    latest = viewed.orderBy(day_published(viewed).desc(), seeded_hash(settings.seed, "item_id"))
+    hidden = keep(latest.limit(count).select("item_id"))
 
-        def without_hidden(frame: DataFrame | None, *keys: str) -> DataFrame | None:
-            for key in keys:
-                frame = frame and frame.join(hidden.toDF(key), key, "left_anti")
-            return frame
+    def without_hidden(frame: DataFrame | None, *keys: str) -> DataFrame | None:
+        for key in keys:
+            frame = frame and frame.join(hidden.toDF(key), key, "left_anti")
+        return frame
 
-        truth = coviews.both_ways(pairs).toDF("query_id", "item_id", "count")
-        truth = truth.join(hidden, "item_id", "left_semi").join(
-            hidden.toDF("query_id"), "query_id", "left_anti"
-        )
-        rest = replace(
-            data,
-            coviews=without_hidden(data.coviews, "item_a", "item_b"),
-            events=without_hidden(data.events, "item_id"),
-            new_items=hidden,
-        )
-        return against_truth(work, rest, truth, own.max_queries, settings.seed)
+    truth = co_use.both_ways(pairs).toDF("query_id", "item_id", "count")
+    truth = truth.join(hidden, "item_id", "left_semi").join(
+        hidden.toDF("query_id"), "query_id", "left_anti"
+    )
+    rest = replace(
+        data,
+        coviews=without_hidden(data.coviews, "item_a", "item_b"),
+        events=without_hidden(data.events, "item_id"),
+        new_items=hidden,
+    )
+    return against_truth(engine, rest, truth, own.max_queries, settings.seed)
 
 
 def evaluate(
@@ -83,23 +84,22 @@ def evaluate(
 ) -> Findings:
     findings = Findings("items", protocol, settings.method)
     others = [name for name in own.methods or METHODS if name in METHODS]
-    candidates = ItemJob(split.work, split.data, _for_scoring(settings)).candidates()
-    ages = candidates.select("item_id", (epoch(settings.as_of) // DAY - F.col("_day")).alias("age"))
+    candidates = ItemJob(split.engine, split.data, _for_scoring(settings)).candidates
+    ages = candidates.select("item_id", (day_number(settings.as_of) - F.col("_day")).alias("age"))
     for method in dict.fromkeys([settings.method, *others]):
         if method == "newest" and not split.data.is_dated:
             continue
-        with split.work.stage(f"evaluating {method}"):
-            lists = _lists(split, settings, method, findings)
-            shown = lists.where(F.col("rank") <= settings.k)
-            findings.estimates[method] = [
-                *metrics.estimate(metrics.list_marks(lists, split.truth, settings.k, marp=True)),
-                findings.describe_lists(method, shown, split.truth, ages),
-            ]
+        lists = _lists(split, settings, method, findings)
+        shown = lists.where(F.col("rank") <= settings.k)
+        findings.estimates[method] = [
+            *metrics.estimate(metrics.list_marks(lists, split.truth, settings.k, marp=True)),
+            findings.describe_lists(method, shown, split.truth, ages),
+        ]
     return findings
 
 
 def marp(split: Split, settings: ItemSettings) -> float:
-    job = ItemJob(split.work, split.data, _for_scoring(settings))
+    job = ItemJob(split.engine, split.data, _for_scoring(settings))
     marks = metrics.list_marks(job.recommend(job.fit()), split.truth, settings.k, marp=True)
     return next(one.value for one in metrics.estimate(marks) if one.metric == "MARp")
 
@@ -111,11 +111,11 @@ def _for_scoring(settings: ItemSettings, **changes: object) -> ItemSettings:
 
 def _lists(split: Split, settings: ItemSettings, method: str, findings: Findings) -> DataFrame:
     if method not in ("newest", "random"):
-        job = ItemJob(split.work, split.data, _for_scoring(settings, method=method))
+        job = ItemJob(split.engine, split.data, _for_scoring(settings, method=method))
         model = job.fit()
         findings.model = findings.model or model.summary
         return job.recommend(model)
-    job = ItemJob(split.work, split.data, _for_scoring(settings))
+    job = ItemJob(split.engine, split.data, _for_scoring(settings))
 
     def side(items: DataFrame, role: int, *extra: Column) -> DataFrame:
         # Random points on a circle: the nearest to each query are a random list of its own.
@@ -126,13 +126,13 @@ def _lists(split: Split, settings: ItemSettings, method: str, findings: Findings
         )
 
     same = [F.col("_match").alias("match")] if settings.rules.same else []
-    queries = side(job.queries(), 1, F.array("item_id").alias("exclude"), *same)
+    queries = side(job.queries, 1, F.array("item_id").alias("exclude"), *same)
     queries = rules.with_exclusions(queries, split.data.rules, "query_id")
     candidates = side(
-        job.candidates(),
+        job.candidates,
         2,
         F.coalesce("_day", F.lit(-1e9)).alias("prior"),
         *rules.candidate_columns(settings.rules),
     )
-    lists = top_k_join(split.work, queries, candidates, job.settings.k, settings.rules.cap)
-    return keep(with_origin(lists, columns.NEWEST, reasons=False))
+    both, depth = JoinInputs(queries, candidates), job.settings.k
+    return ranked(split.engine, both, depth, settings.rules.cap, columns.NEWEST, None)

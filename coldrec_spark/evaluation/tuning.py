@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.errors import ConfigError
+from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.log import log
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.evaluation.settings import TuneSettings
-from coldrec_spark.items.settings import ItemSettings
 
 Key = tuple[str, ...]
 Space = dict[Key, Sequence[Any]]

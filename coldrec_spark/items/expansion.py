@@ -8,19 +8,25 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.items.settings import ItemSettings
+from coldrec_spark.core.content import Content
+from coldrec_spark.items.data import Items
+from coldrec_spark.items.model import FittedItems
 
 
-def expand(
-    queries: DataFrame, terms: DataFrame, neighbors: DataFrame, settings: ItemSettings
-) -> DataFrame:
-    """`queries`, with its fields expanded, and `_lent`, which says in words who lent what."""
-    if settings.expansion.max_distance is not None:
-        neighbors = neighbors.where(F.col("distance") <= settings.expansion.max_distance)
-    columns = [f"f{at}" for at in range(len(settings.fields))]
-    lenders = terms.select(F.col("item_id").alias("neighbor_id"), *columns)
-    expand_by = _fill if settings.expansion.mode == "fill" else _blend
-    return expand_by(queries, neighbors, lenders, settings)
+def expand(items: Items, fitted: FittedItems) -> DataFrame:
+    """The queries with their fields expanded, and `_lent`, which says in words who lent what."""
+    settings, neighbors, content = items.settings.expansion, fitted.neighbors, fitted.model.content
+    queries = items.queries.drop("_all")
+    if neighbors is None or settings.mode == "none":
+        return queries
+    if settings.max_distance is not None:
+        neighbors = neighbors.where(F.col("distance") <= settings.max_distance)
+    lenders = items.catalog.terms.select(
+        F.col("item_id").alias("neighbor_id"), *content.columns.values()
+    )
+    if settings.mode == "fill":
+        return _fill(queries, neighbors, lenders, content)
+    return _blend(queries, neighbors, lenders, content, settings.weight)
 
 
 def is_empty(column: str, kind: str) -> Column:
@@ -29,11 +35,11 @@ def is_empty(column: str, kind: str) -> Column:
 
 
 def _fill(
-    queries: DataFrame, neighbors: DataFrame, lenders: DataFrame, settings: ItemSettings
+    queries: DataFrame, neighbors: DataFrame, lenders: DataFrame, content: Content
 ) -> DataFrame:
     """An empty field takes the value of the nearest neighbour that has one."""
-    names = {f"f{at}": name for at, name in enumerate(settings.fields)}
-    empty = {column: is_empty(column, settings.fields[name].kind) for column, name in names.items()}
+    names = {content.columns[name]: name for name in content.fields}
+    empty = {column: is_empty(column, content.fields[name].kind) for column, name in names.items()}
     needy = queries.where(reduce(operator.or_, empty.values())).select("item_id")
     offers = neighbors.join(needy, "item_id", "left_semi").join(lenders, "neighbor_id", "inner")
     nearest = offers.groupBy("item_id").agg(
@@ -57,10 +63,10 @@ def _fill(
 
 
 def _blend(
-    queries: DataFrame, neighbors: DataFrame, lenders: DataFrame, settings: ItemSettings
+    queries: DataFrame, neighbors: DataFrame, lenders: DataFrame, content: Content, weight: float
 ) -> DataFrame:
     """The terms of the two nearest neighbours join the query's, at a lower weight."""
-    columns = [f"f{at}" for at, f in enumerate(settings.fields.values()) if f.kind != "vector"]
+    columns = [content.columns[name] for name in content.names_of("text", "category")]
     offers = neighbors.where(F.col("rank") <= 2).join(lenders, "neighbor_id", "inner")
     loans = F.sort_array(F.collect_list(F.struct("rank", "neighbor_id", *columns)))
     nearest = offers.groupBy("item_id").agg(loans.alias("loans"))
@@ -68,9 +74,7 @@ def _blend(
     def blended(column: str) -> Column:
         lent = {part: F.flatten(F.col("loans")[column][part]) for part in ("indices", "words")}
         counts = F.flatten(F.col("loans")[column]["values"])
-        lent["values"] = F.transform(
-            counts, lambda c: (c * settings.expansion.weight).cast("float")
-        )
+        lent["values"] = F.transform(counts, lambda c: (c * weight).cast("float"))
         joined = [
             F.concat(F.col(column)[p], lent[p]).alias(p) for p in ("indices", "values", "words")
         ]

@@ -1,133 +1,38 @@
-"""Each item's k nearest in the co-view graph, by weighted shortest paths on GraphFrames.
-
-A vertex's k nearest are all reached through its k+1 cheapest edges, so the others are dropped
-first, which also tames hubs. Each vertex then *receives* along its own edges what is new in its
-neighbours' lists. (Sending along them would be wrong: b may be among a's cheapest without a
-being among b's.) Lists are ordered by (distance, id), and hold the vertex itself.
-"""
+"""Each item's nearest in the co-view graph."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from graphframes import GraphFrame
-from graphframes.lib import Pregel
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.errors import ColdrecError
-from coldrec_spark.engine.frames import has_checkpoint_folder, keep, totals
-from coldrec_spark.engine.topk import first_rows
-from coldrec_spark.items.coviews import both_ways
-from coldrec_spark.items.settings import NeighborSettings
+from coldrec_spark.core.items.settings import NeighborSettings
+from coldrec_spark.engine import paths
+from coldrec_spark.engine.frames import totals
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.engine.stages import Rows, stage
+from coldrec_spark.features.co_use import both_ways
+from coldrec_spark.items import duration
+from coldrec_spark.items.data import Items
 
 
-def nearest_neighbors(pairs: DataFrame, settings: NeighborSettings) -> DataFrame:
+def neighbors_of(items: Items, prefers_pregel: bool) -> DataFrame | None:
+    pairs, settings = items.pairs, items.settings.neighbors
+    if pairs is not None and settings.per_coexistence and items.data.is_dated:
+        for end in ("a", "b"):
+            days = items.catalog.terms.select("item_id", "_day").toDF(f"item_{end}", f"day_{end}")
+            pairs = pairs.join(days, f"item_{end}", "inner")
+        together = duration.horizon(items) - F.greatest("day_a", "day_b")
+        pairs = pairs.withColumn("count", F.col("count") / F.greatest(together, F.lit(1)))
+    return pairs and nearest_neighbors(items.engine, pairs, settings, prefers_pregel).frame
+
+
+@stage("neighbours")
+def nearest_neighbors(
+    engine: Engine, pairs: DataFrame, settings: NeighborSettings, prefers_pregel: bool
+) -> Rows:
     """`item_a, item_b, count` to `item_id, rank, neighbor_id, distance, hops`."""
-    size, limit = settings.k + 1, settings.max_distance or float("inf")
-    edges = _costs(pairs, settings).where(F.col("cost") <= limit)
-    edges = first_rows(edges, "src", [F.col("cost"), F.col("dst")], size)
-    direct = F.sort_array(F.collect_list(_entry(F.col("cost"), F.col("dst"), F.lit(1))))
-    vertices = keep(edges.groupBy(F.col("src").alias("id")).agg(direct.alias("direct")))
-    own = F.array(_entry(F.lit(0.0), F.col("id"), F.lit(0)))
-    start = F.slice(F.concat(own, "direct"), 1, size)
-
-    def bound(nearest: Column) -> Column:
-        return F.coalesce(F.get(nearest, size - 1)["distance"], F.lit(limit))
-
-    searched = _search(vertices, start, bound, settings)
-    nearest = vertices.join(searched, "id", "left").select(
-        F.col("id").alias("item_id"), F.posexplode(F.coalesce("nearest", start)).alias("rank", "to")
-    )
-    return keep(
-        nearest.where(F.col("rank") > 0).select(
-            "item_id", "rank", F.col("to.id").alias("neighbor_id"), "to.distance", "to.hops"
-        )
-    )
-
-
-def _costs(pairs: DataFrame, settings: NeighborSettings) -> DataFrame:
-    largest = totals(pairs, largest=F.max("count"))["largest"] or 0.0
-    count = F.col("count")
+    largest, count = totals(pairs, largest=F.max("count"))["largest"] or 0.0, F.col("count")
     cost = largest - count + 1 if settings.cost == "paper" else -F.log(count / (largest + 1))
-    return both_ways(pairs).select("src", "dst", cost.cast("double").alias("cost"))
-
-
-def _search(
-    vertices: DataFrame,
-    start: Column,
-    bound: Callable[[Column], Column],
-    settings: NeighborSettings,
-) -> DataFrame:
-    """`id, nearest` for the vertices on edges that could give a shorter or a further path."""
-    edges = vertices.select(
-        F.col("id").alias("src"), bound(start).alias("bound"), F.inline("direct")
-    )
-    onward = vertices.select("id", F.get("direct", 0)["distance"].alias("cheapest"))
-    edges = edges.join(onward, "id", "inner")
-    edges = edges.where(F.col("distance") + F.col("cheapest") <= F.col("bound"))
-    edges = keep(edges.select("src", F.col("id").alias("dst"), F.col("distance").alias("cost")))
-    ends = edges.select(F.explode(F.array("src", "dst")).alias("id"))
-    active = keep(vertices.join(ends, "id", "left_semi").select("id", start.alias("start")))
-
-    def best(entries: Column) -> Column:
-        return _first_of_each_id(F.sort_array(entries), settings.k + 1)
-
-    def onward_path(entry: Column) -> Column:
-        return _entry(entry["distance"] + Pregel.edge("cost"), entry["id"], entry["hops"] + 1)
-
-    def may_enter(entry: Column) -> Column:
-        near_enough = entry["distance"] + Pregel.edge("cost") <= Pregel.src("bound")
-        return near_enough & (entry["id"] != Pregel.src("id"))
-
-    def if_message(then: Column, otherwise: Column) -> Column:
-        return F.when(Pregel.msg().isNotNull(), then).otherwise(otherwise)
-
-    offer = F.transform(F.filter(Pregel.dst("fresh"), may_enter), onward_path)
-    merged = best(F.concat("nearest", Pregel.msg()))
-    # Inside a lambda, Spark would take "nearest" for the updated column beside this one.
-    fresh = F.array_except(merged, "nearest")
-    iterations = settings.max_iterations or settings.k + 1
-    result = (
-        GraphFrame(active, edges)
-        .pregel.setMaxIter(iterations)
-        .setEarlyStopping(True)
-        .setCheckpointInterval(1)
-        .setUseLocalCheckpoints(not has_checkpoint_folder(vertices.sparkSession))
-        .required_src_columns("bound")
-        .required_dst_columns("fresh")
-        .required_edge_columns("cost")
-        .withVertexColumn("nearest", F.col("start"), if_message(merged, F.col("nearest")))
-        .withVertexColumn("bound", bound(F.col("start")), if_message(bound(merged), F.col("bound")))
-        .withVertexColumn("fresh", F.slice("start", 2, settings.k), if_message(fresh, F.lit(None)))
-        .withVertexColumn("rounds", F.lit(0), F.col("rounds") + 1)
-        .sendMsgToSrc(_let(offer, lambda paths: F.when(F.array_size(paths) > 0, paths)))
-        .aggMsgs(best(F.flatten(F.collect_list(Pregel.msg()))))
-        .run()
-    )
-    searched = keep(result.select("id", "nearest", "rounds"), eager=False)
-    rounds = totals(searched, rounds=F.max("rounds"))["rounds"] or 0
-    result.unpersist()
-    if rounds >= iterations:
-        raise ColdrecError(
-            f"The neighbour search reached its limit of {iterations} iterations, so distances "
-            "may be wrong: raise neighbors.max_iterations, or leave it unset."
-        )
-    return searched.drop("rounds")
-
-
-def _entry(distance: Column, to: Column, hops: Column) -> Column:
-    return F.struct(distance.alias("distance"), to.alias("id"), hops.alias("hops"))
-
-
-def _first_of_each_id(entries: Column, count: int) -> Column:
-    def firsts(known: Column, ids: Column) -> Column:
-        wanted = F.slice(F.array_distinct(ids), 1, count)
-        return F.transform(wanted, lambda one: known[F.array_position(ids, one).cast("int") - 1])
-
-    return _let(entries, lambda known: _let(known["id"], lambda ids: firsts(known, ids)))
-
-
-def _let(value: Column, body: Callable[[Column], Column]) -> Column:
-    """`body(value)`, with the value computed once: Spark would repeat it inside a lambda."""
-    return F.get(F.transform(F.array(value), body), 0)
+    edges = both_ways(pairs).select("src", "dst", cost.cast("double").alias("cost"))
+    limit = settings.max_distance or float("inf")
+    return paths.nearest(engine, edges, settings.k, limit, prefers_pregel, settings.max_iterations)

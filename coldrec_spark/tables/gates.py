@@ -12,7 +12,8 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.core.columns import FROM_MODEL
 from coldrec_spark.core.settings import DAY, Settings
-from coldrec_spark.engine.frames import totals
+from coldrec_spark.engine.frames import counts, totals
+from coldrec_spark.engine.stages import Noted
 
 # Where no threshold is set, a gate warns above these.
 WARN_ABOVE = {
@@ -52,10 +53,12 @@ class Check:
     message: str
 
 
-def check_lists(
-    lists: DataFrame, settings: GateSettings, counts: dict[str, int], k: int
-) -> list[Check]:
-    """Also adds the lists' sizes to `counts`."""
+@dataclass(frozen=True)
+class Checked(Noted):
+    checks: list[Check]
+
+
+def check_lists(lists: DataFrame, settings: GateSettings, candidates: int, k: int) -> Checked:
     per_item = lists.groupBy("item_id").agg(
         F.count("*").alias("rows"),
         F.count_if(F.col("rank") == 1).alias("lists"),
@@ -63,47 +66,23 @@ def check_lists(
         F.count_if((F.col("origin") != FROM_MODEL) & (F.col("rank") == 1)).alias("fallback_lists"),
         F.count_if(_is_broken("score")).alias("broken"),
     )
-    found = totals(
-        per_item, most=F.max("rows"), **{name: F.sum(name) for name in per_item.columns[1:]}
-    )
-    found = {name: value or 0 for name, value in found.items()}
-    most, broken = found.pop("most"), found.pop("broken")
-    counts.update(found)
-    candidates = counts["eligible_candidates"]
+    sums = {name: F.sum(name) for name in per_item.columns[1:]}
+    found = counts(per_item, most=F.max("rows"), **sums)
+    most, broken, rows = found.pop("most"), found.pop("broken"), found["rows"]
     if not candidates:
-        return [
-            Check("empty", "warned", 0, "No item is an eligible candidate: the lists are empty.")
-        ]
-    checks = [
-        Check(
-            "empty",
-            "passed" if found["rows"] else "refused",
-            found["rows"],
-            f"The lists have {found['rows']:,} rows.",
-        ),
-        _finite("scores", broken),
-    ]
-    if found["rows"]:
-        fallback, exposure = found["fallback_rows"] / found["rows"], most / found["lists"]
-        checks.append(
-            _limit(
-                settings,
-                "max_fallback_share",
-                fallback,
-                f"{fallback:.0%} of the rows are fallbacks",
-            )
-        )
+        message = "No item is an eligible candidate: the lists are empty."
+        return Checked([Check("empty", "warned", 0, message)], counts=found)
+    filled = Check("empty", "passed" if rows else "refused", rows, f"The lists have {rows:,} rows.")
+    checks = [filled, _finite("scores", broken)]
+    if rows:
+        fallback, exposure = found["fallback_rows"] / rows, most / found["lists"]
+        message = f"{fallback:.0%} of the rows are fallbacks"
+        checks.append(_limit(settings, "max_fallback_share", fallback, message))
         # With few candidates every item is in most lists, which is no news.
         if settings.max_item_share is not None or candidates > 5 * k:
-            checks.append(
-                _limit(
-                    settings,
-                    "max_item_share",
-                    exposure,
-                    f"One item is in {exposure:.0%} of the lists",
-                )
-            )
-    return checks
+            message = f"One item is in {exposure:.0%} of the lists"
+            checks.append(_limit(settings, "max_item_share", exposure, message))
+    return Checked(checks, counts=found)
 
 
 def check_predictions(predictions: DataFrame) -> Check:

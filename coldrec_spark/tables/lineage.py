@@ -49,7 +49,7 @@ def earlier_run(store: Store, job: str, run_id: str | None) -> Stamp:
     choices = [stamp for stamp in stamps if stamp.run_id == run_id]
     if run_id is None and stamps:
         first = max(at for at, stamp in enumerate(stamps) if stamp.run_id == stamps[0].run_id)
-        choices = [stamp for stamp in stamps[first + 1 :] if stamp.action == "run"]
+        choices = stamps[first + 1 :]
     if not choices:
         what = f"no run {run_id}" if run_id else "no earlier run"
         raise InputError(
@@ -112,7 +112,7 @@ def model_of(store: Store, table: str, run_id: str) -> DataFrame | None:
 
 def _schema_stamp(store: Store, table: str) -> Stamp | None:
     frame = store.find(table)
-    return frame and store.stamp_of(table, frame)
+    return store.stamp_of(table, frame) if frame else None
 
 
 def _all(store: Store, table: str) -> list[Generation]:

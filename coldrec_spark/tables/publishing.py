@@ -20,6 +20,7 @@ from coldrec_spark.core import columns
 from coldrec_spark.core.errors import GateError
 from coldrec_spark.core.log import log
 from coldrec_spark.core.stamps import Stamp
+from coldrec_spark.engine.stages import stage
 from coldrec_spark.tables import lineage
 from coldrec_spark.tables.store import Store
 
@@ -38,6 +39,7 @@ def refuse_backfill(live: Stamp | None, as_of: str) -> None:
         )
 
 
+@stage("publishing")
 def publish(
     store: Store, job: str, tables: Mapping[str, DataFrame], stamp: Stamp, allow_backfill: bool
 ) -> dict[str, int]:

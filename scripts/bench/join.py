@@ -18,15 +18,15 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from coldrec_spark.engine import session
 from coldrec_spark.engine.frames import keep
+from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.topk import first_rows, top_k_join
-from coldrec_spark.engine.work import Work
 
 K = 30
 
 
 def ours(queries: DataFrame, candidates: DataFrame) -> DataFrame:
     return top_k_join(
-        Work(queries.sparkSession), queries.drop("vector"), candidates.drop("vector"), K
+        Engine(queries.sparkSession), queries.drop("vector"), candidates.drop("vector"), K
     )
 
 

@@ -1,34 +1,37 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from coldrec_spark.core.cross_domain.encoder import UserEncoder
+from coldrec_spark.core.cross_domain.model import ItemColumns, Scores
+from coldrec_spark.core.cross_domain.reasons import explain
 from coldrec_spark.core.kernels.topk import Block, top_k
 from coldrec_spark.core.kernels.users import Layout, Users
-from coldrec_spark.cross_domain import sides
-from coldrec_spark.cross_domain.matrix import Items
-from coldrec_spark.cross_domain.scores import Scores
 
 
 def test_a_users_reasons_are_the_likes_that_add_most():
     random = np.random.default_rng(0)
     names = [f"s{at:02}" for at in range(20)] + [f"t{at:02}" for at in range(15)]
-    items = Items(["source", "target"], [pa.array(names[:20]), pa.array(names[20:])])
+    items = ItemColumns(["source", "target"], [pa.array(names[:20]), pa.array(names[20:])])
     layout = Layout(items.offsets, np.array([False, False]), np.zeros(2))
     embedding, loadings = (random.normal(size=(n, 3)).astype("f4") for n in (35, 15))
     together = sp.random(35, 15, 0.3, "csr", "f4", random_state=0) * 5
     blend = np.tile([1.0, 0.5, 2.0, 1.5], (3, 1))
-    scorer = sides.Scorer(
-        items, layout, Scores(embedding, loadings, np.arange(3), together), blend, np.ones(35, bool)
+    encoder = UserEncoder(
+        items,
+        layout,
+        Scores(embedding, loadings, np.arange(3), together),
+        blend,
+        np.ones(35, bool),
+        np.ones(35),
     )
     matrix = sp.random(12, 35, 0.25, "csr", "f4", random_state=1)
     users = Users(pa.array([f"u{at}" for at in range(12)]), np.zeros(12), matrix)
-    batch = pa.table(sides.user_vectors(users, scorer, True))
-    block = Block(pa.table(sides.item_vectors(scorer, np.ones(15))))
+    batch = pa.table(encoder.users(users, True))
+    block = Block(pa.table(encoder.items()))
     asked = block.queries(batch)
     hits = top_k(asked, block.candidates, 4, 0, "scipy")
-    reasons = sides.explain(SimpleNamespace(value=scorer), batch, asked.vectors, block, hits)
+    reasons = explain(encoder, batch, block, hits)
 
     effects = (embedding * blend[0, :3]) @ loadings.T + 1.5 * together.toarray()
     likes = layout.unit(layout.likes(matrix)).toarray()

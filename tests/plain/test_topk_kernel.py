@@ -5,9 +5,9 @@ from helpers import arrow, brute_force, dot, random_side
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldrec_spark.core.kernels.blend import dense_vectors, sparse_vectors
-from coldrec_spark.core.kernels.topk import Block, Candidates, Queries, pair_scores, top_k
-from coldrec_spark.core.kernels.vectors import largest_per_row
+from coldrec_spark.core.kernels.operands import Candidates, Queries
+from coldrec_spark.core.kernels.topk import Block, pair_scores, top_k
+from coldrec_spark.core.kernels.vectors import dense_vectors, largest_per_row, sparse_vectors
 
 KERNELS = pytest.mark.parametrize("kernel", ["numba", "scipy"])
 
@@ -66,6 +66,18 @@ def test_sixty_thousand_equal_vectors_tie_by_id(kernel):
     )
     assert hits.candidate.tolist() == list(range(30))
     assert len(set(hits.score)) == 1
+
+
+@pytest.mark.parametrize(("groups", "cap"), [(5, 2), (20, 2), (70, 1), (3, 29)])
+def test_few_groups_give_the_twin_s_lists(groups, cap):
+    """One group holds the best scores, so the search must look far down."""
+    random = np.random.default_rng(0)
+    group = random.integers(-(groups == 20), groups, 4000).astype(np.int32)
+    matrix = sp.diags(1.0 + 9 * (group == 1)) @ sp.random(4000, 30, 0.3, "csr", random_state=0)
+    candidates = Candidates(sparse_vectors(matrix), prior=random.random(4000), group=group)
+    queries = Queries(sparse_vectors(matrix[:40]), sp.csr_matrix((40, 4000)))
+    fast, plain = (top_k(queries, candidates, 30, cap, kernel) for kernel in ("numba", "scipy"))
+    np.testing.assert_array_equal(fast.candidate, plain.candidate)
 
 
 def test_pair_scores_are_dot_products():

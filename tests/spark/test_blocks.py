@@ -5,8 +5,8 @@ from helpers import arrow, brute_force, dot, random_side
 
 from coldrec_spark.core.settings import EngineSettings
 from coldrec_spark.engine.rows import RowBlocks
+from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.topk import score_pairs, top_k_join
-from coldrec_spark.engine.work import Work
 
 random = np.random.default_rng(0)
 CANDIDATES = random_side(random, "c", 70, False)
@@ -27,7 +27,7 @@ def test_the_join_equals_brute_force(spark, engine, partitions, k, cap):
     sides = [
         spark.createDataFrame(arrow(rows)).repartition(partitions) for rows in (QUERIES, CANDIDATES)
     ]
-    lists = top_k_join(Work(spark, EngineSettings(**engine)), *sides, k, cap)
+    lists = top_k_join(Engine(spark, EngineSettings(**engine)), *sides, k, cap)
     found = sorted(map(tuple, lists.select("query_id", "rank", "item_id", "score").collect()))
     assert found == brute_force(QUERIES, CANDIDATES, k, cap)
 
@@ -36,9 +36,9 @@ def test_given_pairs_are_scored_block_by_block(spark):
     queries = arrow(QUERIES).append_column(
         "wanted", pa.array([["c1", "c2", "nowhere"]] * len(QUERIES))
     )
-    work = Work(spark, EngineSettings(broadcast_mb=0, block_mb=0.004))
+    running = Engine(spark, EngineSettings(broadcast_mb=0, block_mb=0.004))
     found = score_pairs(
-        work, spark.createDataFrame(queries), spark.createDataFrame(arrow(CANDIDATES)), 3
+        running, spark.createDataFrame(queries), spark.createDataFrame(arrow(CANDIDATES)), 3
     )
     expected = [
         (q["id"], c["id"], dot(q, c))
@@ -52,8 +52,8 @@ def test_given_pairs_are_scored_block_by_block(spark):
 @pytest.mark.parametrize("tasks", [2, 6])
 def test_a_pass_sums_over_all_blocks(spark, tasks):
     """Six tasks sum by range on the executors."""
-    work = Work(spark, EngineSettings(partitions=tasks))
-    blocks = RowBlocks.pack(work, spark.range(100), "id", 7, lambda rows: np.array(rows["id"]))
+    running = Engine(spark, EngineSettings(partitions=tasks))
+    blocks = RowBlocks.pack(running, spark.range(100), "id", 7, lambda rows: np.array(rows["id"]))
     counts, short, rows = blocks.sum(
         lambda ids, n: (np.bincount(ids % n, ids, n), np.ones(2) * len(ids), len(ids)), 9
     )
@@ -62,8 +62,8 @@ def test_a_pass_sums_over_all_blocks(spark, tasks):
 
 
 def test_mapped_blocks_are_the_same_in_passes_and_in_rows(spark):
-    work = Work(spark, EngineSettings(partitions=2))
-    blocks = RowBlocks.pack(work, spark.range(20), "id", 3, lambda rows: np.array(rows["id"]))
+    running = Engine(spark, EngineSettings(partitions=2))
+    blocks = RowBlocks.pack(running, spark.range(20), "id", 3, lambda rows: np.array(rows["id"]))
     mapped = blocks.map(np.multiply, 3).map(np.add, 1)
     expected = [3 * number + 1 for number in range(20)]
     rows = mapped.emit(lambda values: {"value": pa.array(values)}, "value long")

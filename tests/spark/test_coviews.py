@@ -6,10 +6,13 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from coldrec_spark import ColdrecError
-from coldrec_spark.items import coviews
+from coldrec_spark import ColdrecError, ConfigError
+from coldrec_spark.core.items.settings import NeighborSettings
+from coldrec_spark.core.settings import EngineSettings, EventSettings
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.features import co_use
+from coldrec_spark.features.likes import distinct_views
 from coldrec_spark.items.neighbors import nearest_neighbors
-from coldrec_spark.items.settings import EventSettings, NeighborSettings
 
 PAIRS = "item_a string, item_b string, count double"
 
@@ -21,6 +24,30 @@ def random_graph():
     edges |= {(0, other) for other in range(1, 60, 2)} | {*itertools.combinations(range(60, 75), 2)}
     edges |= {(at, at + 1) for at in range(75, 84)} | {(90, 91)}
     return [(int(a), int(b), float(random.integers(1, 12))) for a, b in sorted(edges)]
+
+
+def neighbors(pairs, settings, **engine):
+    running = Engine(pairs.sparkSession, EngineSettings(**engine))
+    return sorted(nearest_neighbors(running, pairs, settings, False).frame.collect())
+
+
+@pytest.mark.parametrize("cost", ["paper", "log"])
+def test_both_engines_give_one_table_ties_included(spark, cost):
+    """Forty seeded graphs side by side, with few distinct counts, so that many paths tie."""
+    rows = []
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        ends = random.integers(random.integers(3, 30), size=(random.integers(2, 60), 2))
+        edges = {
+            tuple(sorted(f"{seed}-{end}" for end in pair)) for pair in ends if len({*pair}) > 1
+        }
+        rows += [(*edge, float(random.integers(1, 4))) for edge in sorted(edges)]
+    pairs, settings = spark.createDataFrame(rows, PAIRS), NeighborSettings(k=5, cost=cost)
+    compiled = neighbors(pairs, settings)
+    assert neighbors(pairs, settings, broadcast_mb=0) == compiled  # GraphFrames, by the budget
+    assert max(row["hops"] for row in compiled) > 3
+    with pytest.raises(ConfigError, match=r"cannot run.*engine\.broadcast_mb: 1"):
+        neighbors(pairs, settings, broadcast_mb=0, neighbors="compiled")
 
 
 @pytest.mark.parametrize(
@@ -35,9 +62,8 @@ def test_distances_equal_dijkstra_s(spark, settings):
         else -np.log(counts / (counts.max() + 1))
     )
     exact = dijkstra(sp.csr_matrix((costs, (a, b)), (92, 92)), directed=False)
-    rows = nearest_neighbors(
-        spark.createDataFrame([(str(a), str(b), n) for a, b, n in edges], PAIRS), settings
-    ).collect()
+    pairs = spark.createDataFrame([(str(a), str(b), n) for a, b, n in edges], PAIRS)
+    rows = neighbors(pairs, settings, neighbors="compiled")
     assert max(row["hops"] for row in rows) > 2
     for item in range(92):
         reached = [
@@ -60,10 +86,10 @@ def test_distances_equal_dijkstra_s(spark, settings):
 def test_reaching_the_iteration_limit_is_an_error(spark):
     chain = spark.createDataFrame([(str(at), str(at + 1), 1.0) for at in range(6)], PAIRS)
     with pytest.raises(ColdrecError, match="max_iterations"):
-        nearest_neighbors(chain, NeighborSettings(max_iterations=1))
+        neighbors(chain, NeighborSettings(max_iterations=1), neighbors="graphframes")
 
 
-def test_repeated_reversed_looped_and_unknown_pairs(spark, work):
+def test_repeated_reversed_looped_and_unknown_pairs(spark):
     rows = [
         ("a", "b", 2.0),
         ("a", "b", 2.0),
@@ -73,10 +99,9 @@ def test_repeated_reversed_looped_and_unknown_pairs(spark, work):
         ("b", "c", 0.0),
     ]
     items = spark.createDataFrame([("a",), ("b",), ("c",)], "item_id string")
-    assert coviews.from_pairs(work, spark.createDataFrame(rows, PAIRS), items).collect() == [
-        ("a", "b", 5)
-    ]
-    assert work.counts == {
+    pairs = co_use.from_pairs(spark.createDataFrame(rows, PAIRS), items)
+    assert pairs.frame.collect() == [("a", "b", 5)]
+    assert pairs.counts == {
         "coview_pairs": 1,
         "repeated_pairs": 2,
         "self_pairs": 1,
@@ -84,7 +109,7 @@ def test_repeated_reversed_looped_and_unknown_pairs(spark, work):
     }
 
 
-def test_events_count_distinct_users_within_the_window_and_the_cap(spark, work):
+def test_events_count_distinct_users_within_the_window_and_the_cap(spark, engine):
     views = [
         ("u", "a", 0),
         ("u", "a", 0),
@@ -97,12 +122,12 @@ def test_events_count_distinct_users_within_the_window_and_the_cap(spark, work):
     views += [("bot", item, hour) for hour, item in enumerate("abcd")]
     rows = [(user, item, datetime(2024, 1, 1, hour, tzinfo=UTC)) for user, item, hour in views]
     items = spark.createDataFrame([(item,) for item in "abcd"], "item_id string")
-    distinct = coviews.distinct_views(
-        work, spark.createDataFrame(rows, "user_id string, item_id string, time timestamp"), items
+    distinct = distinct_views(
+        spark.createDataFrame(rows, "user_id string, item_id string, time timestamp"), items
     )
-    assert work.counts == {"repeated_events": 2, "events_outside_catalog": 1}
+    assert distinct.counts == {"repeated_events": 2, "events_outside_catalog": 1}
     for hours, count in ((None, 2), (2, 1)):
-        pairs = coviews.from_views(
-            work, distinct, EventSettings(window_hours=hours, max_items_per_user=2), 0
+        pairs = co_use.from_views(
+            engine, distinct.frame, EventSettings(window_hours=hours, max_items_per_user=2), 0
         )
-        assert sorted(pairs.collect()) == [("a", "b", count), ("c", "d", 1)]
+        assert sorted(pairs.frame.collect()) == [("a", "b", count), ("c", "d", 1)]

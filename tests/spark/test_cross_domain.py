@@ -126,4 +126,6 @@ def test_ids_that_differ_in_case_are_not_shared(spark):
     with pytest.raises(InputError, match=r"(?s)no shared user.* is 0\. 1 would match.*'U1'.*'u1'"):
         CrossDomainRecommender(spark, target="b").fit(given)
     with pytest.raises(ConfigError, match=r"2 items with 64 components.*engine\.driver_mb"):
-        CrossDomainRecommender(spark, target="b", engine={"driver_mb": 0.001}).fit(given)
+        CrossDomainRecommender(spark, target="b", engine={"driver_mb": 0.001}).fit(
+            dict.fromkeys("ab", given["a"])
+        )

@@ -6,12 +6,12 @@ from helpers import coldrec, frame, pandas, planted_ratings
 
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.app.loading import load
-from coldrec_spark.cross_domain.matrix import CrossDomainData
-from coldrec_spark.evaluation import baselines, cross_domain, folds, items
+from coldrec_spark.core.items.settings import ItemSettings
+from coldrec_spark.cross_domain.data import CrossDomainData
+from coldrec_spark.evaluation import baselines, folds, items
 from coldrec_spark.evaluation.findings import Findings
+from coldrec_spark.evaluation.metrics import Estimate
 from coldrec_spark.evaluation.settings import EvaluationSettings
-from coldrec_spark.items.settings import ItemSettings
-from coldrec_spark.ranking.metrics import Estimate
 
 
 def overall(folder):
@@ -62,19 +62,19 @@ def test_items_are_evaluated_and_tuned(spark, tmp_path, capsys):
 
     assert coldrec("tune", config, "-o", tmp_path / "elsewhere" / "tuned.yaml") == 0
     assert load(tmp_path / "elsewhere" / "tuned.yaml").config.catalog == load(config).config.catalog
-    assert capsys.readouterr().err.count("INFO terms ...") == 1  # the second trial reused them
+    assert capsys.readouterr().err.count("INFO terms:") == 1  # the second trial reused them
 
 
-def test_nothing_of_the_held_out_items_stays_in_the_data(spark, work):
+def test_nothing_of_the_held_out_items_stays_in_the_data(spark, engine):
     catalog = pd.DataFrame(
         {"item_id": [*"abcde"], "published": [f"2024-01-0{n}" for n in range(1, 6)], "text": "x"}
     )
     events = pd.DataFrame({"user_id": [*"uuuuuvv"], "item_id": [*"abcdeae"]})
     settings = ItemSettings(fields={"text": {"kind": "text"}})
-    data = Inputs(work, settings.as_of).item_data(
+    data = Inputs(engine, settings.as_of).item_data(
         settings, {"catalog": frame(spark, catalog), "events": frame(spark, events)}, {}
     )
-    split = items.hold_out(work, data, settings, EvaluationSettings())
+    split = items.hold_out(engine, data, settings, EvaluationSettings())
     assert sorted(split.truth.collect()) == [
         ("a", "e", 2),
         ("b", "e", 1),
@@ -84,19 +84,20 @@ def test_nothing_of_the_held_out_items_stays_in_the_data(spark, work):
     assert set(pandas(split.data.events).item_id) == {*"abcd"}
 
 
-def test_folds_follow_the_paper_s_protocol(spark, work):
+def test_folds_follow_the_paper_s_protocol(spark):
     domains = planted_ratings(0, users=60, items=10, density=1)
     data = CrossDomainData({name: frame(spark, rows) for name, rows in domains.items()})
     seen = []
     for number, protocol, hidden in ((0, "paper", 8), (1, "cold", 10)):
         fold = folds.test_fold(
-            work, data, "films", EvaluationSettings(protocol=protocol, folds=2), number, 0
+            data, "films", EvaluationSettings(protocol=protocol, folds=2), number, 0
         )
         truth, rest = pandas(fold.truth), pandas(fold.data.domains["films"])
         assert set(truth.groupby("user_id").size()) == {hidden}
         assert len(truth) + len(rest) == 600 and truth.merge(rest, on=folds.PAIR).empty
         seen += set(truth.user_id)
-    assert sorted(seen) == sorted(set(domains["films"].user_id))
+    tuning = pandas(folds.validation_fold(data, "films", EvaluationSettings(), 0).truth)
+    assert sorted([*seen, *set(tuning.user_id)]) == sorted(set(domains["films"].user_id))
 
 
 def test_ratings_and_lists_are_evaluated_beside_the_baselines(spark, tmp_path, monkeypatch):
@@ -123,27 +124,6 @@ def test_ratings_and_lists_are_evaluated_beside_the_baselines(spark, tmp_path, m
     for method in ("lcca", "cd_svd"):
         assert found.RMSE[method] < 0.8 * found.RMSE["item_means"]
     assert found["NDCG@10"]["lcca"] > found["NDCG@10"]["popularity"]
-
-
-def test_cross_domain_tuning_sees_no_row_of_the_first_fold(spark, work, tmp_path, monkeypatch):
-    domains = planted_ratings(2, users=300, items=40)
-    config = write_lcca_job(
-        tmp_path, domains, lcca={"components": 2, "ridge": 1000.0}, tune={"trials": 2}
-    )
-    judge, seen = cross_domain.Judge, []
-
-    def watched(fold, *rest):
-        seen.extend(pandas(rows) for rows in (fold.truth, fold.data.domains["films"]))
-        return judge(fold, *rest)
-
-    monkeypatch.setattr(cross_domain, "Judge", watched)
-    assert coldrec("tune", config) == 0
-    tuned = load(tmp_path / "job.tuned.yaml").config
-    assert tuned.lcca.components >= 16 and tuned.lcca.ridge <= 16
-
-    data = CrossDomainData({name: frame(spark, rows) for name, rows in domains.items()})
-    tested = pandas(folds.test_fold(work, data, "films", tuned.evaluation, 0, tuned.seed).truth)
-    assert len(seen) == 4 and tested.merge(pd.concat(seen), on=folds.PAIR).empty
 
 
 def test_a_winning_baseline_is_said_plainly():

@@ -1,8 +1,11 @@
+import itertools
 import math
+from collections import Counter
 from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from demo_data import AS_OF, write_all
 from helpers import by_key, frame, pandas
@@ -10,21 +13,28 @@ from pyspark.sql import functions as F
 
 from coldrec_spark import ItemRecommender
 from coldrec_spark.app.inputs import Inputs
-from coldrec_spark.engine.work import Work
+from coldrec_spark.core.items.settings import ItemSettings
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.engine.stages import Record, watching
 from coldrec_spark.items.job import ItemJob
-from coldrec_spark.items.settings import ItemSettings
 
 SMALL = {"text": {"buckets": 2**18}}
 TEXT = {"text": {"kind": "text"}}
 
 
-def job_for(work, sides=None, settings=None, **given):
+@pytest.fixture
+def record():
+    with watching(found := Record()):
+        yield found
+
+
+def job_for(engine, sides=None, settings=None, **given):
     own = ItemSettings(**{**SMALL, "fields": TEXT, **(settings or {})})
-    return ItemJob(work, Inputs(work, own.as_of).item_data(own, given, sides or {}), own)
+    return ItemJob(engine, Inputs(engine, own.as_of).item_data(own, given, sides or {}), own)
 
 
 def changed(job, **changes):
-    return ItemJob(job.work, job.data, ItemSettings(**{**job.settings.model_dump(), **changes}))
+    return ItemJob(job.engine, job.data, ItemSettings(**{**job.settings.model_dump(), **changes}))
 
 
 def lists_of(job):
@@ -45,7 +55,7 @@ def by_hand(spark):
         ("later", "2024-02-01", "apple pear"),
     ]
     return job_for(
-        Work(spark),
+        Engine(spark),
         settings={
             "method": "paper",
             "as_of": "2024-01-31",
@@ -60,10 +70,10 @@ def by_hand(spark):
     )
 
 
-def test_cosine_by_hand(by_hand):
+def test_cosine_by_hand(by_hand, record):
     """Every word has the same idf, ln(6/3), so `old` is (2, 1, 0) / √5."""
     job = changed(by_hand, method="cosine")
-    assert job.fit().idf.weights == pytest.approx([math.log(2)] * 3)
+    assert job.fit().model.content.idf.weights == pytest.approx([math.log(2)] * 3)
     lists = lists_of(job)
     newest = ["n3", "n1", "n2"]
     assert by_key(lists) == {"old": ["n1", "n2", "n3"], "blank": newest, "absent": newest}
@@ -75,7 +85,7 @@ def test_cosine_by_hand(by_hand):
         ["shares: pear"],
         ["one of the newest"],
     ]
-    assert job.work.counts["queries_outside_catalog"] == 1
+    assert record.counts["queries_outside_catalog"] == 1
 
 
 def test_the_paper_s_steps_by_hand(by_hand):
@@ -104,7 +114,7 @@ def test_the_other_expansion_and_the_horizon(by_hand):
     assert own.score.tolist() == pytest.approx([2 / 5**0.5 * 40 / 60, 1 / 10**0.5, 0])
 
 
-def test_weights_side_tables_and_rules(spark, work):
+def test_weights_side_tables_and_rules(spark, engine, record):
     rows = [
         ("q", "red", "en", "x", "y"),
         ("0042", "red", "en", "s", "y"),
@@ -123,7 +133,7 @@ def test_weights_side_tables_and_rules(spark, work):
         [("q", "Ann"), ("null", "ann"), ("null", "Bo")], "item_id string, author string"
     )
     job = job_for(
-        work,
+        engine,
         {"author": authors},
         {
             "method": "cosine",
@@ -137,21 +147,23 @@ def test_weights_side_tables_and_rules(spark, work):
     lists = lists_of(job)
     assert by_key(lists)["q"] == ["0042", "null", "rest"]
     assert lists[lists.query_id == "q"].origin.tolist() == ["model", "model", "fallback_popular"]
-    assert work.counts["repeated_catalog_ids"] == 1
+    assert record.counts["repeated_catalog_ids"] == 1
 
 
-def test_without_dates_new_means_no_co_views_and_a_term_in_every_item_is_harmless(spark, work):
+def test_without_dates_new_means_no_co_views_and_a_term_in_every_item_is_harmless(
+    spark, engine, record
+):
     catalog = spark.createDataFrame(
         [(n, "same") for n in (1, 2, 3, 4)], "item_id long, text string"
     )
     events = spark.createDataFrame(
         [("u", "1"), ("u", "2"), ("v", "3"), (None, "4")], "user_id string, item_id string"
     )
-    lists = lists_of(job_for(work, catalog=catalog, events=events))
+    lists = lists_of(job_for(engine, catalog=catalog, events=events))
     assert by_key(lists) == {"1": ["3", "4"], "2": ["3", "4"]}
     assert set(lists.score) == {0} and set(lists.origin) == {"fallback_popular"}
-    assert work.counts["events.without_user"] == 1
-    assert any("safe weights" in warning for warning in work.warnings)
+    assert record.counts["events.without_user"] == 1
+    assert any("safe weights" in warning for warning in record.warnings)
 
 
 def test_hybrid_inherits_audiences_learns_weights_and_scores_from_a_saved_model(spark, tmp_path):
@@ -212,7 +224,7 @@ def test_hybrid_inherits_audiences_learns_weights_and_scores_from_a_saved_model(
     assert (today["432"][0], today["421"][0], today["4"][0]) == ("900", "901", "901")
 
 
-def test_every_item_can_be_a_query_and_a_candidate(spark, work, tmp_path):
+def test_every_item_can_be_a_query_and_a_candidate(spark, engine, tmp_path):
     write_all(tmp_path)
     talks = pd.read_csv(tmp_path / "talks.csv")
     settings = {
@@ -223,8 +235,35 @@ def test_every_item_can_be_a_query_and_a_candidate(spark, work, tmp_path):
         "fields": {"title": {"kind": "text"}, "subject": {"kind": "category", "weight": 4}},
     }
     lists = lists_of(
-        job_for(work, settings=settings, catalog=frame(spark, talks.drop(columns="summary")))
+        job_for(engine, settings=settings, catalog=frame(spark, talks.drop(columns="summary")))
     )
     subjects = talks.set_index("item_id").subject
     assert len(lists) == 3 * len(talks) and not (lists.query_id == lists.item_id).any()
     assert (lists.query_id.map(subjects) == lists.item_id.map(subjects)).mean() > 0.95
+
+
+def test_the_core_s_terms_and_idf_equal_spark_ml_s(spark, engine):
+    texts = [
+        "Red red fox",
+        "机器学习 Straße",
+        None,
+        "the",
+        "<b>fox</b> " * 3,
+        *(f"w{n}x" for n in range(900)),
+    ]
+    rows = [(str(at), text, [f"A|{at % 3}"]) for at, text in enumerate(texts)]
+    fields = {**TEXT, "tags": {"kind": "category", "separator": "|"}}
+    job = job_for(
+        engine,
+        settings={"fields": fields, "text": {"buckets": 1024}, "method": "cosine"},
+        catalog=spark.createDataFrame(rows, "item_id string, text string, tags array<string>"),
+    )
+    ids, texts, tags = zip(*sorted(rows), strict=True)
+    twin = job.vocabulary.count(pa.table({"item_id": ids, "f0": tags, "f1": texts})).to_pylist()
+    holders = Counter()
+    for ours, theirs in zip(twin, job.catalog.terms.orderBy("item_id").collect(), strict=True):
+        for column, part in itertools.product(("f0", "f1"), ("indices", "values")):
+            assert ours[column][part] == theirs[column][part]
+        holders.update({*ours["f0"]["indices"], *ours["f1"]["indices"]})
+    expected = [math.log((len(rows) + 1) / (holders[bucket] + 1)) for bucket in range(1024)]
+    assert job.fit().model.content.idf.of(np.arange(1024)) == pytest.approx(expected)

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from coldrec_spark.ranking import metrics
+from coldrec_spark.evaluation import metrics
 
 LISTS = "query_id string, item_id string, score double, prior double, origin string"
 TRUTH = "query_id string, item_id string, count double"

@@ -60,10 +60,10 @@ def test_an_old_output_scores_rolls_back_exports_and_explains(spark, folder, job
 
 def test_an_old_export_is_replaced(spark, folder):
     (folder / "blocked.csv").write_text("item_id\ni36\n")
-    assert "i36" in (folder / "export.csv").read_text()
+    assert ':""i36""' in (folder / "export.csv").read_text()
     blocked = "--set=rules.blocked=blocked.csv"
     assert coldrec("export", folder / "items.yaml", folder / "export.csv", blocked) == 0
-    assert "i36" not in (folder / "export.csv").read_text()
+    assert ':""i36""' not in (folder / "export.csv").read_text()
 
 
 def test_old_models_load_with_rules(spark, folder):

@@ -224,7 +224,7 @@ def test_gates_warn_until_they_are_given_a_threshold(spark):
         max_shrink=0.9,
     )
     for settings, outcome in ((gates.GateSettings(), "warned"), (strict, "refused")):
-        checks = gates.check_lists(lists, settings, {"eligible_candidates": 100}, 1)
+        checks = gates.check_lists(lists, settings, 100, 1).checks
         checks.append(
             gates.check_change(
                 lists, lists.withColumn("item_id", F.lit("y")), "query_id", settings, 2
@@ -242,7 +242,4 @@ def test_gates_warn_until_they_are_given_a_threshold(spark):
         gates.check_change(lists, lists, "query_id", gates.GateSettings(max_change=0), 2).outcome
         == "passed"
     )
-    assert (
-        outcomes(gates.check_lists(lists.limit(0), strict, {"eligible_candidates": 1}, 1))["empty"]
-        == "refused"
-    )
+    assert outcomes(gates.check_lists(lists.limit(0), strict, 1, 1).checks)["empty"] == "refused"

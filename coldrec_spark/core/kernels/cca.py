@@ -25,9 +25,9 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from coldrec_spark.core.kernels.operands import Kernel
 from coldrec_spark.core.kernels.passes import Passes, Triangle
 from coldrec_spark.core.kernels.products import ByItem, arranged, times
-from coldrec_spark.core.kernels.topk import Kernel
 from coldrec_spark.core.kernels.vectors import Array
 
 Pair = tuple[sp.csr_matrix, sp.csr_matrix]

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from coldrec_spark.core.kernels.topk import Kernel
+from coldrec_spark.core.kernels.operands import Kernel
 from coldrec_spark.core.kernels.vectors import Array
 
 Sparse: TypeAlias = sp.csr_matrix | sp.csc_matrix

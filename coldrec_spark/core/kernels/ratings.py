@@ -91,7 +91,7 @@ def residual_pair(
 ) -> tuple[sp.csr_matrix, sp.csr_matrix]:
     """The shared users who are not held out, as the two sides of the CCA."""
     source, target = model.residuals(
-        block.matrix[_shared(block, layout) & (block.luck >= held_out)], layout
+        block.matrix[_shared(block, layout) & (block.draw >= held_out)], layout
     )
     return model.scaled(source, 0), model.scaled(target, 1)
 
@@ -158,7 +158,7 @@ def _gain_equations(
     block: Users, model: RatingModel, layout: Layout, held_out: float
 ) -> tuple[Array, Array]:
     source, target = model.residuals(
-        block.matrix[_shared(block, layout) & (block.luck < held_out)], layout
+        block.matrix[_shared(block, layout) & (block.draw < held_out)], layout
     )
     variates = model.scaled(source, 0) @ model.projection
     features = variates[entry_rows(target.indptr)] * model.factors[target.indices]
@@ -170,7 +170,7 @@ def _spread_errors(
 ) -> tuple[Array]:
     """The squared error of each spread, in predicting two thirds of the ratings from the rest."""
     priors, rated = model.priors(
-        block.matrix[_shared(block, layout) & (block.luck < held_out)], layout
+        block.matrix[_shared(block, layout) & (block.draw < held_out)], layout
     )
     trials = [replace(model, spread=spread) for spread in SPREADS]
     errors = np.zeros(len(trials))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from coldrec_spark.core.kernels.cca import whitener
+from coldrec_spark.core.kernels.operands import Kernel
 from coldrec_spark.core.kernels.passes import Passes
 from coldrec_spark.core.kernels.products import ByItem, arranged, times
-from coldrec_spark.core.kernels.topk import Kernel
 from coldrec_spark.core.kernels.users import Users
 from coldrec_spark.core.kernels.vectors import Array
 

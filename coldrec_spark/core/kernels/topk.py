@@ -7,89 +7,16 @@ greedily, so the lists of several blocks merge into the list of their union.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from coldrec_spark.core.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Hits, Kernel, Queries
 from coldrec_spark.core.kernels.vectors import Array, Vectors, flatten, keep_entries, lookup, single
-
-Kernel = Literal["numba", "scipy"]
-ANY = -1  # a query that asks for no match key; a candidate that is in no group
-NO_SUCH_KEY = -2
-# A byte for every candidate costs about as much to add as postings for this share of them.
-COMMON_SHARE = 0.08
-
-
-class CommonTerms(NamedTuple):
-    """Term t's values, rounded up to bytes: `levels[slots[t]] * steps[slots[t]]`."""
-
-    slots: Array
-    """-1 for a term that is rare, or has a negative value."""
-    levels: Array
-    steps: Array
-
-
-@dataclass
-class Candidates:
-    """A block in id order, so that the smaller row wins a tie. Absent rules are empty arrays."""
-
-    vectors: Vectors
-    factor: Array = field(default_factory=lambda: np.zeros(0))
-    prior: Array = field(default_factory=lambda: np.zeros(0))
-    match: Array = field(default_factory=lambda: np.zeros(0, np.int32))
-    group: Array = field(default_factory=lambda: np.zeros(0, np.int32))
-
-    @cached_property
-    def postings(self) -> sp.csr_matrix:
-        return self.vectors.sparse.T.tocsr()
-
-    @cached_property
-    def common(self) -> CommonTerms:
-        """Bound: 1 / COMMON_SHARE bytes for each of the postings."""
-        postings, size = self.postings, len(self.vectors)
-        terms = np.flatnonzero(np.diff(postings.indptr) > COMMON_SHARE * size)
-        slots = np.full(postings.shape[0], -1, np.int32)
-        levels, steps = np.zeros((len(terms), size), np.uint8), np.zeros(len(terms), np.float32)
-        for slot, term in enumerate(terms):
-            span = slice(postings.indptr[term], postings.indptr[term + 1])
-            values = postings.data[span]
-            if values.min() >= 0 and values.max() > 1e-30:
-                slots[term], steps[slot] = slot, values.max() / 254
-                levels[slot, postings.indices[span]] = np.ceil(values / steps[slot])
-        return CommonTerms(slots, levels, steps)
-
-    @cached_property
-    def largest_norm(self) -> float:
-        return float(self.vectors.norms().max(initial=0))
-
-    @cached_property
-    def fallback_order(self) -> Array:
-        """Empty without a prior: lists then hold positive scores only."""
-        return np.argsort(-self.prior, kind="stable")
-
-
-@dataclass
-class Queries:
-    """`excluded` marks candidate rows; `match` holds the candidates' codes, or ANY."""
-
-    vectors: Vectors
-    excluded: sp.csr_matrix
-    factor: Array = field(default_factory=lambda: np.zeros(0))
-    match: Array = field(default_factory=lambda: np.zeros(0, np.int32))
-
-
-class Hits(NamedTuple):
-    """One entry for each recommended row, in query order and then in rank order."""
-
-    query: Array
-    rank: Array
-    candidate: Array
-    score: Array
 
 
 def top_k(
@@ -97,14 +24,14 @@ def top_k(
 ) -> Hits:
     """The first k allowed candidates of each query, at most `cap` (if not 0) from one group."""
     if kernel == "numba":
-        from coldrec_spark.core.kernels.topk_numba import search
+        from coldrec_spark.core.kernels.topk_numba import fill
     else:
-        from coldrec_spark.core.kernels.topk_plain import search
+        from coldrec_spark.core.kernels.topk_plain import fill
     k = min(k, len(candidates.vectors))
     rows = np.full((len(queries.vectors), k), -1, np.int32)
     scores = np.zeros(rows.shape)
     if rows.size:
-        search(queries, candidates, cap or k, rows, scores)
+        fill(queries, candidates, cap or k, rows, scores)
     query, rank = np.nonzero(rows >= 0)
     return Hits(query, (rank + 1).astype(np.int32), rows[query, rank], scores[query, rank])
 
@@ -152,6 +79,26 @@ class Block:
             match = np.where(match < 0, NO_SUCH_KEY, match).astype(np.int32)
             match[np.asarray(table["match"].is_null())] = ANY
         return Queries(Vectors.from_arrow(table), excluded, _numbers(table, "factor"), match)
+
+
+Explainer: TypeAlias = Callable[[pa.Table, Vectors, Block, Hits], pa.Array]
+
+
+def search(
+    batch: pa.Table, block: Block, k: int, cap: int, kernel: Kernel, explain: Explainer | None
+) -> dict[str, pa.Array | Array]:
+    """The lists of a batch of queries: `query_id, rank, item_id, score, prior, reasons`."""
+    asked, prior = block.queries(batch), block.candidates.prior
+    hits = top_k(asked, block.candidates, k, cap, kernel)
+    nothing = pa.nulls(len(hits.rank), pa.list_(pa.string()))
+    return {
+        "query_id": batch["id"].take(hits.query),
+        "rank": hits.rank,
+        "item_id": block.ids.take(hits.candidate),
+        "score": hits.score,
+        "prior": prior[hits.candidate] if len(prior) else np.zeros(len(hits.rank)),
+        "reasons": explain(batch, asked.vectors, block, hits) if explain else nothing,
+    }
 
 
 class Labels(NamedTuple):

@@ -27,7 +27,7 @@ import numpy as np
 from numpy import float32 as f4
 
 from coldrec_spark.core.kernels.compiled import compiled, prefetch
-from coldrec_spark.core.kernels.topk import ANY, Candidates, Queries
+from coldrec_spark.core.kernels.operands import ANY, Candidates, Queries
 from coldrec_spark.core.kernels.vectors import Array
 
 AHEAD = np.uint64(4)  # how many terms before their use postings are prefetched
@@ -35,7 +35,7 @@ TILE_BYTES = 24 << 20
 EPSILON = float(np.finfo(np.float32).eps)
 
 
-def search(queries: Queries, candidates: Candidates, cap: int, rows: Array, scores: Array) -> None:
+def fill(queries: Queries, candidates: Candidates, cap: int, rows: Array, scores: Array) -> None:
     """Fill `rows` and `scores`, both queries x k."""
     block, size = candidates.vectors, len(candidates.vectors)
     sparse = queries.vectors.onto(block.keys)
@@ -50,7 +50,7 @@ def search(queries: Queries, candidates: Candidates, cap: int, rows: Array, scor
         (query_terms, query_dense, _parts(block.sparse), block_dense),
         (queries.factor, candidates.factor, candidates.factor.astype(np.float32)),
         (_parts(queries.excluded.astype(np.float32)), queries.match, candidates.match),
-        (candidates.group, cap, candidates.fallback_order),
+        (candidates.group, cap, candidates.fallback_order, candidates.longest_list(cap)),
         margins.astype(np.float64),
         np.zeros(len(block.keys), np.float32),
     )
@@ -86,8 +86,9 @@ def _search(
     rows: Array,
     scores: Array,
 ) -> None:
-    size, k = tile.shape[1], rows.shape[1]
-    group, cap, fallback_order = limits
+    group, cap, fallback_order, longest = limits
+    size, k = tile.shape[1], min(rows.shape[1], longest)
+    leaders = np.empty((group.max() + 2 if len(group) else 0) * (cap if cap < k else 0), np.float32)
     found = np.empty(size + 1, np.int32)
     peaks = np.empty(size, np.float32)
     taken = np.zeros(size + 1, np.int32)
@@ -99,7 +100,9 @@ def _search(
         if len(factors[0]):
             margin *= factors[0][q]
         _apply_rules(row, q, factors, filters)
-        want = k
+        want, is_thinned = k, len(leaders) == 0
+        if not is_thinned and 2 * k > longest:
+            is_thinned = _thin(row, group, cap, margin, leaders)
         while True:
             count = _shortlist(row, want, margin, peaks, found)
             rescored = _rescore(q, found[:count], exact, factors, weights)
@@ -111,7 +114,10 @@ def _search(
             if kept == k or len(best) < want:
                 break
             _release(rows[q, :kept], group, taken)  # the cap cut too many: look deeper
-            want *= 4
+            if want > k and not is_thinned:
+                is_thinned = _thin(row, group, cap, margin, leaders)
+            else:
+                want *= 4
         if kept < k:
             for at in best:
                 row[found[at]] = -np.inf
@@ -122,6 +128,27 @@ def _search(
                     if kept == k:
                         break
         _release(rows[q, :kept], group, taken)
+
+
+@compiled()
+def _thin(row: Array, group: Array, cap: int, margin: float, leaders: Array) -> bool:
+    """Strike out what `cap` others of its group clearly beat, so that no search need pass it."""
+    leaders[:] = 0  # each group's `cap` best scores, ascending; the first slots are ANY's
+    leaders[0] = np.inf
+    for j in range(len(row)):
+        at = (group[j] + 1) * cap
+        if row[j] > leaders[at]:
+            end = at + cap - 1
+            while at < end and leaders[at + 1] < row[j]:
+                leaders[at] = leaders[at + 1]
+                at += 1
+            leaders[at] = row[j]
+    for at in range(cap, len(leaders), cap):
+        leaders[at] = leaders[at] - margin if leaders[at] > margin else -np.inf
+    leaders[0] = -np.inf
+    for j in range(len(row)):
+        row[j] = row[j] if row[j] >= leaders[(group[j] + 1) * cap] else -np.inf
+    return True
 
 
 @compiled()

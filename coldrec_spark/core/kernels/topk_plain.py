@@ -8,11 +8,11 @@ from itertools import islice
 
 import numpy as np
 
-from coldrec_spark.core.kernels.topk import ANY, Candidates, Queries
+from coldrec_spark.core.kernels.operands import ANY, Candidates, Queries
 from coldrec_spark.core.kernels.vectors import Array
 
 
-def search(queries: Queries, candidates: Candidates, cap: int, rows: Array, scores: Array) -> None:
+def fill(queries: Queries, candidates: Candidates, cap: int, rows: Array, scores: Array) -> None:
     """Fill `rows` and `scores`, both queries x k, scoring every candidate in float64."""
     sparse = queries.vectors.onto(candidates.vectors.keys).astype(np.float64)
     postings = candidates.postings.astype(np.float64)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from coldrec_spark.core.kernels.text import unit_hashes
-from coldrec_spark.core.kernels.vectors import Array, entry_rows, keep_entries, reciprocal, single
+from coldrec_spark.core.kernels.vectors import Array, entry_rows, only_entries, reciprocal, single
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,7 @@ class Layout:
             matrix.data >= self.like_from[domain],
             np.log2(1 + np.maximum(matrix.data, 0)),
         )
-        return keep_entries(
-            with_data(matrix, strength), strength > 0, matrix.indices, matrix.shape[1]
-        )
+        return only_entries(with_data(matrix, strength), strength > 0)
 
     def unit(self, likes: sp.csr_matrix) -> sp.csr_matrix:
         """Each user's row with length 1 within each domain."""
@@ -69,7 +67,7 @@ class Layout:
 @dataclass(frozen=True)
 class Users:
     ids: pa.Array
-    luck: Array
+    draw: Array
     """A seeded hash of each id, in [0, 1): it decides every sample and hold-out."""
     matrix: sp.csr_matrix
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+VECTORS = "id string, indices array<long>, values array<float>, dense array<float>"
 
 
 @dataclass
@@ -53,6 +54,16 @@ class Vectors:
         return keep_entries(self.sparse, columns >= 0, columns, len(keys))
 
 
+def dense_vectors(matrix: Array) -> Vectors:
+    empty = sp.csr_matrix((len(matrix), 0), dtype=np.float32)
+    return Vectors(np.zeros(0, np.int64), empty, matrix.astype(np.float32))
+
+
+def sparse_vectors(matrix: sp.csr_matrix, keys: Array | None = None) -> Vectors:
+    keys = np.arange(matrix.shape[1]) if keys is None else keys
+    return Vectors(keys, matrix.astype(np.float32), np.zeros((matrix.shape[0], 0), np.float32))
+
+
 def compress(offsets: Array, keys: Array, values: Array) -> tuple[Array, sp.csr_matrix]:
     """CSR over the distinct keys, which are returned in ascending order. Repeats are summed."""
     encoded = pc.dictionary_encode(pa.array(keys, pa.int64()))
@@ -81,10 +92,18 @@ def lookup(wanted: pa.Array | pa.ChunkedArray, among: pa.Array) -> Array:
     return np.asarray(pc.index_in(wanted, value_set=among).fill_null(-1))
 
 
-def keep_entries(matrix: sp.csr_matrix, keep: Array, columns: Array, width: int) -> sp.csr_matrix:
-    """The stored entries that `keep` marks, moved to `columns`."""
-    offsets = np.concatenate([[0], np.cumsum(keep)])[matrix.indptr]
-    return sp.csr_matrix((matrix.data[keep], columns[keep], offsets), (matrix.shape[0], width))
+def keep_entries(
+    matrix: sp.csr_matrix, is_kept: Array, columns: Array, width: int
+) -> sp.csr_matrix:
+    """The stored entries that `is_kept` marks, moved to `columns`."""
+    offsets = np.concatenate([[0], np.cumsum(is_kept)])[matrix.indptr]
+    return sp.csr_matrix(
+        (matrix.data[is_kept], columns[is_kept], offsets), (matrix.shape[0], width)
+    )
+
+
+def only_entries(matrix: sp.csr_matrix, is_kept: Array) -> sp.csr_matrix:
+    return keep_entries(matrix, is_kept, matrix.indices, matrix.shape[1])
 
 
 def entry_rows(offsets: Array) -> Array:
@@ -118,15 +137,15 @@ def unit_dense(matrix: Array) -> Array:
 
 def largest_per_row(matrix: sp.csr_matrix, count: int) -> sp.csr_matrix:
     """Each row's `count` largest entries. Entries tied across the cut go by column order."""
-    keep = np.ones(matrix.nnz, bool)
+    is_kept = np.ones(matrix.nnz, bool)
     for row in np.flatnonzero(np.diff(matrix.indptr) > count):
         span = slice(matrix.indptr[row], matrix.indptr[row + 1])
         values = matrix.data[span]
         cut = np.partition(values, -count)[-count]
         chosen, tied = values > cut, np.flatnonzero(values == cut)
         chosen[tied[np.argsort(matrix.indices[span][tied])[: count - chosen.sum()]]] = True
-        keep[span] = chosen
-    return keep_entries(matrix, keep, matrix.indices, matrix.shape[1])
+        is_kept[span] = chosen
+    return only_entries(matrix, is_kept)
 
 
 def single(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -137,6 +156,17 @@ def flatten(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     """A list column as CSR offsets and its values. A null list is an empty one."""
     lengths = np.asarray(pc.list_value_length(column).fill_null(0))
     return np.concatenate([[0], np.cumsum(lengths)]), single(pc.list_flatten(column))
+
+
+def sparse_rows(
+    columns: pa.ChunkedArray, values: pa.ChunkedArray, among: pa.Array | int
+) -> sp.csr_matrix:
+    """Two list columns as CSR. `columns` holds ids, all `among` those given, or positions."""
+    offsets, entries = flatten(columns)
+    found = lookup(entries, among) if entries.type == pa.string() else np.array(entries)
+    shape = (len(offsets) - 1, len(among) if isinstance(among, pa.Array) else among)
+    data = np.array(flatten(values)[1], np.float32)
+    return sp.csr_matrix((data, found, offsets), shape).sorted_indices()
 
 
 def matrix_of(column: pa.Array | pa.ChunkedArray, dtype: type = np.float32) -> Array:

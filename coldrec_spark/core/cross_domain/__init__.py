@@ -1,0 +1,1 @@
+"""The cross-domain job without Spark: its settings, its model, and users as vectors."""

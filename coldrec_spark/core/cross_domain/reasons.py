@@ -1,0 +1,61 @@
+"""Why an item is in a user's list, in words."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from coldrec_spark.core.cross_domain.encoder import UserEncoder
+from coldrec_spark.core.kernels.operands import Hits
+from coldrec_spark.core.kernels.phrases import phrase, phrases_to_lists
+from coldrec_spark.core.kernels.topk import Block
+from coldrec_spark.core.kernels.vectors import Array, lookup, sparse_rows
+
+REASON_ITEMS = 3
+
+
+def explain(encoder: UserEncoder, batch: pa.Table, block: Block, hits: Hits) -> pa.Array:
+    """The liked items that add most to each score."""
+    scores = encoder.scores
+    likes = sparse_rows(batch["liked"], batch["strengths"], len(scores.embedding))
+    offsets = likes.indptr
+    uses, weights = encoder.uses(likes), encoder.weights.astype(np.float32)
+    dense_weights, (partners, strengths) = weights[:, scores.channel], _padded(scores.cooccurrence)
+    targets = lookup(block.ids, encoder.columns.ids[-1])[hits.candidate]
+    scored = np.flatnonzero(hits.score > 0)
+    bounds = np.searchsorted(hits.query[scored], np.arange(batch.num_rows + 1))
+    place = np.full(len(scores.loadings) + 1, -1)
+    codes = np.full((len(targets), REASON_ITEMS), -1)
+    for user in np.flatnonzero(np.diff(bounds)):
+        span = slice(offsets[user], offsets[user + 1])
+        items, own = likes.indices[span], scored[bounds[user] : bounds[user + 1]]
+        adds = (
+            scores.loadings[targets[own]] @ (scores.embedding[items] * dense_weights[uses[span]]).T
+        )
+        place[targets[own]] = np.arange(len(own))
+        hit = place[partners[items]]
+        place[targets[own]] = -1
+        like, slot = np.nonzero(hit >= 0)
+        adds[hit[like, slot], like] += strengths[items[like], slot] * weights[uses[span][like], -1]
+        adds *= likes.data[span]
+        for column in range(min(REASON_ITEMS, len(items))):
+            best, each = adds.argmax(axis=1), np.arange(len(own))
+            codes[own, column] = np.where(adds[each, best] > 0, items[best], -1)
+            adds[each, best] = 0
+    names, domains = pa.concat_arrays(encoder.columns.ids), encoder.layout.domain_of[codes]
+    phrases = [
+        phrase(f"liked in {name}: ", names, np.where(domains == number, codes, -1))
+        for number, name in enumerate(encoder.columns.names)
+    ]
+    return phrases_to_lists(phrases, "liked by similar users")
+
+
+def _padded(matrix: sp.csr_matrix) -> tuple[Array, Array]:
+    """Each row's columns and values, filled up to one length with a column past the last."""
+    lengths = np.diff(matrix.indptr)
+    is_entry = np.arange(lengths.max(initial=0)) < lengths[:, None]
+    columns = np.full(is_entry.shape, matrix.shape[1], np.int32)
+    values = np.zeros(is_entry.shape, np.float32)
+    columns[is_entry], values[is_entry] = matrix.indices, matrix.data
+    return columns, values

@@ -1,0 +1,1 @@
+"""The item job without Spark: its settings, its model, and rows as vectors."""

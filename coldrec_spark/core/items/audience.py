@@ -1,0 +1,72 @@
+"""Inherited behaviour: an item takes on the audiences of the warm items that it resembles.
+
+With Y the co-view matrix (log counts, unit rows) and A each item's most similar warm items,
+
+    inherited(q, t) = (Y[q] + unit(A[q] Y) / 2) . A[t]
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from coldrec_spark.core.kernels.vectors import (
+    largest_per_row,
+    lookup,
+    scale_rows,
+    sparse_rows,
+    unit_rows,
+)
+
+
+@dataclass(frozen=True)
+class WarmItems:
+    """The items that lend audiences. Bound: hybrid.warm_items x hybrid.audience_size."""
+
+    ids: pa.Array
+    """Ascending."""
+    counts: sp.csr_matrix
+    """Their co-views with each other."""
+
+    @staticmethod
+    def of(ids: pa.Array, rows: pa.Table) -> WarmItems:
+        """`rows` is `item_id, seen_with, counts`, where `seen_with` holds positions in `ids`."""
+        found = lookup(ids, rows["item_id"].combine_chunks())
+        rows = rows.take(pa.array(found, mask=found < 0))
+        return WarmItems(ids, sparse_rows(rows["seen_with"], rows["counts"], ids))
+
+    @cached_property
+    def y(self) -> sp.csr_matrix:
+        return audience_rows(self.counts)
+
+
+def audience_rows(counts: sp.csr_matrix) -> sp.csr_matrix:
+    """Co-view counts to rows of Y."""
+    return unit_rows(counts.log1p())
+
+
+def resemblance(
+    similar: sp.csr_matrix, ids: pa.ChunkedArray, warm: WarmItems, size: int
+) -> sp.csr_matrix:
+    """A[t]. A warm candidate moves up to half of it onto itself, by how many co-views it has."""
+    own = lookup(ids, warm.ids)
+    rows = np.flatnonzero(own >= 0)
+    known = np.diff(warm.counts.indptr)[own] * (own >= 0)
+    share = known / (known + size)
+    moved = (share * (similar @ np.ones(similar.shape[1])))[rows]
+    itself = sp.csr_matrix((moved, (rows, own[rows])), similar.shape, np.float32)
+    return scale_rows(similar, 1 - share) + itself
+
+
+def inherit(
+    own: sp.csr_matrix, similar: sp.csr_matrix, y: sp.csr_matrix, size: int
+) -> sp.csr_matrix:
+    """Y[q] + unit(A[q] Y) / 2, cut to each row's largest entries.
+
+    Unscaled, the borrowed part would drown the query's own wherever many items are similar.
+    """
+    return largest_per_row(own + unit_rows(similar @ y) / 2, size)

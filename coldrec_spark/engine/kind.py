@@ -1,0 +1,7 @@
+"""Classic Spark or Spark Connect? No floor above this one may ask."""
+
+from pyspark.sql import SparkSession
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return type(spark).__module__.startswith("pyspark.sql.connect")

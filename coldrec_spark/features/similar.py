@@ -1,0 +1,39 @@
+"""Each entity's most similar others, through the top-k join."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from coldrec_spark.core.content import Content, ContentEncoder
+from coldrec_spark.engine.broadcast import broadcast
+from coldrec_spark.engine.frames import keep
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.engine.stages import stage
+from coldrec_spark.engine.topk import top_k_join
+from coldrec_spark.features.content import encode
+
+
+@stage("similar items")
+def most_similar(
+    engine: Engine,
+    terms: DataFrame,
+    among: DataFrame,
+    content: Content,
+    weights: Mapping[str, float],
+    count: int,
+) -> DataFrame:
+    """`item_id, similar_ids, similarities`: for each of `terms`, the nearest others of `among`."""
+    encoder = broadcast(engine.spark, ContentEncoder(content, weights))
+    asked = encode(terms, encoder, True, [F.array("item_id").alias("exclude")])
+    hits = top_k_join(engine, asked, encode(among, encoder, False), count)
+    rows = hits.groupBy("query_id").agg(F.collect_list(F.struct("item_id", "score")).alias("row"))
+    return keep(
+        rows.select(
+            F.col("query_id").alias("item_id"),
+            F.col("row.item_id").alias("similar_ids"),
+            F.col("row.score").alias("similarities"),
+        )
+    )

@@ -1,1 +1,0 @@
-"""What both jobs share: business rules, fallbacks, metrics, and the stored form of a model."""

@@ -1,0 +1,55 @@
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coldrec_spark.core.content import Idf
+from coldrec_spark.core.items.audience import WarmItems
+from coldrec_spark.core.items.encoder import AudienceEncoder
+from coldrec_spark.core.items.learning import learn_weights
+from coldrec_spark.core.items.model import content_of
+from coldrec_spark.core.items.settings import ItemSettings
+from coldrec_spark.core.kernels.topk import Block, search
+from coldrec_spark.core.terms import Vocabulary
+
+SETTINGS = ItemSettings(fields={"title": {"kind": "text"}, "shelf": {"kind": "category"}})
+CONTENT = content_of(SETTINGS, ["shelf", "title"], Idf(np.zeros(0, int), np.zeros(0), 1.0), {})
+
+
+def terms(prefix, size, groups):
+    """Item n shares a word with item n of any other prefix, and its shelf with its group."""
+    rows = {
+        "item_id": [f"{prefix}{n:03}" for n in range(size)],
+        "f0": [[f"{prefix}{n % groups}"] for n in range(size)],
+        "f1": [f"twin{n} {prefix}{n}" for n in range(size)],
+        "_day": pa.nulls(size, pa.int64()),
+    }
+    return Vocabulary.of(SETTINGS.fields, SETTINGS.text.buckets, (), False).count(pa.table(rows))
+
+
+@given(
+    seed=st.integers(0, 999),
+    size=st.sampled_from([2, 3, 5, 16, 120]),
+    density=st.floats(0.01, 1),
+    groups=st.integers(1, 6),
+)
+def test_no_log_makes_an_item_lose_its_text_twin_to_a_fallback(seed, size, density, groups):
+    random, old, group = (
+        np.random.default_rng(seed),
+        terms("old", size, groups),
+        np.arange(size) % groups,
+    )
+    seen = np.triu((random.random((size, size)) < density) & (group == group[:, None]), 1)
+    warm = WarmItems(old["item_id"].combine_chunks(), sp.csr_matrix(seen + seen.T, dtype="f4"))
+    weights = learn_weights(CONTENT, SETTINGS, old, warm.counts)
+    encoder = AudienceEncoder(CONTENT, weights.content, warm=warm, weight=weights.audience, size=9)
+
+    def encoded(rows, is_query):
+        for name in ("similar_ids", "similarities", "seen_with", "counts"):
+            rows = rows.append_column(name, pa.nulls(size, pa.list_(pa.int32())))
+        return pa.table({"id": rows["item_id"], **encoder.encode(rows, is_query, False)})
+
+    new = Block(encoded(terms("new", size, groups), False))
+    lists = search(encoded(old, True), new, 1, 0, "numba", None)
+    assert lists["item_id"].to_pylist() == [f"new{n:03}" for n in range(size)]
