@@ -8,9 +8,16 @@ from typing import TYPE_CHECKING, Any
 from coldrec_spark.core.errors import ColdrecError, ConfigError, InputError
 
 if TYPE_CHECKING:
-    from coldrec_spark.api import CrossDomainRecommender, ItemRecommender
+    from coldrec_spark.api import CrossDomainRecommender, ItemRecommender, PersonalRecommender
 
-__all__ = ["ColdrecError", "ConfigError", "CrossDomainRecommender", "InputError", "ItemRecommender"]
+__all__ = [
+    "ColdrecError",
+    "ConfigError",
+    "CrossDomainRecommender",
+    "InputError",
+    "ItemRecommender",
+    "PersonalRecommender",
+]
 
 
 def __getattr__(name: str) -> Any:

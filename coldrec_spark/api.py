@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, cast
 
 from pyspark.sql import DataFrame, SparkSession
 
 from coldrec_spark.app.inputs import Inputs
+from coldrec_spark.app.personal_inputs import personal_data
 from coldrec_spark.core.cross_domain.model import CrossDomainModel
 from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.errors import ColdrecError, ConfigError
 from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.output import Output
+from coldrec_spark.core.personal.model import PersonalModel
+from coldrec_spark.core.personal.settings import AudienceSettings, PersonalSettings
 from coldrec_spark.core.settings import JobSettings, RuleSettings, validated
 from coldrec_spark.core.stamps import Stamp
 from coldrec_spark.cross_domain.job import CrossDomainJob
@@ -23,12 +26,23 @@ from coldrec_spark.features.lists import public_lists
 from coldrec_spark.features.stored import to_frame
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.items.model import FittedItems
+from coldrec_spark.personal.job import PersonalJob
 from coldrec_spark.tables import lineage, publishing
 from coldrec_spark.tables.runs import new_run_id
 from coldrec_spark.tables.store import Store
 
 S = TypeVar("S", bound=JobSettings)
 M = TypeVar("M", bound=Fitted)
+
+
+class _PersonalTables(TypedDict, total=False):
+    catalog: DataFrame | None
+    users: DataFrame | None
+    sides: Mapping[str, DataFrame] | None
+    user_sides: Mapping[str, DataFrame] | None
+    eligible_items: DataFrame | None
+    blocked: DataFrame | None
+    exclusions: DataFrame | None
 
 
 class _Recommender(Generic[S, M]):
@@ -126,6 +140,49 @@ class ItemRecommender(_Recommender[ItemSettings, FittedItems]):
         if unknown := sorted({*(sides or {})} - {*settings.fields}):
             raise ConfigError(f"sides: {unknown} are not among the fields.")
         return ItemJob(inputs.engine, inputs.item_data(settings, given, sides or {}), settings)
+
+
+class PersonalRecommender(_Recommender[PersonalSettings, PersonalModel]):
+    """Which new items will this user like, and who should hear of this new item?
+
+    Every method takes the `events`, and by name any of `catalog`, `users`, `eligible_items`,
+    `blocked` and `exclusions`. `sides` and `user_sides` hold, by field name, the tables of fields
+    that are not in the catalog or in `users`.
+    """
+
+    _JOB, _SETTINGS, _load = "personal", PersonalSettings, staticmethod(PersonalJob.load)
+
+    def fit(self, events: DataFrame, **tables: Unpack[_PersonalTables]) -> Self:
+        self._fitted = self._job(None, events, tables).fit()
+        return self
+
+    def recommend(
+        self, events: DataFrame, *, as_of: Any = None, **tables: Unpack[_PersonalTables]
+    ) -> DataFrame:
+        """`user_id, rank, item_id, score, origin, reasons`, from all of today's events."""
+        job = self._job(as_of, events, tables)
+        return public_lists(job.lists(self._model, job.today(self._model)), "user_id")
+
+    def audiences(
+        self, events: DataFrame, *, as_of: Any = None, **tables: Unpack[_PersonalTables]
+    ) -> DataFrame:
+        """`item_id, rank, user_id, score, origin, reasons`, for each new item."""
+        job = self._job(as_of, events, tables)
+        wanted = job.settings.audiences or AudienceSettings()
+        return job.audiences(self._model, job.today(self._model), wanted)
+
+    def _job(self, as_of: Any, events: DataFrame, tables: _PersonalTables) -> PersonalJob:
+        inputs, settings = self._start(as_of)
+        if unknown := sorted({*tables} - {*_PersonalTables.__annotations__}):
+            raise ConfigError(f"{unknown} are not among {list(_PersonalTables.__annotations__)}.")
+        sides, user_sides = tables.get("sides") or {}, tables.get("user_sides") or {}
+        if unknown := sorted(
+            ({*sides} - {*settings.fields}) | ({*user_sides} - {*settings.user_fields})
+        ):
+            raise ConfigError(f"sides: {unknown} are not among the fields.")
+        given = cast(dict[str, DataFrame | None], {**tables, "events": events})
+        data = personal_data(inputs, settings, given, sides, user_sides)
+        return PersonalJob(inputs.engine, data, settings)
 
 
 class CrossDomainRecommender(_Recommender[CrossDomainSettings, CrossDomainModel]):

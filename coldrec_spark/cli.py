@@ -248,11 +248,14 @@ def export(
             "--raw-keys", help="In CSV, put no ' before a key that starts like a formula."
         ),
     ] = False,
+    audiences: Annotated[
+        bool, typer.Option("--audiences", help="Write each new item's users instead.")
+    ] = False,
     overrides: Overrides = None,
 ) -> None:
     """Write the published lists as one row for each key."""
     destination = destination if ":/" in destination else os.path.abspath(destination)
-    export_lists(_load(config, overrides).config, destination, kind, raw_keys)
+    export_lists(_load(config, overrides).config, destination, kind, raw_keys, audiences)
     terminal.say(f"Exported to {destination}")
 
 

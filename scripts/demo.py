@@ -1,4 +1,4 @@
-"""Run both jobs on generated data, in one Spark session, and show a few lists."""
+"""Run the three jobs on generated data, in one Spark session, and show a few lists."""
 
 from __future__ import annotations
 
@@ -18,10 +18,14 @@ def command(*words: str) -> None:
 
 if __name__ == "__main__":
     write_all(ROOT / "out" / "demo" / "data")
-    shown = {"items": ("talk-001", "talk-004"), "cross_domain": ("reader-002", "reader-003")}
+    shown = {
+        "items": ("talk-001", "talk-004"),
+        "personal": ("viewer-001", "viewer-041"),
+        "cross_domain": ("reader-002", "reader-003"),
+    }
     for job in shown:
         command("run", f"conf/demo_{job}.yaml")
     for job, keys in shown.items():
         for key in keys:
             command("explain", f"conf/demo_{job}.yaml", key, "--limit", "3")
-    print("\nThe Delta tables are in out/demo/items and out/demo/cross_domain.")
+    print("\nThe Delta tables are in out/demo, in a folder for each job.")

@@ -1,4 +1,4 @@
-"""Small, readable, generated data: talks with co-views, and ratings of books and films."""
+"""Small, readable, generated data: talks and their viewers, and ratings of books and films."""
 
 from __future__ import annotations
 
@@ -66,6 +66,22 @@ def _talks(folder: Path, luck: random.Random) -> None:
         if count := int(luck.expovariate(1 / closeness)):
             pairs.append((a, b, count))
     _write(folder / "coviews.csv", ("item_a", "item_b", "count"), pairs)
+    _viewers(folder, [(talk[0], talk[3], talk[4]) for talk in talks], random.Random(3))
+
+
+def _viewers(folder: Path, talks: list[tuple[str, str, date]], luck: random.Random) -> None:
+    """Most viewers favour the subject of their club. The first 40 have watched nothing."""
+    viewers, views = [], []
+    for number in range(1, 401):
+        favourite = luck.choice(list(SUBJECTS))
+        club = favourite if luck.random() < 0.8 else luck.choice(list(SUBJECTS))
+        viewers.append((f"viewer-{number:03}", f"{club} club"))
+        for talk, subject, published in talks if number > 40 else ():
+            day = published + timedelta(int(luck.expovariate(1 / 25)))
+            if day <= AS_OF and luck.random() < (0.35 if subject == favourite else 0.01):
+                views.append((viewers[-1][0], talk, day))
+    _write(folder / "viewers.csv", ("user_id", "club"), viewers)
+    _write(folder / "views.csv", ("user_id", "item_id", "time"), views)
 
 
 def _ratings(folder: Path, luck: random.Random) -> None:

@@ -18,6 +18,8 @@ from coldrec_spark.engine.frames import totals
 from coldrec_spark.engine.stages import Record, watching
 from coldrec_spark.items.expansion import is_empty
 from coldrec_spark.items.job import ItemJob
+from coldrec_spark.personal.counts import count_inputs
+from coldrec_spark.personal.job import PersonalJob
 from coldrec_spark.tables.runs import new_run_id
 
 
@@ -26,8 +28,11 @@ def check(config: Config) -> dict[str, int]:
     inputs, store = jobs.start(config)
     record = Record()
     with jobs.own_checkpoints(store.spark, config, new_run_id()), watching(record):
-        job = jobs.read_job(inputs, config)
-        found, known = _items(job) if isinstance(job, ItemJob) else _domains(job)
+        job = jobs.read_job(inputs, jobs.without_embeddings(config))
+        if isinstance(job, PersonalJob):
+            found, known = _personal(job)
+        else:
+            found, known = _items(job) if isinstance(job, ItemJob) else _domains(job)
         for name, seen in inputs.seen.items():
             if name.startswith(("fields.", "rules.", "predict")):
                 found[f"{name}.ids_matching_no_item"] = seen.frame.join(
@@ -49,6 +54,11 @@ def _items(job: ItemJob) -> tuple[dict[str, int], DataFrame]:
     queries = job.queries.count()
     found |= {"old_items": catalog.size - catalog.counts["new_items"], "queries": queries}
     return found | _size(queries, catalog.candidates, job.settings.k), terms
+
+
+def _personal(job: PersonalJob) -> tuple[dict[str, int], DataFrame]:
+    found, catalog = count_inputs(job), job.described(job.like_from)[1]
+    return found | _size(found["lists"], catalog.candidates, job.settings.k), catalog.terms
 
 
 def _domains(job: CrossDomainJob) -> tuple[dict[str, int], DataFrame]:

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.output import Output
+from coldrec_spark.core.personal.settings import PersonalSettings
 from coldrec_spark.core.settings import RuleSettings, Settings, suggestion
 from coldrec_spark.core.terms import FieldSettings
 from coldrec_spark.evaluation.settings import EvaluationSettings, TuneSettings
@@ -133,7 +134,37 @@ class CrossDomainConfig(RunConfig, CrossDomainSettings):
         return CrossDomainSettings.model_validate({**own, "rules": _plain_rules(self.rules)})
 
 
-Config = ItemsConfig | CrossDomainConfig
+class PersonalConfig(RunConfig, PersonalSettings):
+    job: Literal["personal"]
+    """Which job this is."""
+    events: Source
+    """`user_id, item_id`, and optionally `time`, `weight` and `rating`."""
+    catalog: Source | None = None
+    """`item_id`, the fields' columns, and optionally `published`, `expires` and `title`."""
+    fields: dict[str, FieldConfig] = Field(default_factory=dict)  # type: ignore[assignment]
+    """What describes an item, by name. With `scope: all`, they and the catalog are optional."""
+    users: Source | None = None
+    """`user_id`, and the user fields' columns. Default: every user with an event."""
+    user_fields: dict[str, FieldConfig] = Field(default_factory=dict)  # type: ignore[assignment]
+    """What describes a user, by name. A side table has `user_id` in place of `item_id`."""
+    rules: RulesConfig = RulesConfig()
+
+    @model_validator(mode="after")
+    def _fields_have_their_tables(self) -> Self:
+        for fields, table in (("fields", "catalog"), ("user_fields", "users")):
+            if getattr(self, fields) and not getattr(self, table):
+                raise ValueError(f"`{fields}` need `{table}`")
+        return self
+
+    def job_settings(self) -> PersonalSettings:
+        """Without the inputs, whose paths and options may hold secrets."""
+        own = self.model_dump(include=set(PersonalSettings.model_fields))
+        for field in (*own["fields"].values(), *own["user_fields"].values()):
+            del field["source"]
+        return PersonalSettings.model_validate({**own, "rules": _plain_rules(self.rules)})
+
+
+Config = ItemsConfig | CrossDomainConfig | PersonalConfig
 
 
 def _plain_rules(rules: RulesConfig) -> dict[str, object]:

@@ -17,13 +17,17 @@ from coldrec_spark.engine.files import File, Files, as_uri
 
 FORMATS = {"jsonl": "json", "parquet": "parquet", "csv": "csv"}
 _MARKER = re.compile(r"_SUCCESS|\.(_SUCCESS|part-.*)\.crc")
-_OPENING = re.compile(rb'(query|user|item)_id,items,run_id\r?\n|\{"(query|user|item)_id":"')
-_ENDING = re.compile(rb'(\d{8}T\d{6}-[0-9a-f]{6}("\})?|_id,items,run_id)\s*\Z')
-_PARQUET_FOOTER = re.compile(rb'(?s)"name":"items".*"name":"origin".*"name":"run_id"')
+_OPENING = re.compile(rb'(query|user|item)_id,(items|users),run_id\r?\n|\{"(query|user|item)_id":"')
+_ENDING = re.compile(rb'(\d{8}T\d{6}-[0-9a-f]{6}("\})?|_id,(items|users),run_id)\s*\Z')
+_PARQUET_FOOTER = re.compile(rb'(?s)"name":"(items|users)".*"name":"origin".*"name":"run_id"')
 
 
 def export(
-    config: Config, destination: str, kind: str | None = None, raw_keys: bool = False
+    config: Config,
+    destination: str,
+    kind: str | None = None,
+    raw_keys: bool = False,
+    audiences: bool = False,
 ) -> None:
     """A destination that ends in a format's name is one file; any other is a folder of parts.
 
@@ -33,16 +37,23 @@ def export(
     suffix = destination.rpartition(".")[2].lower()
     if (kind := kind or (suffix if suffix in FORMATS else "jsonl")) not in FORMATS:
         raise ConfigError(f"--format is one of {', '.join(FORMATS)}, not '{kind}'.")
+    if audiences and config.job != "personal":
+        raise ConfigError("--audiences is for a config with `job: personal`.")
     destinations.refuse_job_s_own(config, destination)
     inputs, store = jobs.start(config)
-    files, table = Files(store.spark), columns.LISTS[config.job]
+    files, table = (
+        Files(store.spark),
+        columns.ITEM_AUDIENCES if audiences else columns.LISTS[config.job],
+    )
     if not _is_replaceable(files, destination):
         raise ConfigError(f"{destination} holds something other than an export: choose another.")
-    rows = _by_key(without_blocked(store.read(table), inputs, config), columns.LIST_KEYS[table])
+    rows = _by_key(
+        without_blocked(store.read(table), table, inputs, config), columns.LIST_KEYS[table]
+    )
     if kind == "csv":
-        key = rows.columns[0]
+        key, entries = rows.columns[:2]
         rows = rows.withColumns(
-            {"items": F.to_json("items"), key: F.col(key) if raw_keys else _as_text(F.col(key))}
+            {entries: F.to_json(entries), key: F.col(key) if raw_keys else _as_text(F.col(key))}
         )
     scratch = f"{destination}.{uuid.uuid4().hex[:8]}.tmp"
     writer = (rows.repartition(1) if suffix in FORMATS else rows).write.format(FORMATS[kind])
@@ -94,9 +105,10 @@ def _is_export(files: Files, file: File) -> bool:
 
 
 def _by_key(lists: DataFrame, key: str) -> DataFrame:
-    row = F.struct("rank", "item_id", "score", "origin", "reasons")
+    entry, name = ("user_id", "users") if key == "item_id" else ("item_id", "items")
+    row = F.struct("rank", entry, "score", "origin", "reasons")
     return lists.groupBy(key).agg(
-        F.sort_array(F.collect_list(row)).alias("items"), F.max("run_id").alias("run_id")
+        F.sort_array(F.collect_list(row)).alias(name), F.max("run_id").alias("run_id")
     )
 
 

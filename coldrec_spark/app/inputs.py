@@ -156,7 +156,12 @@ class Inputs:
         """One row for each id: of repeated ones the latest, and then one chosen by its content."""
         assert given is not None
         rows = self.read("catalog", given, Shape({**columns, **ITEM}, CATALOG_EXTRAS), "published")
-        return _distinct_items(rows, self.seen["catalog"].rows).frame
+        return _distinct(rows, self.seen["catalog"].rows, "catalog", "item_id").frame
+
+    def users(self, given: Given, columns: Mapping[str, Kind]) -> DataFrame:
+        """One row for each id: of repeated ones, one chosen by its content."""
+        rows = self.read("users", given, Shape({**columns, "user_id": "id"}))
+        return _distinct(rows, self.seen["users"].rows, "user", "user_id").frame
 
     def rule_tables(self, given: Mapping[str, Given | None], key: str) -> RuleTables:
         ids, pairs = Shape(ITEM, may_be_empty=True), Shape({key: "id", **ITEM}, may_be_empty=True)
@@ -183,12 +188,12 @@ def _read(
     return _Read(found, counts=skipped, warnings=warnings)
 
 
-@stage("catalog ids")
-def _distinct_items(rows: DataFrame, count: int) -> Rows:
+@stage("distinct ids")
+def _distinct(rows: DataFrame, count: int, what: str, key: str) -> Rows:
     rows = keep(rows, eager=False)
-    if repeats := count - totals(rows, ids=F.count_distinct("item_id"))["ids"]:
+    if repeats := count - totals(rows, ids=F.count_distinct(key))["ids"]:
         latest = [F.desc("published")] if "published" in rows.columns else []
         content = F.xxhash64(F.to_json(F.struct(*sorted(rows.columns))))
-        place = F.row_number().over(Window.partitionBy("item_id").orderBy(*latest, content))
+        place = F.row_number().over(Window.partitionBy(key).orderBy(*latest, content))
         rows = keep(rows.withColumn("_at", place).where(F.col("_at") == 1).drop("_at"))
-    return Rows(rows, counts={"repeated_catalog_ids": repeats})
+    return Rows(rows, counts={f"repeated_{what}_ids": repeats})

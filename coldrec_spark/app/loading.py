@@ -14,13 +14,18 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from coldrec_spark.app.config import Config, CrossDomainConfig, ItemsConfig
+from coldrec_spark.app.config import Config, CrossDomainConfig, ItemsConfig, PersonalConfig
 from coldrec_spark.core.errors import ConfigError
 from coldrec_spark.core.output import Output
 from coldrec_spark.core.settings import suggestion, validated
+from coldrec_spark.core.terms import FieldSettings
 from coldrec_spark.inputs.source import Source
 
-JOBS: dict[str, type[Config]] = {"items": ItemsConfig, "cross_domain": CrossDomainConfig}
+JOBS: dict[str, type[Config]] = {
+    "items": ItemsConfig,
+    "cross_domain": CrossDomainConfig,
+    "personal": PersonalConfig,
+}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 SHORTEST_SECRET = 4
 MAX_VALUES = 200_000
@@ -145,7 +150,8 @@ def _interpret(written: dict[str, Any], folder: Path, secrets: Secrets, where: s
     values = {key: value for key, value in secrets.expand(written).items() if value is not None}
     if (job := str(values.get("job"))) not in JOBS:
         raise ConfigError(
-            f"{where}: the key 'job' must be items or cross_domain.{suggestion(job, JOBS)}"
+            f"{where}: the key 'job' must be items or cross_domain or personal."
+            + suggestion(job, JOBS)
         )
     config = validated(JOBS[job], values, where)
     base = _resolved(config.base or ".", str(folder))
@@ -160,6 +166,9 @@ def _interpret(written: dict[str, Any], folder: Path, secrets: Secrets, where: s
 def _with_paths(value: Any, base: str) -> Any:
     if isinstance(value, Source | Output):
         return value.model_copy(update={"path": value.path and _resolved(value.path, base)})
+    if isinstance(value, FieldSettings) and isinstance(value.embed, str):
+        folder = _resolved(value.embed, base)
+        value = value.model_copy(update={"embed": folder}) if os.path.isdir(folder) else value
     if isinstance(value, BaseModel):
         return value.model_copy(update={name: _with_paths(inner, base) for name, inner in value})
     if isinstance(value, dict):

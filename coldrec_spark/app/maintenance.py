@@ -25,9 +25,9 @@ from coldrec_spark.tables.store import Store
 CHECKPOINT_DAYS = 2
 
 
-def without_blocked(lists: DataFrame, inputs: Inputs, config: Config) -> DataFrame:
+def without_blocked(lists: DataFrame, table: str, inputs: Inputs, config: Config) -> DataFrame:
     """Published lists without today's blocked items, and with the ranks closed up."""
-    key = columns.LIST_KEYS[columns.LISTS[config.job]]
+    key = columns.LIST_KEYS[table]
     blocked = inputs.rule_tables({"blocked": config.rules.blocked}, key).blocked
     if blocked is None:
         return lists
@@ -41,7 +41,7 @@ def rollback(loaded: Loaded, run_id: str | None = None) -> RunSummary:
     """Publish again the tables of a run: by default, of the one before the live one."""
     config = loaded.config
     inputs, store = jobs.start(config)
-    lists, model = columns.LISTS[config.job], columns.MODELS[config.job]
+    model = columns.MODELS[config.job]
     chosen = lineage.earlier_run(store, config.job, run_id)
     found = {
         name: lineage.model_of(store, name, str(chosen.model_run_id))
@@ -52,7 +52,8 @@ def rollback(loaded: Loaded, run_id: str | None = None) -> RunSummary:
     if found[model] is None and chosen.model_run_id == chosen.run_id:
         raise InputError(f"The model of run {chosen.run_id} has been cleaned up or erased.")
     tables = {name: frame.drop("run_id") for name, frame in found.items() if frame is not None}
-    tables[lists] = without_blocked(tables[lists], inputs, config)
+    for name in tables.keys() & columns.LIST_KEYS:
+        tables[name] = without_blocked(tables[name], name, inputs, config)
     as_of = date.fromisoformat(chosen.as_of) if chosen.as_of else config.as_of
     summary = RunSummary(config.job, "rollback", as_of, loaded.written)
     summary.model_run_id, summary.model = chosen.model_run_id, {"restored_run_id": chosen.run_id}

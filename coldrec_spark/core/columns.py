@@ -7,15 +7,27 @@ COVIEW_NEIGHBORS = "coview_neighbors"
 USER_RECOMMENDATIONS = "user_recommendations"
 RATING_PREDICTIONS = "rating_predictions"
 CANONICAL_CORRELATIONS = "canonical_correlations"
+PERSONAL_RECOMMENDATIONS = "personal_recommendations"
+ITEM_AUDIENCES = "item_audiences"
+EMBEDDINGS = "embeddings"
 RUNS = "runs"
 REJECTED_ROWS = "rejected_rows"
 EVALUATION = "evaluation"
 
 # Each job's table of lists, and the column that says whose list a row is in.
-LISTS = {"items": ITEM_RECOMMENDATIONS, "cross_domain": USER_RECOMMENDATIONS}
-LIST_KEYS = {ITEM_RECOMMENDATIONS: "query_id", USER_RECOMMENDATIONS: "user_id"}
+LISTS = {
+    "items": ITEM_RECOMMENDATIONS,
+    "cross_domain": USER_RECOMMENDATIONS,
+    "personal": PERSONAL_RECOMMENDATIONS,
+}
+LIST_KEYS = {
+    ITEM_RECOMMENDATIONS: "query_id",
+    USER_RECOMMENDATIONS: "user_id",
+    PERSONAL_RECOMMENDATIONS: "user_id",
+    ITEM_AUDIENCES: "item_id",
+}
 
-MODELS = {"items": "item_model", "cross_domain": "cross_domain_model"}
+MODELS = {"items": "item_model", "cross_domain": "cross_domain_model", "personal": "personal_model"}
 
 # The tables that each job's runs replace, and those that all runs add to.
 REPLACED = {
@@ -26,9 +38,10 @@ REPLACED = {
         RATING_PREDICTIONS,
         USER_RECOMMENDATIONS,
     ),
+    "personal": (MODELS["personal"], ITEM_AUDIENCES, PERSONAL_RECOMMENDATIONS),
 }
-ADDED_TO = (REJECTED_ROWS, EVALUATION, RUNS)
-WITH_USER_IDS = (USER_RECOMMENDATIONS, RATING_PREDICTIONS)
+ADDED_TO = (EMBEDDINGS, REJECTED_ROWS, EVALUATION, RUNS)
+WITH_USER_IDS = (USER_RECOMMENDATIONS, RATING_PREDICTIONS, PERSONAL_RECOMMENDATIONS, ITEM_AUDIENCES)
 
 # A table without these columns is somebody else's, whatever its name.
 IDENTIFYING = {
@@ -37,6 +50,7 @@ IDENTIFYING = {
     COVIEW_NEIGHBORS: {"run_id", "neighbor_id", "hops"},
     CANONICAL_CORRELATIONS: {"run_id", "pass_number"},
     RATING_PREDICTIONS: {"run_id", "user_id", "prediction"},
+    EMBEDDINGS: {"model_version", "text_hash", "vector"},
     REJECTED_ROWS: {"run_id", "problem", "row"},
     EVALUATION: {"run_id", "protocol", "metric"},
     RUNS: {"run_id", "model_run_id", "format_version"},
@@ -45,7 +59,14 @@ IDENTIFYING = {
 FROM_MODEL = "model"
 NEWEST = "fallback_newest"
 POPULAR = "fallback_popular"
-FALLBACK_REASONS = {NEWEST: "one of the newest", POPULAR: "one of the most popular"}
+ACTIVE = "fallback_active"
+EXPLORATION = "exploration"
+EXPLORATION_REASON = "new, and shown little so far"
+FALLBACK_REASONS = {
+    NEWEST: "one of the newest",
+    POPULAR: "one of the most popular",
+    ACTIVE: "one of the most active users",
+}
 
 
 def column_name(header: str) -> str:

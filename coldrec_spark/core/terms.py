@@ -7,16 +7,20 @@ struct of `indices` (buckets), `values` (counts) and, for reasons, `words`.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from coldrec_spark.core.columns import column_name
+from coldrec_spark.core.embedding import DEFAULT_MODEL, embedder
 from coldrec_spark.core.kernels import text
 from coldrec_spark.core.kernels.vectors import compress, flatten, lists, single
 from coldrec_spark.core.settings import Settings
+
+EMBEDDING_WEIGHT = 1.5  # beside the text's own words
+_EMBEDDED = " (meaning)"
 
 
 class FieldSettings(Settings):
@@ -28,6 +32,18 @@ class FieldSettings(Settings):
     """Splits a category cell into several values."""
     column: str | None = None
     """The column to read. Default: the field's name."""
+    embed: bool | str = False
+    """Also compare a text by its embedding: `true`, a model's name on Hugging Face, or a folder."""
+
+    @model_validator(mode="after")
+    def _only_text_is_embedded(self) -> Self:
+        if self.embed and self.kind != "text":
+            raise ValueError("`embed` is for a field of kind text")
+        return self
+
+    @property
+    def model(self) -> str | None:
+        return DEFAULT_MODEL if self.embed is True else self.embed or None
 
 
 class TextSettings(Settings):
@@ -53,6 +69,10 @@ class TermField(NamedTuple):
     source: str
     """The input's column."""
     separator: str | None
+    model: str | None = None
+    """The column holds text, of which this model makes the vector."""
+    table: str = ""
+    """The field whose side table it reads: its own, or that of the text that it embeds."""
 
 
 class Vocabulary(NamedTuple):
@@ -68,11 +88,12 @@ class Vocabulary(NamedTuple):
     def of(
         fields: Mapping[str, FieldSettings], buckets: int, stop_words: Iterable[str], words: bool
     ) -> Vocabulary:
-        described = {
-            column: TermField(name, field.kind, column_name(field.column or name), field.separator)
-            for name, column in term_columns(fields).items()
-            for field in [fields[name]]
-        }
+        described, every = {}, with_embeddings(fields)
+        for name, column in term_columns(every).items():
+            own = name if name in fields else name.removesuffix(_EMBEDDED)
+            field, source = every[name], column_name(every[name].column or own)
+            model = None if name in fields else field.model
+            described[column] = TermField(name, field.kind, source, field.separator, model, own)
         return Vocabulary(described, buckets, frozenset(stop_words), words)
 
     @property
@@ -91,6 +112,10 @@ class Vocabulary(NamedTuple):
 
     def count(self, batch: pa.Table) -> pa.Table:
         """The terms rows, without Spark: the twin of `features.content.count_terms`."""
+        for column, field in self.fields.items():
+            if field.model:
+                vectors = embedder(field.model).column(batch[column])
+                batch = batch.set_column(batch.column_names.index(column), column, vectors)
         for column, terms in self.split(batch).items():
             offsets, words = flatten(terms)
             buckets = text.buckets_of(words, self.buckets)
@@ -103,6 +128,23 @@ class Vocabulary(NamedTuple):
             counted = pa.StructArray.from_arrays(list(parts.values()), list(parts))
             batch = batch.set_column(batch.column_names.index(column), column, counted)
         return batch
+
+
+def with_embeddings(fields: Mapping[str, FieldSettings]) -> dict[str, FieldSettings]:
+    """The fields, and after them a vector field for each text that is embedded."""
+    return dict(fields) | {
+        name + _EMBEDDED: field.model_copy(
+            update={"kind": "vector", "weight": field.weight * EMBEDDING_WEIGHT}
+        )
+        for name, field in fields.items()
+        if field.embed
+    }
+
+
+def load_models(fields: Iterable[FieldSettings]) -> None:
+    """Fails at once, with the remedy, if a model cannot be had."""
+    for model in filter(None, (field.model for field in fields)):
+        embedder(model)
 
 
 def term_columns(fields: Iterable[str]) -> dict[str, str]:

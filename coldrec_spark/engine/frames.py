@@ -73,6 +73,18 @@ def map_batches(
     return frame.mapInArrow(apply, _parsed(schema))  # type: ignore[arg-type]
 
 
+def map_groups(
+    frame: DataFrame, tasks: int, function: Callable[[pa.Table], Columns], schema: str
+) -> DataFrame:
+    """As `map_batches`, on all rows with one value of `group`. The caller bounds a group's size."""
+    make = table_maker(schema)
+
+    def apply(group: pa.Table) -> pa.Table:
+        return make(function(group))
+
+    return frame.repartition(tasks, "group").groupBy("group").applyInArrow(apply, _parsed(schema))
+
+
 def from_columns(spark: SparkSession, columns: Columns, schema: str) -> DataFrame:
     return spark.createDataFrame(table_maker(schema)(columns), _parsed(schema))
 

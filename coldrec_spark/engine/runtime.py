@@ -4,17 +4,27 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from coldrec_spark.core.settings import EngineSettings
 from coldrec_spark.engine import session
+
+
+class EmbeddingCache(Protocol):
+    """Rows of `text_hash, vector` that outlive a run, for each version of a model."""
+
+    def find(self, version: str) -> DataFrame | None: ...
+
+    def add(self, model: str, version: str, vectors: DataFrame) -> None: ...
 
 
 @dataclass(frozen=True)
 class Engine:
     spark: SparkSession
     settings: EngineSettings = field(default_factory=EngineSettings)
+    embeddings: EmbeddingCache | None = None
 
     @cached_property
     def partitions(self) -> int:

@@ -21,6 +21,7 @@ from coldrec_spark.engine.broadcast import Broadcast
 from coldrec_spark.engine.frames import Columns, columns_of, ddl, keep, map_batches, totals
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.stages import stage
+from coldrec_spark.features.embedding import embedded
 from coldrec_spark.features.stop_words import stop_words
 
 
@@ -39,8 +40,12 @@ def count_terms(
 ) -> DataFrame:
     """The carried columns, the fields' terms, and `_all`: the counts of all terms, as a vector."""
     for column, field in vocabulary.fields.items():
-        items = _with_field(items, side_tables.get(field.name), field.source, field.kind, column)
+        kind = "text" if field.model else field.kind
+        items = _with_field(items, side_tables.get(field.table), field.source, kind, column)
     items, words = items.select(*carried, *vocabulary.fields), vocabulary.worded
+    for column, field in vocabulary.fields.items():
+        if field.model:
+            items = embedded(engine, items, column, field.table, field.model).frame
     unchanged = [column for column in items.columns if column not in words]
     schema = ddl(items, *unchanged) + [f"{column} array<string>" for column in words]
     items = map_batches(
@@ -80,7 +85,9 @@ def _with_field(
         is_list = isinstance(frame.schema[source].dataType, ArrayType)
         value = (value if is_list else F.array(value)).cast("array<string>")
     if side is not None:
-        gathered = F.max(value) if kind == "vector" else F.flatten(F.collect_list(value))
+        gathered = (
+            F.max(value) if kind == "vector" else F.flatten(F.sort_array(F.collect_list(value)))
+        )
         items = items.join(side.groupBy("item_id").agg(gathered.alias(column)), "item_id", "left")
         value = F.col(column)
     return items.withColumn(column, F.array_join(value, " ") if kind == "text" else value)

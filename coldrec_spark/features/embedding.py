@@ -38,4 +38,4 @@ def embedded(engine: Engine, items: DataFrame, column: str, name: str, model: st
         vectors = vectors.unionByName(known).dropDuplicates(["text_hash"])
     items = items.join(vectors.withColumnRenamed("vector", "_vector"), "text_hash", "left")
     items = items.withColumn(column, F.col("_vector")).drop("text_hash", "_vector")
-    return Rows(items, counts={f"{name}.texts_computed": found})
+    return Rows(items, counts={f"{name}.texts_embedded": found})

@@ -35,7 +35,9 @@ def explore(
     slots, cap, day = settings.exploration.slots, settings.rules.cap, F.lit(str(settings.as_of))
     pool = _under_exposed(lists, both.candidates, new_items)
     pool = keep(pool.withColumn("prior", seeded_hash(settings.seed, day, "id")), eager=False)
-    listed = lists.groupBy(F.col("query_id").alias("id")).agg(F.collect_list("item_id").alias("_in"))
+    listed = lists.groupBy(F.col("query_id").alias("id")).agg(
+        F.collect_list("item_id").alias("_in")
+    )
     queries = both.queries.join(listed, "id", "inner").repartition(engine.partitions)
     queries = queries.withColumn("exclude", F.flatten(F.array_compact(F.array("exclude", "_in"))))
     depth = slots * settings.exploration.choices

@@ -64,7 +64,9 @@ def audiences_of(
             "user_id": shard["id"].take(pairs.user),
             "score": pairs.score,
             "activity": activity[pairs.user],
-            "reasons": explain(shard, asked.vectors, block, hits) if explain else pa.nulls(len(plain)),
+            "reasons": explain(shard, asked.vectors, block, hits)
+            if explain
+            else pa.nulls(len(plain)),
         }
 
     sharded = users.withColumn("group", F.pmod(F.xxhash64("id"), F.lit(shards)))

@@ -12,12 +12,11 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.columns import column_name
 from coldrec_spark.core.kernels.vectors import single
 from coldrec_spark.core.personal import likes
 from coldrec_spark.core.personal.model import WarmItems
 from coldrec_spark.core.personal.pace import Clock, numbers
-from coldrec_spark.core.settings import DAY, RuleSettings, day_number
+from coldrec_spark.core.settings import RuleSettings, day_number
 from coldrec_spark.core.terms import Vocabulary
 from coldrec_spark.engine.frames import counts, keep, map_groups, seeded_hash, totals
 from coldrec_spark.engine.runtime import Engine
@@ -133,7 +132,9 @@ def describe(
     items = items.withColumn("_day", day_published(items)).join(used, "item_id", "left")
     is_new = F.col("_users").isNull()
     if data.new_items is not None:
-        items = items.join(data.new_items.select("item_id", F.lit(1).alias("_in")), "item_id", "left")
+        items = items.join(
+            data.new_items.select("item_id", F.lit(1).alias("_in")), "item_id", "left"
+        )
         is_new = F.col("_in").isNotNull()
     elif data.is_dated:
         is_new = F.coalesce(F.col("_day") >= day_number(first_new_day), F.lit(False))

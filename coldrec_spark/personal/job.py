@@ -18,7 +18,7 @@ from coldrec_spark.core.errors import InputError
 from coldrec_spark.core.personal.affinities import Affinities
 from coldrec_spark.core.personal.learning import Learned, Lesson
 from coldrec_spark.core.personal.model import JOB, PersonalModel, Profiles, Weights, content_of
-from coldrec_spark.core.personal.settings import PersonalSettings
+from coldrec_spark.core.personal.settings import AudienceSettings, PersonalSettings
 from coldrec_spark.core.terms import Vocabulary
 from coldrec_spark.engine.frames import from_columns, keep
 from coldrec_spark.engine.runtime import Engine
@@ -77,13 +77,16 @@ class PersonalJob:
         profiles = self._profiles(histories, catalog)
         found = Affinities(warm, co_use, catalog.clock, self._user_content, profiles)
         candidates = catalog.terms.where("_candidate")
-        similar = model.content and self._similar(candidates, catalog, model.content)
+        similar = self._similar(candidates, catalog, model.content) if model.content else None
         items = item_vectors(engine, candidates, similar, found.item_encoder(model, settings))
         encoder, same = found.user_encoder(model, settings), bool(settings.rules.same)
         users = user_vectors(engine, self._listed(histories), encoder, self.data.rules, same)
         if settings.audiences or settings.exploration.slots:
             users = keep(users, eager=False)
-        ruled = ["id", "indices", "values", "prior", *candidate_columns(settings.rules)]
+        ruled = [
+            *map(F.col, ("id", "indices", "values", "prior")),
+            *candidate_columns(settings.rules),
+        ]
         both = JoinInputs(users, items.select(*ruled))
         return Today(found, catalog, both, items.where("_new").select(*ruled))
 
@@ -96,11 +99,12 @@ class PersonalJob:
         new = today.catalog.terms.where("_new")
         return explore(self.engine, lists, today.vectors, new, self.settings, explain).frame
 
-    def audiences(self, model: PersonalModel, today: Today) -> DataFrame:
+    def audiences(
+        self, model: PersonalModel, today: Today, settings: AudienceSettings
+    ) -> DataFrame:
         """`item_id, rank, user_id, score, origin, reasons`"""
-        assert self.settings.audiences is not None
         explain = today.affinities.explainer(model, self.settings)
-        users, settings = today.vectors.queries, self.settings.audiences
+        users = today.vectors.queries
         return audiences_of(self.engine, today.new_items, users, settings, explain).frame
 
     def results(self, model: PersonalModel) -> Results:
@@ -108,7 +112,7 @@ class PersonalJob:
         lists = public_lists(self.lists(model, today), "user_id")
         tables = {columns.PERSONAL_RECOMMENDATIONS: lists}
         if self.settings.audiences:
-            tables[columns.ITEM_AUDIENCES] = self.audiences(model, today)
+            tables[columns.ITEM_AUDIENCES] = self.audiences(model, today, self.settings.audiences)
         return Results(tables, today.catalog.candidates)
 
     @cached_property
@@ -155,7 +159,9 @@ class PersonalJob:
         )
 
     def _content(self, terms: DataFrame, size: int) -> Content:
-        return content_of(self.settings.fields, self.settings.text, *fit_idf(terms, size, self.vocabulary))
+        return content_of(
+            self.settings.fields, self.settings.text, *fit_idf(terms, size, self.vocabulary)
+        )
 
     @cached_property
     def _user_content(self) -> Content | None:
@@ -183,7 +189,9 @@ class PersonalJob:
             return Profiles.none(len(catalog.warm))
         users, sizes = self._with_fields(histories), self.settings.profiles
         most = self.settings.hybrid.max_items_per_user
-        return fit_profiles(self.engine, histories, users, self._user_content, catalog.warm, sizes, most)
+        return fit_profiles(
+            self.engine, histories, users, self._user_content, catalog.warm, sizes, most
+        )
 
     def _similar(self, candidates: DataFrame, catalog: Catalog, content: Content) -> DataFrame:
         warm = catalog.terms.where("_users > 0")

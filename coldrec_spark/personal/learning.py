@@ -36,7 +36,9 @@ def fit_weights(
         return Learned(Weights(), ())
     share = min(MAX_LIKES / histories.likes, MAX_USERS / histories.users)
     chosen = users.where((F.col("draw") < share) & F.col("liked").between(1, MAX_LIKES // 10))
-    theirs = histories.frame.where(F.col("draw") < share).select(F.explode("items").alias("item_id"))
+    theirs = histories.frame.where(F.col("draw") < share).select(
+        F.explode("items").alias("item_id")
+    )
     items = terms.join(theirs.distinct(), "item_id", "left_semi").drop("_all")
     sent = broadcast(engine.spark, contents)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.core import columns
@@ -33,8 +33,12 @@ def erase(store: Store, user_ids: list[str]) -> dict[str, int]:
             removed[name] = frame.where(theirs).count()
             stamp = (not is_rejected and lineage.stamp_at(store, name, None)) or Stamp("", "")
             stamp = replace(stamp, action="erase", format_version=FORMAT_VERSION)
+            rest = frame.where(~theirs)
+            if name == columns.ITEM_AUDIENCES:
+                place = F.row_number().over(Window.partitionBy("item_id").orderBy("rank"))
+                rest = rest.withColumn("rank", place)
             # DELETE would write the ids into the log, as its predicate.
-            store.overwrite(name, frame.where(~theirs), publishing.with_next_ticket(stamp, stamp))
+            store.overwrite(name, rest, publishing.with_next_ticket(stamp, stamp))
             store.sql(name, f"VACUUM {store.sql_name(name)} RETAIN 0 HOURS")
     return removed
 

@@ -50,6 +50,12 @@ def publish(
     stamp = with_next_ticket(stamp, live)
     of_model = replace(stamp, run_id=str(stamp.model_run_id))
     versions, others = {}, set()
+    audiences = columns.ITEM_AUDIENCES
+    if audiences in columns.REPLACED[job] and audiences not in tables:
+        # An earlier run's audiences would go on being mailed, whatever today's rules say.
+        earlier = store.find(audiences)
+        if earlier is not None and columns.IDENTIFYING[audiences] <= set(earlier.columns):
+            tables = {**tables, audiences: earlier.drop("run_id").limit(0)}
     if model in tables:
         held = _models_in(store, model)
         others = held - {of_model.run_id}

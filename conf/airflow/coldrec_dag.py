@@ -20,6 +20,7 @@ from airflow.sdk import DAG, Asset
 FIT_ON_WEEKDAY = 6  # Sunday
 TABLES = {
     "items": ("item_recommendations", "coview_neighbors"),
+    "personal": ("personal_recommendations", "item_audiences"),
     "cross_domain": ("user_recommendations",),
 }
 

@@ -36,8 +36,8 @@ from coldrec_spark.core.kernels.vectors import (
     unit_rows,
 )
 from coldrec_spark.core.personal.likes import liked
-from coldrec_spark.core.personal.pace import Clock, fallback_prior, numbers
 from coldrec_spark.core.personal.model import Profiles, WarmItems, Weights
+from coldrec_spark.core.personal.pace import Clock, fallback_prior, numbers
 from coldrec_spark.core.personal.settings import AffinitySettings, ProfileSettings
 from coldrec_spark.core.personal.sums import damped, field_terms
 
@@ -97,7 +97,9 @@ class UserEncoder:
         own = scale_rows(users.own, kept)
         x = own + scale_rows(users.borrowed, users.share * weights.borrowed)
         itself = scale_rows(users.borrowed, users.share * weights.profile)
-        return _spaces([x, x, itself, own], kept * weights.pace + users.share * weights.borrowed_pace)
+        return _spaces(
+            [x, x, itself, own], kept * weights.pace + users.share * weights.borrowed_pace
+        )
 
 
 class ItemRows(NamedTuple):
@@ -140,7 +142,9 @@ class ItemEncoder:
             similar = sp.csr_matrix(entries, similar.shape)
         has_users, start = numbers(items["_users"]) > 0, numbers(items["_start"])
         pace = self.clock.pace(numbers(items["_recent"]), start)
-        made = self.vectors(ItemRows(similar, lookup(items["item_id"], self.warm.ids), pace, has_users))
+        made = self.vectors(
+            ItemRows(similar, lookup(items["item_id"], self.warm.ids), pace, has_users)
+        )
         prior = fallback_prior(pace, has_users, start)
         return {**sparse_columns(made.keys, made.sparse), "prior": prior}
 

@@ -12,26 +12,24 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 
 from coldrec_spark.core.kernels.operands import Candidates, Kernel, Queries
-from coldrec_spark.core.kernels.weights import Trial
-from coldrec_spark.core.personal.pace import Clock
-from coldrec_spark.core.personal.sample import Sample
 from coldrec_spark.core.kernels.text import unit_hashes
 from coldrec_spark.core.kernels.topk import top_k
 from coldrec_spark.core.kernels.vectors import (
     Array,
-    Vectors,
     only_entries,
-    sparse_vectors,
     reciprocal,
     scale_rows,
+    sparse_vectors,
 )
+from coldrec_spark.core.kernels.weights import Trial
 from coldrec_spark.core.personal import sums
 from coldrec_spark.core.personal.encoders import ItemEncoder, ItemRows, UserEncoder
 from coldrec_spark.core.personal.model import Profiles, WarmItems, Weights
+from coldrec_spark.core.personal.pace import Clock
+from coldrec_spark.core.personal.sample import Sample
 from coldrec_spark.core.personal.settings import AffinitySettings, PersonalSettings, ProfileSettings
 
 HIDDEN_SHARE = 0.2
@@ -57,7 +55,9 @@ class Lesson:
     @staticmethod
     def of(settings: PersonalSettings) -> Lesson:
         days = None if settings.scope == "all" else (settings.as_of - settings.first_new_day).days
-        return Lesson(settings.hybrid, settings.profiles, days, settings.seed, settings.engine.kernel)
+        return Lesson(
+            settings.hybrid, settings.profiles, days, settings.seed, settings.engine.kernel
+        )
 
 
 class Learned(NamedTuple):

@@ -8,7 +8,14 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from coldrec_spark.core.kernels.users import pack
-from coldrec_spark.core.kernels.vectors import Array, entry_rows, flatten, lists, lookup, only_entries
+from coldrec_spark.core.kernels.vectors import (
+    Array,
+    entry_rows,
+    flatten,
+    lists,
+    lookup,
+    only_entries,
+)
 from coldrec_spark.core.settings import DAY
 
 NO_DAY = -1_000_000  # of an event without a time

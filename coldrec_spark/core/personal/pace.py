@@ -31,13 +31,18 @@ class Clock:
         """`recent` holds the items' faded users, and `start` their first days, or NaN."""
         if self.usual_rate <= 0:
             return np.ones(len(recent))
-        return np.asarray((recent / self.usual_rate + PRIOR_DAYS) / (self._days(start) + PRIOR_DAYS))
+        return np.asarray(
+            (recent / self.usual_rate + PRIOR_DAYS) / (self._days(start) + PRIOR_DAYS)
+        )
 
     def _days(self, start: Array) -> Array:
         """The days from the start to today, both included, each faded as its users are."""
         if self.today is None:
             return np.full(len(start), UNDATED_DAYS)
-        days, fade = np.maximum(self.today - np.nan_to_num(start), 0) + 1, 0.5 ** (1 / self.half_life)
+        days, fade = (
+            np.maximum(self.today - np.nan_to_num(start), 0) + 1,
+            0.5 ** (1 / self.half_life),
+        )
         return np.asarray((1 - fade**days) / (1 - fade))
 
 

@@ -80,7 +80,7 @@ def _largest_sums(
 
 
 def field_terms(content: Content, users: pa.Table) -> Vectors:
-    """The terms of the users' fields. A user is both asked and offered, so both take the weights."""
+    """Users' terms. They stand on both sides, so each takes a weight's root."""
     roots = {name: weight**0.5 for name, weight in content.safe_weights.items()}
     return as_terms(content.vectors(users, roots, True))
 

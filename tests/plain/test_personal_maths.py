@@ -1,21 +1,26 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 
-from coldrec_spark.core.kernels.blend import dense_vectors, sparse_vectors
-from coldrec_spark.core.kernels.topk import ANY, NO_SUCH_KEY, Candidates, Queries, top_k
-from coldrec_spark.core.personal import encoders, sums
+from coldrec_spark.core.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries
+from coldrec_spark.core.kernels.topk import top_k
+from coldrec_spark.core.kernels.vectors import dense_vectors, sparse_vectors
+from coldrec_spark.core.personal import likes, sums
 from coldrec_spark.core.personal.audiences import Matching
 from coldrec_spark.core.personal.encoders import ItemEncoder, ItemRows, UserEncoder
-from coldrec_spark.core.personal.learning import Lesson, Sample, learn_weights
+from coldrec_spark.core.personal.learning import Lesson, learn_weights
 from coldrec_spark.core.personal.model import Profiles, WarmItems, Weights
+from coldrec_spark.core.personal.pace import Clock
 from coldrec_spark.core.personal.reasons import POPULAR, Explainer
+from coldrec_spark.core.personal.sample import Sample
 from coldrec_spark.core.personal.settings import AffinitySettings, ProfileSettings
 
 AFFINITY, BORROWING = AffinitySettings(), ProfileSettings()
+CLOCK = Clock(None, 14)
 TASTES, ITEMS, USERS = 4, 120, 400
 IDS = pa.array([f"i{at:03}" for at in range(ITEMS)])
 TASTE_OF_ITEM, TASTE_OF_USER = np.arange(ITEMS) % TASTES, np.arange(USERS) % TASTES
@@ -47,16 +52,15 @@ class World:
         self.similar = np.eye(8, ITEMS) * 0.9 + np.eye(8, ITEMS, 8) * 0.5
         self.pace = np.ones(8) * pace
         self.rows = ItemRows(csr(self.similar), np.full(8, -1), self.pace, np.full(8, has_users))
-        self.items = ItemEncoder(warm, self.co_use, weights, AFFINITY).vectors(self.rows)
+        self.items = ItemEncoder(warm, self.co_use, weights, AFFINITY, CLOCK).vectors(self.rows)
 
     def ask(self, liked, taste=None, k=2):
         fields = None if taste is None else sparse_vectors(csr(np.eye(TASTES)[[taste]]))
         rows = self.users.rows(csr([np.isin(np.arange(ITEMS), liked)]), fields)
         asked = Queries(self.users.vectors(rows), sp.csr_matrix((1, 8)))
         hits = top_k(asked, Candidates(self.items), k, 0, "scipy")
-        reasons = Explainer(self.warm, self.users.weights, "taste").reasons(
-            rows, self.items, self.pace, hits.query, hits.candidate, hits.score
-        )
+        block = SimpleNamespace(candidates=Candidates(self.items, prior=self.pace))
+        reasons = Explainer(IDS, self.users.weights, "taste")(None, asked.vectors, block, hits)
         return hits, reasons.to_pylist()
 
 
@@ -109,22 +113,31 @@ def test_popularity_moves_a_list_from_distinctive_to_popular():
 def test_an_items_own_users_take_over_from_its_text():
     world = World(Weights())
     rows = ItemRows(csr(world.similar[[0, 0]]), np.array([-1, 41]), np.ones(2), np.zeros(2, bool))
-    world.items = ItemEncoder(world.warm, world.co_use, Weights(), AFFINITY).vectors(rows)
+    world.items = ItemEncoder(world.warm, world.co_use, Weights(), AFFINITY, CLOCK).vectors(rows)
     asked = world.users.vectors(world.users.rows(csr([TASTE_OF_ITEM == 1])))
     without, with_users = (asked.onto(world.items.keys) @ world.items.sparse.T).toarray()[0]
     assert with_users > 5 * without
 
 
 def test_pace_is_per_day_alive():
-    days = encoders.days_counted(np.array([0, 1, 1000]), 14)
-    assert np.allclose(days[:2], [1, 1 + 0.5 ** (1 / 14)]) and days[2] < 21
-    young, old = encoders.pace_of(np.array([10.0, 10.0]), days[[0, 2]], 1.0)
-    assert young > 10 * old
+    recent, start = np.array([10.0, 10.0]), np.array([1000.0, 0.0])
+    young, old = Clock(1000, 14).calibrated(recent, start, 2).pace(recent, start)
+    assert young > 1 > 10 * old
+
+
+def test_a_history_has_the_first_day_and_the_latest_rating():
+    events = {"user_id": ["u"] * 3, "item_id": ["a", "a", "b"], "value": [5.0, 1.0, 3.0]}
+    events = pa.table({**events, "time": [86_400, 3 * 86_400, None]})
+    rated, weighed = (likes.histories(events, like_from, 0) for like_from in (3, None))
+    assert rated["items"].to_pylist() == [["a", "b"]]
+    assert rated["days"].to_pylist() == [[1, likes.NO_DAY]]
+    assert rated["likes"].to_pylist() == [[0, 1]] and list(rated["liked"]) == [1]
+    assert np.allclose(weighed["likes"].to_pylist(), np.log2([[6, 4]]))
 
 
 def test_close_dense_fields_share_more_terms():
     base = np.random.default_rng(0).standard_normal((3, 16))
-    terms = sums.field_terms(dense_vectors(unit(base[[0, 0, 1]] + 0.2 * base[[1, 2, 2]]))).sparse
+    terms = sums.as_terms(dense_vectors(unit(base[[0, 0, 1]] + 0.2 * base[[1, 2, 2]]))).sparse
     itself, near, far = (terms @ terms[0].T).toarray()[:, 0]
     assert itself == pytest.approx(1) and near > 0.3 > 0.15 > far
 
