@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from coldrec_spark.app.config import CrossDomainConfig, ItemsConfig
+from coldrec_spark.app.config import CrossDomainConfig, ItemsConfig, PersonalConfig
 from coldrec_spark.core.settings import nested_settings
 from coldrec_spark.inputs.source import Source
 from coldrec_spark.tables.store import Output
@@ -65,11 +65,12 @@ def rows(settings: type[BaseModel], prefix: str = "") -> Iterator[str]:
 
 
 def page() -> str:
-    items, cross_domain = list(rows(ItemsConfig)), list(rows(CrossDomainConfig))
+    configs = {"items": ItemsConfig, "personal": PersonalConfig, "cross_domain": CrossDomainConfig}
+    jobs = {job: list(rows(config)) for job, config in configs.items()}
+    shared = [row for row in jobs["items"] if all(row in own for own in jobs.values())]
     sections = {
-        "`job: items`": [row for row in items if row not in cross_domain],
-        "`job: cross_domain`": [row for row in cross_domain if row not in items],
-        "Both jobs": [row for row in items if row in cross_domain],
+        **{f"`job: {job}`": [row for row in own if row not in shared] for job, own in jobs.items()},
+        "All jobs": shared,
         "An input": list(rows(Source)),
         "An output": list(rows(Output)),
     }

@@ -48,7 +48,7 @@ def explore(
         offers = _within_cap(offers, lists, groups, cap)
 
     draw = seeded_hash(settings.seed, day, "query_id", "item_id")
-    wait = -F.log1p(-draw) * F.sqrt(F.col("shown") + 1) / (F.col("score") + NO_FIT)
+    wait = -F.log1p(-draw) * F.sqrt(F.col("shown") + 1) / (F.col("score") + NO_FIT) ** 2
     drawn = first_rows(offers, "query_id", [wait, F.col("item_id")], slots)
     reasons = F.array(F.lit(EXPLORATION_REASON))
     reasons = F.when(F.col("score") > 0, F.concat(reasons, "reasons")).otherwise(reasons)

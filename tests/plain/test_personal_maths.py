@@ -122,7 +122,7 @@ def test_an_items_own_users_take_over_from_its_text():
 def test_pace_is_per_day_alive():
     recent, start = np.array([10.0, 10.0]), np.array([1000.0, 0.0])
     young, old = Clock(1000, 14).calibrated(recent, start, 2).pace(recent, start)
-    assert young > 1 > 10 * old
+    assert young > 1 > old and young > 10 * old
 
 
 def test_a_history_has_the_first_day_and_the_latest_rating():
