@@ -100,7 +100,9 @@ def test_a_fit_a_day_of_scoring_and_what_follows(spark, shop):
     bakers = favourites.index[favourites == "baking"]
     early = pd.DataFrame({"user_id": bakers[:12], "item_id": "talk-999", "time": "2025-07-01"})
     pd.concat([views, early]).to_csv(shop / "views.csv", index=False)
-    later, told, summary = run("--as-of", "2025-07-01", "--set", "mode=score")
+    later, told, summary = run(
+        "--as-of=2025-07-01", "--set=mode=score", "--set=audiences.max_per_user=null"
+    )
     assert summary["counts"]["title.texts_embedded"] == 1
     assert told.user_id[told.item_id == "talk-999"].isin(bakers).mean() > 0.7
     assert len(later[later.origin == "exploration"].merge(explored[["user_id", "item_id"]])) < 200
