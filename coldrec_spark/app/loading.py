@@ -161,7 +161,8 @@ def _with_paths(value: Any, base: str) -> Any:
     if isinstance(value, Source | Output):
         return value.model_copy(update={"path": value.path and _resolved(value.path, base)})
     if isinstance(value, BaseModel):
-        return value.model_copy(update={name: _with_paths(inner, base) for name, inner in value})
+        given = {name: getattr(value, name) for name in value.model_fields_set}
+        return value.model_copy(update=_with_paths(given, base))
     if isinstance(value, dict):
         return {key: _with_paths(inner, base) for key, inner in value.items()}
     return value

@@ -12,8 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from coldrec_spark.core.log import log
+from coldrec_spark.evaluation import words
 from coldrec_spark.evaluation.findings import Findings
-from coldrec_spark.evaluation.metrics import EVERYONE, Estimate
+from coldrec_spark.evaluation.metrics import Estimate
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -78,33 +79,25 @@ def table(
 
 
 def findings(found: Findings) -> None:
+    verdict = words.verdict(found)
+    say(
+        f"\n{found.task}: {found.protocol}\n\n{verdict.advice}\n"
+        + "\n".join(verdict.grounds)
+        + "\n"
+    )
     rows = [
         [method, *(_figure(found.overall(m).get(method)) for m in found.metrics)]
         for method in found.estimates
     ]
-    table(["method", *found.metrics], rows, f"\n{found.task}: {found.protocol}")
-    for metric in [
-        metric for metric in found.metrics if metric == "RMSE" or metric.startswith("NDCG")
-    ]:
-        cells = {
-            (method, e.segment): e
-            for method, own in found.estimates.items()
-            for e in own
-            if e.metric == metric
-        }
-        sizes = sorted(
-            {size for _, size in cells} - {EVERYONE}, key=lambda size: int(re.split(r"\D", size)[0])
-        )
-        if len(sizes) > 1:
-            methods = dict.fromkeys(method for method, _ in cells)
-            by_size = [
-                [m, *(f"{cells[m, s].value:.4f}" for s in sizes if (m, s) in cells)]
-                for m in methods
+    table(["method", *found.metrics], rows)
+    for metric, segments in found.breakdowns().items():
+        if metric in (found.headline, "RMSE") or metric not in found.metrics:
+            cells = [found.overall(metric, segment) for segment in segments]
+            rows = [
+                [m, *(f"{one[m].value:.4f}" if m in one else "" for one in cells)] for m in cells[0]
             ]
-            table(
-                ["method", *sizes], by_size, f"\n{metric} by the size of the user's target profile"
-            )
-    say("\n" + "\n".join(found.verdicts()))
+            table(["method", *segments], rows, f"\n{words.breakdown(metric)}")
+    say("\n" + "\n".join(words.comparisons(found)))
 
 
 def _figure(one: Estimate | None) -> str:

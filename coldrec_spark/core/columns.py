@@ -45,6 +45,7 @@ IDENTIFYING = {
 FROM_MODEL = "model"
 NEWEST = "fallback_newest"
 POPULAR = "fallback_popular"
+MAINLY_POPULAR = "mainly because it is popular"
 FALLBACK_REASONS = {NEWEST: "one of the newest", POPULAR: "one of the most popular"}
 
 

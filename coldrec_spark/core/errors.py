@@ -1,6 +1,6 @@
 """The errors that have an exit status of their own.
 
-The first line of a message never holds a value from the data, so it is safe to store in the
+The first line of a message never holds a user's id or row, so it is safe to store in the
 `runs` table. Examples follow on further lines.
 """
 

@@ -86,6 +86,8 @@ class JobSettings(Settings):
     """Seeds every sample, cap, hold-out and random start."""
     reasons: bool | None = None
     """Fill the `reasons` column. Default: on for `hybrid`."""
+    popularity: float = Field(0.5, ge=0, le=1)
+    """From 0, distinctive lists, to 1, popular ones. `paper` and `cosine` ignore it."""
     engine: EngineSettings = EngineSettings()
     rules: RuleSettings = RuleSettings()
 

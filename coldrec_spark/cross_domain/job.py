@@ -92,7 +92,9 @@ class CrossDomainJob:
         return predictions.predict(matrix, fitted, pairs).frame
 
     def vectors(self, model: CrossDomainModel, matrix: Matrix) -> tuple[JoinInputs, UserEncoder]:
-        encoder = UserEncoder.of(model, matrix.items, matrix.layout, matrix.likes)
+        encoder = UserEncoder.of(
+            model, matrix.items, matrix.layout, matrix.likes, self.settings.popularity
+        )
         users = matrix.blocks.emit(_encoded, QUERIES, encoder, self.settings.explains)
         items = from_columns(self.engine.spark, encoder.items(), CANDIDATES)
         return self.with_rules(users, items), encoder

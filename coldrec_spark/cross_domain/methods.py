@@ -12,7 +12,13 @@ from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.kernels.cca import CCA
 from coldrec_spark.core.kernels.vectors import Array
 from coldrec_spark.cross_domain.matrix import Matrix
-from coldrec_spark.cross_domain.scores import fit_joint, fit_lcca, held_out_likes, lcca_scores
+from coldrec_spark.cross_domain.scores import (
+    fit_joint,
+    fit_lcca,
+    fitted_scores,
+    held_out_likes,
+    shrunk_scores,
+)
 from coldrec_spark.engine.stages import Noted, stage
 
 # With fewer of the shared users held out, fitting again with them would change too little.
@@ -28,19 +34,23 @@ class Learned(Noted):
 
 def lcca(matrix: Matrix, settings: CrossDomainSettings) -> tuple[CCA, Scores, Learned]:
     found = fit_lcca(matrix, settings.lcca, settings.seed).cca
-    return found, lcca_scores(found), Learned(np.tile(np.eye(len(CHANNELS))[0], (len(USES), 1)))
+    return (
+        found,
+        fitted_scores(matrix, found),
+        Learned(np.tile(np.eye(len(CHANNELS))[0], (len(USES), 1))),
+    )
 
 
 def hybrid(matrix: Matrix, settings: CrossDomainSettings) -> tuple[CCA, Scores, Learned]:
     held_out = learning.held_out_share(matrix.shared_users) if settings.hybrid.learn else 0.0
     found = fit_lcca(matrix, settings.lcca, settings.seed, held_out).cca
     joint = fit_joint(matrix, settings.hybrid, settings.seed, held_out)
-    scores = joint.added_to(lcca_scores(found))
+    scores = joint.added_to(shrunk_scores(found))
     learned = fit_weights(matrix, scores, held_out, settings)
     if held_out > REFIT_ABOVE:
         found = fit_lcca(matrix, settings.lcca, settings.seed, start=found).cca
         joint = fit_joint(matrix, settings.hybrid, settings.seed, start=joint)
-        scores = joint.added_to(lcca_scores(found))
+        scores = joint.added_to(shrunk_scores(found))
     return found, scores, learned
 
 

@@ -1,6 +1,6 @@
 """The three scores behind the lists. Each is linear in a user's likes.
 
-LCCA           likes . (M P for a source item, N for a target item) . (YᵀYN)ᵀ
+LCCA           likes . (M for a source item, N for a target item) . the items' loadingsᵀ
 joint SVD      likes . D^-1/2 V . (D^1/2 V)ᵀ      of Z = all likes, degree-normalised
 co-occurrence  likes . the largest entries of ZᵀZ
 """
@@ -78,11 +78,28 @@ def fit_lcca(
     return Solved(found, warnings=[warning] * (not found.converged))
 
 
-def lcca_scores(found: cca.CCA) -> Scores:
-    embedding = np.vstack([found.source * found.correlations, found.target]).astype(np.float32)
-    nothing = sp.csr_matrix((len(embedding), len(found.target)), dtype=np.float32)
+def shrunk_scores(found: cca.CCA) -> Scores:
+    """As the ridge leaves them, for `hybrid`, whose other scores bring the tastes."""
+    return _only_lcca(np.vstack([found.source * found.correlations, found.target]), found.loadings)
+
+
+@stage("item vectors")
+def fitted_scores(matrix: Matrix, found: cca.CCA) -> Scores:
+    """By least squares. One step through all target users, shared or not, smooths the loadings."""
+    root = np.sqrt(matrix.likes[matrix.layout.sources :])[:, None]
+    before = found.cross * reciprocal(root)
+    after = matrix.blocks.sum(_target_step, matrix.layout, before * reciprocal(root))[
+        0
+    ] * reciprocal(root)
+    # The step would shrink the tastes again, so each component keeps its length.
+    after *= np.linalg.norm(before, axis=0) * reciprocal(np.linalg.norm(after, axis=0))
+    return _only_lcca(np.vstack(cca.least_squares(found)), after * root)
+
+
+def _only_lcca(embedding: Array, loadings: Array) -> Scores:
+    nothing = sp.csr_matrix((len(embedding), len(loadings)), dtype=np.float32)
     channel = np.zeros(embedding.shape[1], int)
-    return Scores(embedding, found.loadings.astype(np.float32), channel, nothing)
+    return Scores(embedding.astype(np.float32), loadings.astype(np.float32), channel, nothing)
 
 
 @dataclass(frozen=True)
@@ -192,6 +209,11 @@ def _normalised(block: Users, layout: Layout, held_out: float, item_scale: Array
 def _one_step(block: Users, values: Array) -> tuple[Array]:
     target = block.matrix[:, -len(values) :]
     return (target.T @ (target @ values),)
+
+
+def _target_step(block: Users, layout: Layout, values: Array) -> tuple[Array]:
+    likes = layout.split(layout.likes(block.matrix))[1]
+    return (likes.T @ (likes @ values * reciprocal(likes @ np.ones(len(values)))[:, None]),)
 
 
 def _by_item(block: Users, share: float) -> Columns:

@@ -76,7 +76,8 @@ _watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
     """A watcher that is added later stands further outside."""
-    token = _watchers.set((*_watchers.get(), watcher))
+    inner = _watchers.get() or (() if isinstance(watcher, Record) else (Record(),))
+    token = _watchers.set((*inner, watcher))
     try:
         yield
     finally:
@@ -103,3 +104,17 @@ def warn(message: str) -> None:
     """For code between the stages, which has no result to put a warning into."""
     records = [one for one in _watchers.get() if isinstance(one, Record)]
     (records[0] if records else Record()).warn(message)
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For a stage that calls others on part of the data, whose counts would mislead."""
+    token = _watchers.set((_unseen,))
+    try:
+        yield
+    finally:
+        _watchers.reset(token)
+
+
+def _unseen(name: str, call: partial[T], proceed: Callable[[], T]) -> T:
+    return proceed()

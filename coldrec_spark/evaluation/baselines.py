@@ -9,13 +9,15 @@ from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.engine.frames import keep, totals
+from coldrec_spark.engine.frames import keep, seeded_hash, totals
 from coldrec_spark.engine.session import parallelism
 from coldrec_spark.engine.stages import stage
+from coldrec_spark.engine.topk import first_rows
 from coldrec_spark.features.likes import latest_rows
 from coldrec_spark.features.lists import JoinInputs
 
 DAMPING = 5
+COUNTED = 100
 RANK = 32
 ITERATIONS = 8
 # Each is tried on validation users. Large enough a ridge leaves the biases alone.
@@ -109,25 +111,40 @@ class BiasedALS:
         return rows.select("user_id", "item_id", predicted.alias("prediction"))
 
 
-def list_vectors(
-    ratings: DataFrame, likes: DataFrame, target: str, confidence: float | None, seed: int
+def factorised(
+    both: JoinInputs, likes: DataFrame, target: str, confidence: float, seed: int
 ) -> JoinInputs:
-    """Implicit ALS on the likes, or with no `confidence`, popularity alone."""
-    likes = likes.withColumn("value", F.lit(1.0))
-    own = F.col("domain") == target
-    users = ratings.groupBy("user_id").agg(
-        F.collect_list(F.when(own, F.col("item_id"))).alias("exclude")
-    )
-    popularity = likes.where(own).groupBy("item_id").agg(F.count("*").cast("double").alias("prior"))
-    items = ratings.where(own).select("item_id").distinct().join(popularity, "item_id", "left")
-    if confidence is None:
-        return JoinInputs(users.toDF("id", "exclude"), items.toDF("id", "prior"))
-    tastes, features = factors(
-        likes, target, ALS(implicitPrefs=True, alpha=confidence, regParam=0.1, seed=seed)
-    )
+    """Implicit ALS on the likes."""
+    als = ALS(implicitPrefs=True, alpha=confidence, regParam=0.1, seed=seed)
+    tastes, features = factors(likes.withColumn("value", F.lit(1.0)), target, als)
     return JoinInputs(
-        users.join(tastes, "user_id", "left").toDF("id", "exclude", "dense"),
-        items.join(features, "item_id", "left").toDF("id", "prior", "dense"),
+        both.queries.join(tastes.toDF("id", "dense"), "id", "left"),
+        both.candidates.join(features.toDF("id", "dense"), "id", "left"),
+    )
+
+
+def co_used(both: JoinInputs, likes: DataFrame, target: str, seed: int) -> JoinInputs:
+    """An item scores the users that it shares with each of a user's likes. Rows are cut short."""
+    likes = likes.withColumn("key", F.xxhash64("domain", "item_id"))
+    likes = keep(first_rows(likes, "user_id", [seeded_hash(seed, "user_id", "key")], COUNTED))
+    targets = likes.where(F.col("domain") == target).select("user_id", F.col("item_id").alias("id"))
+    pairs = (
+        likes.select("user_id", "key")
+        .join(targets, "user_id", "inner")
+        .groupBy("id", "key")
+        .count()
+    )
+    pairs = first_rows(pairs, "key", [F.desc("count"), F.col("id")], COUNTED)
+
+    def vectors(rows: DataFrame) -> DataFrame:
+        entries = F.collect_list(F.struct("key", F.col("count").cast("float").alias("count")))
+        found = rows.groupBy("id").agg(entries.alias("all")).select("id", "all.key", "all.count")
+        return found.toDF("id", "indices", "values")
+
+    users = likes.select(F.col("user_id").alias("id"), "key", F.lit(1).alias("count"))
+    return JoinInputs(
+        both.queries.join(vectors(users), "id", "left"),
+        both.candidates.join(vectors(pairs), "id", "left"),
     )
 
 

@@ -10,27 +10,23 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from coldrec_spark.evaluation.findings import AGES, BASELINES, Findings
-from coldrec_spark.evaluation.folds import LARGER_PROFILES, PROFILE_SIZES
+from coldrec_spark.evaluation.findings import AGES, BASELINES, OVERLAP, Findings
 
 Chart = tuple[str, str]
 _COLOURS = {
-    "hybrid": "#1f5fbf", "paper": "#d9730d", "lcca": "#d9730d", "cosine": "#2e8b57",
+    "hybrid": "#1f5fbf", "paper": "#0a9396", "lcca": "#0a9396", "cosine": "#2e8b57",
     "sd_svd": "#2e8b57", "cd_svd": "#8e44ad", "newest": "#8e44ad", "item_means": "#b03060",
-    "popularity": "#b03060", "candidates": "#222222",
+    "popularity": "#b03060", "candidates": "#222222", "trending": "#e0a000",
+    "cooccurrence": "#d9730d", "average_list": "#7fb0f0",
 }  # fmt: skip
 
 
 def charts(findings: Findings) -> Iterator[Chart]:
     """(caption, data URI) for each chart that the findings allow."""
-    headlines = [m for m in findings.metrics if m in ("MARp", "RMSE") or m.startswith("NDCG")]
-    for metric in headlines:
+    for metric in dict.fromkeys([findings.headline, *({"RMSE"} & {*findings.metrics})]):
         yield _against_baselines(findings, metric)
-        if any(
-            e.segment in PROFILE_SIZES.values() or e.segment == LARGER_PROFILES
-            for e in findings.estimates[findings.method]
-        ):
-            yield _by_profile(findings, metric)
+    if findings.headline != "RMSE" and findings.overall(OVERLAP):
+        yield _trade_off(findings)
     if set(findings.exposure.get("candidates", ())) - {"undated"}:
         yield _exposure(findings)
     if findings.concentration:
@@ -44,7 +40,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
         ("correlations", "component", "correlation", "Canonical correlations, with the ridge"),
         ("convergence", "pass", "sum of correlations", "Convergence of LCCA"),
     ):
-        if values := findings.model.get(key):
+        if isinstance(values := findings.model.get(key), list) and values:
             axes = _axes(across, up)
             axes.plot(range(1, len(values) + 1), values, ".-", color=_colour("lcca"))
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -68,21 +64,25 @@ def _against_baselines(findings: Findings, metric: str) -> Chart:
     return _chart(f"{metric} with 95% intervals. Squares are baselines.", axes)
 
 
-def _by_profile(findings: Findings, metric: str) -> Chart:
-    axes, sizes = (
-        _axes("target ratings that the user has", metric),
-        [*PROFILE_SIZES.values(), LARGER_PROFILES],
-    )
-    for method, estimates in findings.estimates.items():
-        points = sorted(
-            (sizes.index(e.segment), e.value)
-            for e in estimates
-            if e.metric == metric and e.segment in sizes
+def _trade_off(findings: Findings) -> Chart:
+    axes, ours = _axes("overlap between two lists", findings.headline), findings.method
+    overlaps, scores = findings.overall(OVERLAP), findings.overall(findings.headline)
+    for method in [name for name in overlaps if name in scores]:
+        place, shape = (
+            (overlaps[method].value, scores[method].value),
+            "s" if method in BASELINES else "o",
         )
-        if points:
-            axes.plot(*zip(*points, strict=True), ".-", label=method, color=_colour(method))
-    axes.set_xticks(range(len(sizes)), sizes)
-    return _chart(f"{metric} by the size of the user's target profile", axes)
+        axes.plot(*place, shape, label=method, color=_colour(method), markersize=7)
+    if others := findings.trade_off():
+        points = sorted(
+            [*(point[1:] for point in others), (overlaps[ours].value, scores[ours].value)]
+        )
+        axes.plot(*zip(*points, strict=True), ".-", color=_colour(ours))
+        for value, across, up in others:
+            axes.annotate(value, (across, up), (-4, 5), textcoords="offset points", fontsize=8)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    line = f" The line is {ours} as the setting `popularity` goes from 0 to 1." * bool(others)
+    return _chart(f"Accuracy against sameness: up and to the left is better.{line}", axes)
 
 
 def _exposure(findings: Findings) -> Chart:

@@ -8,7 +8,6 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.errors import InputError
 from coldrec_spark.cross_domain.data import CrossDomainData
 from coldrec_spark.engine.frames import keep, seeded_hash
 from coldrec_spark.engine.stages import stage
@@ -33,10 +32,10 @@ class Fold:
 
 
 @stage("hold-out")
-def against_truth(data: CrossDomainData, target: str, truth: DataFrame) -> Fold:
+def against_truth(data: CrossDomainData, target: str, truth: DataFrame) -> Fold | None:
     truth = keep(latest_rows(truth).select(*PAIR, *{"rating"} & set(truth.columns)))
     if truth.isEmpty():
-        raise InputError("There is nothing to evaluate: a fold has no test rows. Are users shared?")
+        return None
     rest = keep(data.domains[target].join(truth, PAIR, "left_anti"))
     users = truth.select("user_id").distinct()
     sizes = (
@@ -57,16 +56,22 @@ def against_truth(data: CrossDomainData, target: str, truth: DataFrame) -> Fold:
     )
 
 
+def replayed(data: CrossDomainData, target: str, later: DataFrame) -> Fold | None:
+    """`data` is an earlier day's. The truth is what its users then took up for the first time."""
+    truth = _of_source_users(later, data, target).join(data.domains[target], PAIR, "left_anti")
+    return against_truth(data, target, truth)
+
+
 def test_fold(
     data: CrossDomainData, target: str, settings: EvaluationSettings, number: int, seed: int
-) -> Fold:
+) -> Fold | None:
     is_test = F.floor(seeded_hash(seed, F.lit("fold"), "user_id") * settings.folds) == number
     return _hide(data, target, is_test & ~_is_for_tuning(seed), settings, seed)
 
 
 def validation_fold(
     data: CrossDomainData, target: str, settings: EvaluationSettings, seed: int
-) -> Fold:
+) -> Fold | None:
     """The users to tune on, who are tested in no fold."""
     return _hide(data, target, _is_for_tuning(seed), settings, seed)
 
@@ -75,19 +80,19 @@ def _is_for_tuning(seed: int) -> Column:
     return seeded_hash(seed, F.lit("validation"), "user_id") < VALIDATION_SHARE
 
 
+def _of_source_users(rows: DataFrame, data: CrossDomainData, target: str) -> DataFrame:
+    sources = [frame.select("user_id") for name, frame in data.domains.items() if name != target]
+    return rows.join(reduce(lambda a, b: a.union(b), sources), "user_id", "left_semi")
+
+
 def _hide(
     data: CrossDomainData,
     target: str,
     is_chosen: Column,
     settings: EvaluationSettings,
     seed: int,
-) -> Fold:
-    sources = [frame.select("user_id") for name, frame in data.domains.items() if name != target]
-    rows = (
-        data.domains[target]
-        .where(is_chosen)
-        .join(reduce(lambda a, b: a.union(b), sources), "user_id", "left_semi")
-    )
+) -> Fold | None:
+    rows = _of_source_users(data.domains[target].where(is_chosen), data, target)
     if settings.protocol == "paper":
         user = Window.partitionBy("user_id")
         rows = rows.withColumn("_at", F.dense_rank().over(user.orderBy(seeded_hash(seed, *PAIR))))

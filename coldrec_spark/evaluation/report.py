@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from coldrec_spark.core.log import log
+from coldrec_spark.evaluation import words
 from coldrec_spark.evaluation.findings import BASELINES, Findings
 
 
@@ -23,5 +24,5 @@ def render(findings: Sequence[Findings], as_of: str) -> str:
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     return pages.get_template("report.html").render(
-        sections=zip(findings, drawn, strict=True), as_of=as_of, baselines=BASELINES
+        sections=zip(findings, drawn, strict=True), as_of=as_of, baselines=BASELINES, words=words
     )

@@ -14,19 +14,26 @@ class EvaluationSettings(Settings):
         tuple[
             Literal[
                 "hybrid", "paper", "cosine", "newest", "random", "lcca", "popularity",
-                "mean", "item_means", "sd_svd", "cd_svd",
+                "mean", "item_means", "sd_svd", "cd_svd", "trending", "cooccurrence",
+                "average_list",
             ],
             ...,
         ]
         | None
     ) = None  # fmt: skip
     """What to compare with the config's method. Default: all that fit the job."""
+    replays: int = Field(3, ge=1)
+    """Replay: how many earlier days to run again."""
+    horizon_days: int | None = Field(None, ge=1)
+    """Replay: the days after each that are its truth. Default: 21, or fewer in a short log."""
+    min_count: float = Field(0, ge=0)
+    """Items: score only the queries whose true co-views add up to this."""
     holdout_share: float = Field(0.2, gt=0, lt=1)
     """Items: the share of the co-viewed items to hold out, the latest first."""
     max_queries: int = Field(20_000, ge=1)
     """Items: score a seeded sample of this many queries."""
-    protocol: Literal["paper", "cold"] = "paper"
-    """Cross-domain: test users keep 20% of their target ratings, or none."""
+    protocol: Literal["paper", "cold", "replay"] = "paper"
+    """Held-out users keep 20% of their rows, or none. Unset, events with times are replayed."""
     folds: int = Field(5, ge=2)
     """Cross-domain: folds of shared users."""
     max_folds: int | None = Field(None, ge=1)
@@ -38,6 +45,15 @@ class EvaluationSettings(Settings):
     all_pairs: bool = False
     """Cross-domain: evaluate every ordered pair of domains."""
 
+    @property
+    def may_replay(self) -> bool:
+        """A config that names any part of a hold-out keeps that protocol."""
+        return self.protocol == "replay" or not self.model_fields_set & {
+            "protocol",
+            "folds",
+            "holdout_share",
+        }
+
 
 class TuneSettings(Settings):
     trials: int = Field(20, ge=1)
@@ -45,4 +61,4 @@ class TuneSettings(Settings):
     minutes: float = Field(30, gt=0)
     """No trial starts after this long."""
     goal: Literal["lists", "ratings"] = "lists"
-    """Raise MARp (items) or NDCG@10 (cross-domain), or lower RMSE."""
+    """Raise the headline metric of the lists, or lower RMSE."""

@@ -1,32 +1,19 @@
-"""The co-views that audiences are made of, and the weights that are learned from them."""
+"""The co-views that audiences are made of."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
-import scipy.sparse as sp
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.content import Content
 from coldrec_spark.core.items.audience import WarmItems
-from coldrec_spark.core.items.learning import Weights, learn_weights
-from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.kernels.vectors import single
-from coldrec_spark.core.kernels.weights import MIN_QUERIES
 from coldrec_spark.engine.frames import from_columns, keep, seeded_hash
-from coldrec_spark.engine.stages import Noted, stage
+from coldrec_spark.engine.stages import stage
 from coldrec_spark.engine.topk import first_rows
 from coldrec_spark.features.co_use import both_ways, popularity
-
-SCALING_SAMPLE = 2000
-
-
-@dataclass(frozen=True)
-class Learned(Noted):
-    weights: Weights
+from coldrec_spark.items.data import Items
 
 
 @stage("audiences")
@@ -58,21 +45,11 @@ def collect_warm(ids: pa.Array, audiences: DataFrame) -> WarmItems:
     return WarmItems.of(ids, only(audiences, ids).toArrow())
 
 
-@stage("weights")
-def fit_weights(
-    terms: DataFrame, content: Content, warm: WarmItems | None, settings: ItemSettings
-) -> Learned:
-    """Bound: the terms of hybrid.warm_items items."""
-    weights, terms = Weights(content.safe_weights, {}), terms.drop("_all")
-    if warm is not None:
-        sample = only(terms, warm.ids).toArrow().sort_by("item_id")
-        weights = learn_weights(content, settings, sample, warm.counts)
-    elif sum(map(bool, content.safe_weights.values())) > 1:
-        some = terms.orderBy(seeded_hash(settings.seed, "item_id")).limit(SCALING_SAMPLE)
-        sample = some.toArrow().sort_by("item_id")
-        weights = learn_weights(content, settings, sample, sp.csr_matrix((sample.num_rows,) * 2))
-    warning = (
-        "There are too few co-views to learn weights from: using safe weights. Learning "
-        f"needs {MIN_QUERIES} older items that were viewed with the latest ones."
+def audiences_of(items: Items) -> tuple[WarmItems | None, DataFrame | None]:
+    if items.pairs is None:
+        return None, None
+    hybrid = items.settings.hybrid
+    ids, audiences = fit_audiences(
+        items.pairs, hybrid.warm_items, hybrid.audience_size, items.settings.seed
     )
-    return Learned(weights, warnings=[warning] * (settings.hybrid.learn and not weights.learned))
+    return (collect_warm(ids, audiences), audiences) if len(ids) else (None, None)

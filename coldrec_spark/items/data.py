@@ -21,6 +21,7 @@ from coldrec_spark.features.catalog import day_published, is_listed
 from coldrec_spark.features.content import count_terms, vocabulary_of
 from coldrec_spark.features.likes import distinct_views
 from coldrec_spark.features.rules import RuleTables
+from coldrec_spark.items import warmup
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +107,18 @@ class Items:
         if self.data.queries is not None:
             return look_up(self.engine, self.data.queries, terms).frame
         return terms if self.all_to_all else terms.where(~F.col("_new"))
+
+    @cached_property
+    def in_scope(self) -> DataFrame:
+        """The candidates before any rule, so that a rule never changes a score."""
+        return self.catalog.terms if self.all_to_all else self.catalog.terms.where("_new")
+
+    @cached_property
+    def activity(self) -> warmup.Activity | None:
+        today, size = day_number(self.settings.as_of), self.settings.hybrid.audience_size
+        if self.pairs is None:
+            return None
+        return warmup.activity(self.pairs, self.views, self.in_scope, today, size)
 
     @property
     def candidates(self) -> DataFrame:

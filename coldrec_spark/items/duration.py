@@ -18,17 +18,19 @@ def horizon(items: Items) -> float:
     return day_number(items.settings.as_of) + items.settings.duration.horizon_days
 
 
-def factor(items: Items, power: float) -> Column | None:
-    """An item's age over the longest coexistence. A pair's duration is the smaller of its two."""
+def factor(items: Items, power: float | None) -> Column | None:
+    """An item's age over the longest coexistence. A pair's duration is the smaller of its two.
+
+    `power` is None where the items' pace says more than their age.
+    """
     duration, first = items.settings.duration, items.catalog.first_day
-    if not (items.data.is_dated and duration.enabled):
+    power = power if duration.power is None else duration.power
+    if power is None or not (items.data.is_dated and duration.enabled):
         return None
     if first is None or horizon(items) <= first:
         return F.lit(1.0)
     age = (horizon(items) - F.col("_day")) / (horizon(items) - first)
-    return F.pow(
-        F.least(age, F.lit(1.0)), F.lit(power if duration.power is None else duration.power)
-    )
+    return F.pow(F.least(age, F.lit(1.0)), F.lit(power))
 
 
 @stage("rerank")

@@ -9,19 +9,20 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 
 from coldrec_spark.core.content import ContentEncoder
-from coldrec_spark.core.items.encoder import AudienceEncoder
+from coldrec_spark.core.items.encoder import HybridEncoder
 from coldrec_spark.core.items.learning import Weights
 from coldrec_spark.core.items.model import ItemModel, content_of
 from coldrec_spark.features.co_use import popularity
 from coldrec_spark.features.content import fit_idf
-from coldrec_spark.features.similar import most_similar
 from coldrec_spark.items import duration
-from coldrec_spark.items.audience import collect_warm, fit_audiences, fit_weights, only
+from coldrec_spark.items.audience import audiences_of
+from coldrec_spark.items.behaviour import Encoding, with_first_events, with_inherited_audiences
 from coldrec_spark.items.data import Items
 from coldrec_spark.items.expansion import expand
 from coldrec_spark.items.model import FittedItems
 from coldrec_spark.items.neighbors import neighbors_of
 from coldrec_spark.items.ranking import best, with_prior
+from coldrec_spark.items.weights import fit_weights
 
 
 def fit_cosine(items: Items) -> FittedItems:
@@ -55,38 +56,27 @@ def paper(items: Items, fitted: FittedItems) -> DataFrame:
 
 
 def fit_hybrid(items: Items) -> FittedItems:
-    settings, hybrid, warm, audiences = items.settings, items.settings.hybrid, None, None
     fitted = replace(fit_cosine(items), neighbors=neighbors_of(items, prefers_pregel=False))
-    if items.pairs is not None:
-        ids, audiences = fit_audiences(
-            items.pairs, hybrid.warm_items, hybrid.audience_size, settings.seed
-        )
-        warm = collect_warm(ids, audiences) if len(ids) else None
-    weights = fit_weights(items.catalog.terms, fitted.model.content, warm, settings).weights
-    model = replace(
-        fitted.model, weights=weights, warm=warm.ids if warm and weights.audience else None
-    )
-    return replace(fitted, model=model, audiences=audiences if weights.audience else None)
+    warm, audiences = audiences_of(items)
+    weights = fit_weights(items, fitted.model.content, warm).weights
+    model = replace(fitted.model, weights=weights)
+    if warm and weights.audience:
+        model, fitted = replace(model, warm=warm.ids), replace(fitted, audiences=audiences)
+    return replace(fitted, model=model, activity=items.activity)
 
 
 def hybrid(items: Items, fitted: FittedItems) -> DataFrame:
-    model, weights, terms = fitted.model, fitted.model.weights, items.catalog.terms
-    encoder = ContentEncoder(model.content, weights.content)
-    queries = expand(items, fitted)
-    candidates = with_prior(items.candidates, fitted.popularity)
-    if model.warm is not None and fitted.audiences is not None:
-        lenders, count = only(terms, model.warm), model.settings.hybrid.similar_items
-        similar = most_similar(
-            items.engine, terms, lenders, model.content, weights.similarity, count
-        )
-        queries = queries.join(similar, "item_id", "left").join(fitted.audiences, "item_id", "left")
-        candidates = candidates.join(similar, "item_id", "left")
-        warm, size = collect_warm(model.warm, fitted.audiences), model.settings.hybrid.audience_size
-        encoder = AudienceEncoder(
-            model.content, weights.content, warm=warm, weight=weights.audience, size=size
-        )
-    coexistence = duration.factor(items, weights.power)
-    return best(items, queries, candidates, encoder, items.settings.k, coexistence)
+    both = Encoding(
+        expand(items, fitted),
+        with_prior(items.candidates, fitted.popularity),
+        HybridEncoder.of(fitted.model, items.settings.popularity),
+    )
+    both = with_inherited_audiences(both, items, fitted)
+    both = with_first_events(both, items, fitted)
+    coexistence = duration.factor(
+        items, None if both.encoder.is_timed else fitted.model.weights.power
+    )
+    return best(items, both.queries, both.candidates, both.encoder, items.settings.k, coexistence)
 
 
 class Method(NamedTuple):

@@ -11,6 +11,7 @@ from coldrec_spark.core.items.model import JOB, PER_ITEM_PARTS, ItemModel
 from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.stored import Stored
 from coldrec_spark.features.stored import from_frame, item_part, part_of
+from coldrec_spark.items.warmup import Activity
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class FittedItems:
     """`item_id, rank, neighbor_id, distance, hops`, for every item with co-views."""
     audiences: DataFrame | None = None
     """`item_id, seen_with, counts`: positions among the warm items, and co-views with them."""
+    activity: Activity | None = None
+    """That of the fit's day, for scoring that is given no events."""
 
     @property
     def settings(self) -> ItemSettings:
@@ -44,6 +47,13 @@ class FittedItems:
             ),
             "popularity": (self.popularity, {"values": F.array("coviews")}),
         }
+        if self.activity:
+            numbers = {"values": F.array("users", "recent", "first_day")}
+            described["activity"] = (self.activity.candidates, numbers)
+            described["own"] = (
+                self.activity.own,
+                {"labels": F.col("own_ids"), "values": F.col("own_counts")},
+            )
         return {n: item_part(rows, n, **lists) for n, (rows, lists) in described.items() if rows}
 
     @staticmethod
@@ -55,9 +65,12 @@ class FittedItems:
             "popularity": {"coviews": values[0]},
             "neighbor": {**neighbor, "hops": numbers[1]},
             "audience": {"seen_with": numbers, "counts": values.cast("array<float>")},
+            "own": {"own_ids": F.col("labels"), "own_counts": values.cast("array<float>")},
+            "activity": {"users": values[0], "recent": values[1], "first_day": values[2]},
         }
-        parts = (
+        popularity, neighbors, audiences, own, active = (
             part_of(rows, name, **columns) if name in stored.header["parts"] else None
             for name, columns in described.items()
         )
-        return FittedItems(ItemModel.of(stored), *parts)
+        activity = Activity(own, active) if own and active else None
+        return FittedItems(ItemModel.of(stored), popularity, neighbors, audiences, activity)

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from coldrec_spark.core import columns
 from coldrec_spark.core.content import ContentEncoder
 from coldrec_spark.core.items import reasons
+from coldrec_spark.core.settings import RuleSettings
 from coldrec_spark.engine.broadcast import broadcast
 from coldrec_spark.features import rules
 from coldrec_spark.features.content import encode
@@ -27,6 +28,12 @@ def with_prior(candidates: DataFrame, popularity: DataFrame | None) -> DataFrame
     return candidates.withColumn("_prior", F.coalesce(prior, F.lit(NO_PRIOR)))
 
 
+def rule_columns(settings: RuleSettings) -> tuple[list[Column], list[Column]]:
+    """Those of the queries, and those of the candidates."""
+    match = [F.col("_match").alias("match")] if settings.same else []
+    return [F.array("item_id").alias("exclude"), *match], rules.candidate_columns(settings)
+
+
 def best(
     items: Items,
     queries: DataFrame,
@@ -39,13 +46,9 @@ def best(
     settings, sent = items.settings, broadcast(items.engine.spark, encoder)
     factor = [] if duration is None else [duration.alias("factor")]
     lent = F.col("_lent") if "_lent" in queries.columns else F.lit(None).cast("string")
-    of_queries = [F.array("item_id").alias("exclude"), lent.alias("lent"), *factor]
-    of_queries += [F.col("_match").alias("match")] if settings.rules.same else []
-    of_candidates = [
-        F.col("_prior").alias("prior"),
-        *factor,
-        *rules.candidate_columns(settings.rules),
-    ]
+    of_queries, of_candidates = rule_columns(settings.rules)
+    of_queries += [lent.alias("lent"), *factor]
+    of_candidates += [F.col("_prior").alias("prior"), *factor]
     asked = encode(queries, sent, True, of_queries, settings.explains)
     both = JoinInputs(
         rules.with_exclusions(asked, items.data.rules, "query_id"),

@@ -12,13 +12,14 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.core.columns import FROM_MODEL
 from coldrec_spark.core.settings import DAY, Settings
-from coldrec_spark.engine.frames import counts, totals
+from coldrec_spark.engine.frames import totals
 from coldrec_spark.engine.stages import Noted
 
 # Where no threshold is set, a gate warns above these.
 WARN_ABOVE = {
     "max_fallback_share": 0.5,
     "max_item_share": 0.8,
+    "max_leader_share": 0.5,
     "max_staleness_days": 7,
     "max_change": 0.8,
     "max_shrink": 0.5,
@@ -26,6 +27,8 @@ WARN_ABOVE = {
 # These inputs say who gets a list, or of what, and shrink for good reasons too.
 _SELECTIONS = ("users", "queries", "rules.eligible_items")
 _OPTIONAL = ("rules.blocked", "rules.exclusions", "predict")
+FEW_LISTS = 5
+_REMEDY = "For lists that differ more, lower `popularity`, or put the item in rules.blocked"
 CHANGE_SAMPLE = 50_000
 Outcome = Literal["passed", "warned", "refused"]
 
@@ -37,6 +40,8 @@ class GateSettings(Settings):
     """Refuse when more of the rows than this are fallbacks. Unset: warn above 0.5."""
     max_item_share: float | None = Field(None, ge=0, le=1)
     """Refuse when one item is in more of the lists than this. Unset: warn above 0.8."""
+    max_leader_share: float | None = Field(None, ge=0, le=1)
+    """Refuse when one item is first in more of the lists than this. Unset: warn above 0.5."""
     max_staleness_days: float | None = Field(None, ge=0)
     """Refuse when an input's latest row is older than this at `as_of`. Unset: warn above 7."""
     max_change: float | None = Field(None, ge=0, le=1)
@@ -67,21 +72,29 @@ def check_lists(lists: DataFrame, settings: GateSettings, candidates: int, k: in
         F.count_if(_is_broken("score")).alias("broken"),
     )
     sums = {name: F.sum(name) for name in per_item.columns[1:]}
-    found = counts(per_item, most=F.max("rows"), **sums)
-    most, broken, rows = found.pop("most"), found.pop("broken"), found["rows"]
+    peaks = {f"most_{name}": F.max(F.struct(name, "item_id")) for name in ("rows", "lists")}
+    found = totals(per_item, **peaks, **sums)
+    most, leader = found.pop("most_rows"), found.pop("most_lists")
+    found = {name: value or 0 for name, value in found.items()}
+    broken, rows = found.pop("broken"), found["rows"]
     if not candidates:
         message = "No item is an eligible candidate: the lists are empty."
         return Checked([Check("empty", "warned", 0, message)], counts=found)
     filled = Check("empty", "passed" if rows else "refused", rows, f"The lists have {rows:,} rows.")
     checks = [filled, _finite("scores", broken)]
     if rows:
-        fallback, exposure = found["fallback_rows"] / rows, most / found["lists"]
+        fallback, exposure = found["fallback_rows"] / rows, most[0] / found["lists"]
         message = f"{fallback:.0%} of the rows are fallbacks"
         checks.append(_limit(settings, "max_fallback_share", fallback, message))
         # With few candidates every item is in most lists, which is no news.
         if settings.max_item_share is not None or candidates > 5 * k:
-            message = f"One item is in {exposure:.0%} of the lists"
+            message = f"The item {most[1]!r} is in {exposure:.0%} of the lists. {_REMEDY}"
             checks.append(_limit(settings, "max_item_share", exposure, message))
+        # Nor is it news that the only candidate leads, or that one does in a handful of lists.
+        if settings.max_leader_share is not None or (candidates > 1 and leader[0] >= FEW_LISTS):
+            led = leader[0] / found["lists"]
+            message = f"The item {leader[1]!r} is first in {led:.0%} of the lists. {_REMEDY}"
+            checks.append(_limit(settings, "max_leader_share", led, message))
     return Checked(checks, counts=found)
 
 

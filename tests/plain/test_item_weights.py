@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from coldrec_spark.core.content import Idf
 from coldrec_spark.core.items.audience import WarmItems
-from coldrec_spark.core.items.encoder import AudienceEncoder
+from coldrec_spark.core.items.encoder import HybridEncoder
+from coldrec_spark.core.items.exercise import by_hiding
 from coldrec_spark.core.items.learning import learn_weights
 from coldrec_spark.core.items.model import content_of
 from coldrec_spark.core.items.settings import ItemSettings
@@ -42,8 +43,10 @@ def test_no_log_makes_an_item_lose_its_text_twin_to_a_fallback(seed, size, densi
     )
     seen = np.triu((random.random((size, size)) < density) & (group == group[:, None]), 1)
     warm = WarmItems(old["item_id"].combine_chunks(), sp.csr_matrix(seen + seen.T, dtype="f4"))
-    weights = learn_weights(CONTENT, SETTINGS, old, warm.counts)
-    encoder = AudienceEncoder(CONTENT, weights.content, warm=warm, weight=weights.audience, size=9)
+    weights = learn_weights(CONTENT, SETTINGS, by_hiding(old, warm.counts, 0))
+    encoder = HybridEncoder(
+        CONTENT, weights.content, learned=weights, warm=warm, size=9, popularity=0.5
+    )
 
     def encoded(rows, is_query):
         for name in ("similar_ids", "similarities", "seen_with", "counts"):

@@ -98,6 +98,8 @@ def test_hybrid_lists_reasons_rules_and_fallbacks(spark, two_tastes):
     assert (found["stranger"][0], found["absent"]) == ("hit", ["fresh"])
     assert set(lists[lists.user_id.isin(["stranger", "absent"])].origin) == {"fallback_popular"}
     for reason in lists[lists.user_id == "u0"].reasons.explode():
+        if reason == "mainly because it is popular":
+            continue
         domain, items = reason.removeprefix("liked in ").split(": ")
         assert {*items.split(", ")} <= {*domains[domain].query("user_id == 'u0'").item_id}
 
@@ -129,3 +131,17 @@ def test_ids_that_differ_in_case_are_not_shared(spark):
         CrossDomainRecommender(spark, target="b", engine={"driver_mb": 0.001}).fit(
             dict.fromkeys("ab", given["a"])
         )
+
+
+def test_lcca_follows_tastes_where_half_of_all_events_follow_popularity(spark):
+    random, users = np.random.default_rng(0), np.repeat(np.arange(3000), 16)
+    curve, domains = 1 / (np.arange(2000) + 15), {}
+    for name, first in (("books", 0), ("films", 100)):
+        popular = random.permutation(2000)[random.choice(2000, len(users), p=curve / curve.sum())]
+        own = users % 20 * 100 + random.integers(100, size=len(users))
+        items = np.where(random.random(len(users)) < 0.5, popular, own)
+        domains[name] = pd.DataFrame({"user_id": users, "item_id": items})[users >= first]
+    given, cold = frames(spark, domains), frame(spark, pd.DataFrame({"user_id": range(100)}))
+    fitted = CrossDomainRecommender(spark, target="films", method="lcca", lcca={"components": 24, "tolerance": 0.02})
+    lists = pandas(fitted.fit(given).recommend(given, users=cold))
+    assert (lists.user_id.astype(int) % 20 == lists.item_id.astype(int) // 100).mean() > 0.55

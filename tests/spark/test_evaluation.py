@@ -1,3 +1,4 @@
+from coldrec_spark.items.job import ItemJob
 import pandas as pd
 import yaml
 from deltalake import DeltaTable
@@ -34,34 +35,34 @@ def write_lcca_job(folder, domains, **settings):
     return config
 
 
-def test_items_are_evaluated_and_tuned(spark, tmp_path, capsys):
+def test_items_are_evaluated_against_a_truth_and_tuned(spark, tmp_path, capsys):
     write_all(tmp_path)
     talks = pd.read_csv(tmp_path / "talks.csv")
     talks.assign(title="<img src=x> " + talks.title).to_csv(tmp_path / "talks.csv", index=False)
+    truth = talks[:150].merge(talks[180:], on="subject")[["item_id_x", "item_id_y"]]
+    truth.set_axis(["query_id", "item_id"], axis=1).to_csv(tmp_path / "truth.csv", index=False)
     config = tmp_path / "job.yaml"
     settings = {
         "job": "items",
         "method": "cosine",
         "output": "out",
-        "as_of": AS_OF,
         "catalog": "talks.csv",
         "coviews": "coviews.csv",
         "fields": {"title": {"kind": "text"}, "subject": {"kind": "category"}},
         "text": {"buckets": 2**16},
-        "evaluation": {"methods": ["random"]},
-        "tune": {"trials": 2},
+        "evaluation": {"methods": ["random"], "truth": "truth.csv"},
     }
     config.write_text(yaml.safe_dump(settings))
-    assert coldrec("evaluate", config) == 0
+    assert coldrec("evaluate", config, "--as-of", AS_OF) == 0
     found, page = overall(tmp_path), (tmp_path / "out" / "evaluation.html").read_text()
-    assert found.MARp["cosine"] > found.MARp["random"] + 0.1
+    assert found["recall@30"]["cosine"] == 1 and found["recall@30"]["random"] < 0.6
     assert "MARp: cosine beats the best baseline, random" in capsys.readouterr().out
-    assert (
-        "&lt;img src=x&gt;" in page and "<img src=x>" not in page and "data:image/svg+xml" in page
-    )
+    assert "&lt;img src=x&gt;" in page and "<img src=x>" not in page and "image/svg+xml" in page
 
-    assert coldrec("tune", config, "-o", tmp_path / "elsewhere" / "tuned.yaml") == 0
-    assert load(tmp_path / "elsewhere" / "tuned.yaml").config.catalog == load(config).config.catalog
+    tuned = tmp_path / "elsewhere" / "tuned.yaml"
+    assert coldrec("tune", config, "-o", tuned, "--as-of", AS_OF, "--set=tune.trials=2") == 0
+    assert load(tuned).config.catalog == load(config).config.catalog
+    assert yaml.safe_load(tuned.read_text()).keys() == {*settings, "base"}
     assert capsys.readouterr().err.count("INFO terms:") == 1  # the second trial reused them
 
 
@@ -74,14 +75,17 @@ def test_nothing_of_the_held_out_items_stays_in_the_data(spark, engine):
     data = Inputs(engine, settings.as_of).item_data(
         settings, {"catalog": frame(spark, catalog), "events": frame(spark, events)}, {}
     )
-    split = items.hold_out(engine, data, settings, EvaluationSettings())
+    split = items.hold_out(ItemJob(engine, data, settings), EvaluationSettings())
     assert sorted(split.truth.collect()) == [
         ("a", "e", 2),
         ("b", "e", 1),
         ("c", "e", 1),
         ("d", "e", 1),
     ]
-    assert set(pandas(split.data.events).item_id) == {*"abcd"}
+    assert set(pandas(split.job.data.events).item_id) == {*"abcd"}
+    given = spark.createDataFrame([("e", "a")], "query_id string, item_id string")
+    pairs = pandas(items.without_truth(ItemJob(engine, data, settings), given).pairs)
+    assert len(pairs) == 9 and pairs.query("item_a == 'a' and item_b == 'e'").empty
 
 
 def test_folds_follow_the_paper_s_protocol(spark):
@@ -108,9 +112,12 @@ def test_ratings_and_lists_are_evaluated_beside_the_baselines(spark, tmp_path, m
         "RANK": 4,
     }.items():
         monkeypatch.setattr(baselines, name, value)
+    domains = planted_ratings(1, users=400, items=60)
+    zeros = domains["films"].assign(item_id=lambda rows: "unrated" + rows.item_id, rating=0.0)
     config = write_lcca_job(
         tmp_path,
-        planted_ratings(1, users=400, items=60),
+        {**domains, "films": pd.concat([domains["films"], zeros])},
+        ratings={"zero_is_unrated": True},
         lcca={"components": 4},
         evaluation={
             "protocol": "cold",
@@ -124,13 +131,29 @@ def test_ratings_and_lists_are_evaluated_beside_the_baselines(spark, tmp_path, m
     for method in ("lcca", "cd_svd"):
         assert found.RMSE[method] < 0.8 * found.RMSE["item_means"]
     assert found["NDCG@10"]["lcca"] > found["NDCG@10"]["popularity"]
+    assert 0.7 < found.RMSE["item_means"] < 1.1  # with the zeros as ratings it would be under 0.7
 
 
-def test_a_winning_baseline_is_said_plainly():
-    found = Findings("a to b", "", "hybrid")
-    found.estimates = {
-        name: [Estimate("RMSE", "all", x, x, x, 9)] for name, x in (("hybrid", 2.0), ("mean", 1.0))
-    }
-    assert found.verdicts() == [
-        "RMSE: A BASELINE WINS. hybrid loses to mean (2.0000 against 1.0000)."
-    ]
+def test_the_default_cross_domain_method_is_replayed_and_tuned(spark, tmp_path, capsys):
+    """Users come to films one after another, so each replayed day has some who are new there."""
+    domains = planted_ratings(3, users=200, items=30)
+    arrival = pd.to_timedelta(domains["films"].user_id.str[1:].astype(int) // 4, "D")
+    domains["films"]["time"] = (pd.Timestamp("2025-01-01") + arrival).astype(str)
+    rivals = ["trending", "cooccurrence", "average_list"]
+    config = write_lcca_job(
+        tmp_path,
+        domains,
+        method="hybrid",
+        lcca={"components": 3, "tolerance": 0.1},
+        hybrid={"svd_rank": 3, "svd_passes": 3},
+        evaluation={"replays": 1, "horizon_days": 10, "measure": "lists", "methods": rivals},
+        tune={"trials": 1},
+    )
+    assert coldrec("evaluate", config) == coldrec("tune", config) == 0
+    found = overall(tmp_path)
+    assert "replay of 2025-02-09" in capsys.readouterr().out
+    assert set(DeltaTable(tmp_path / "out" / "evaluation").to_pandas().query("metric == 'NDCG@10'").units) == {40}
+    assert found["NDCG@10"]["hybrid"] > found["NDCG@10"][["trending", "average_list"]].max()
+    assert found.overlap["trending"] == 1 > found.overlap["hybrid"]
+
+

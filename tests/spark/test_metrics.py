@@ -1,3 +1,4 @@
+from pyspark.sql import functions as F
 import math
 
 import pytest
@@ -8,8 +9,12 @@ LISTS = "query_id string, item_id string, score double, prior double, origin str
 TRUTH = "query_id string, item_id string, count double"
 
 
+def named(frame, method="ours"):
+    return frame.withColumn("method", F.lit(method))
+
+
 def values(marks):
-    return {one.metric: one.value for one in metrics.estimate(marks)}
+    return {one.metric: one.value for one in metrics.estimates(marks)["ours"]}
 
 
 def test_list_metrics_by_hand(spark):
@@ -20,10 +25,13 @@ def test_list_metrics_by_hand(spark):
         [("q", item, 9.0 - at, 0.0, "model") for at, item in enumerate(order)], LISTS
     )
     found = values(
-        metrics.list_marks(lists, spark.createDataFrame(truth * 2, TRUTH), 30, marp=True)
+        metrics.list_marks(named(lists), spark.createDataFrame(truth * 2, TRUTH), 30, ["MARp", metrics.GRADED])
     )
     gain = sum(1 / math.log2(place + 1) for place in (1, 2, 6))
     ideal = sum(1 / math.log2(place + 1) for place in range(1, 7))
+    graded = 6 + 1 / math.log2(3) + 2 / math.log2(7)
+    graded /= sum((7 - place) / math.log2(place + 1) for place in range(1, 7))
+    assert found.pop(metrics.GRADED) == pytest.approx(graded / 2)
     assert found == pytest.approx(
         {"MARp": (1 / 5 + 5 * 3 / 6) / 6 / 2, "recall@30": 0.25, "NDCG@30": gain / ideal / 2}
     )
@@ -32,10 +40,10 @@ def test_list_metrics_by_hand(spark):
 def test_constant_scores_earn_nothing(spark):
     lists = spark.createDataFrame([("q", f"t{n}", 1.0, 0.0, "model") for n in range(31)], LISTS)
     truth = spark.createDataFrame([("q", "t0", 1.0)], TRUTH)
-    assert set(values(metrics.list_marks(lists, truth, 30, marp=True)).values()) == {0}
+    assert set(values(metrics.list_marks(named(lists), truth, 30, ["MARp"])).values()) == {0}
     assert set(
         values(
-            metrics.sampled_marks(lists.select("query_id", "item_id", "score"), truth, 10)
+            metrics.sampled_marks(named(lists.select("query_id", "item_id", "score")), truth, 10)
         ).values()
     ) == {0}
 
@@ -46,7 +54,7 @@ def test_sampled_ranks_average_over_rows(spark):
         [("q", "true", 1.0), ("q", "true", 1.0), ("q", "no candidate", 1.0)], TRUTH
     )
     marks = metrics.sampled_marks(
-        spark.createDataFrame(scores, "query_id string, item_id string, score double"), truth, 10
+        named(spark.createDataFrame(scores, "query_id string, item_id string, score double")), truth, 10
     )
     assert values(marks) == pytest.approx({"HR@10": 0.5, "NDCG@10": 0.25})
 
@@ -56,7 +64,14 @@ def test_errors_and_their_interval(spark):
         [("u", "a", 3.0, 4.0), ("v", "a", 3.0, 6.0)],
         "user_id string, item_id string, rating double, prediction double",
     )
-    mae, rmse = metrics.estimate(metrics.rating_marks(rows.drop("rating"), rows.drop("prediction")))
+    better = named(rows.withColumn("prediction", F.col("prediction") - 1), "rival")
+    predicted = named(rows).union(better).drop("rating")
+    marks = metrics.rating_marks(predicted, rows.drop("prediction"))
+    found = metrics.estimates(marks)
+    mae, rmse = found["ours"]
+    # Each error is 1 larger, so the paired interval has no width, though the two overlap widely.
+    by_mae, by_rmse = metrics.leads(marks, "ours", found)["rival"]
+    assert (by_mae.low, by_mae.high, by_rmse.value) == pytest.approx((-1, -1, 2**0.5 - 5**0.5))
     assert (rmse.value, mae.value, mae.low, mae.high) == pytest.approx(
         (5**0.5, 2, 2 - 1.96, 2 + 1.96)
     )

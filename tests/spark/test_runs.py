@@ -214,14 +214,14 @@ def outcomes(checks):
 def test_gates_warn_until_they_are_given_a_threshold(spark):
     schema = "query_id string, rank int, item_id string, score double, origin string"
     lists = spark.createDataFrame(
-        [(q, 1, "x", float("nan"), "fallback_newest") for q in "ab"], schema
+        [(q, 1, "x", float("nan"), "fallback_newest") for q in "abcde"], schema
     )
     strict = gates.GateSettings(
         max_fallback_share=0.9,
         max_item_share=0.9,
         max_change=0.9,
         max_staleness_days=9,
-        max_shrink=0.9,
+        max_shrink=0.9, max_leader_share=0.9,
     )
     for settings, outcome in ((gates.GateSettings(), "warned"), (strict, "refused")):
         checks = gates.check_lists(lists, settings, 100, 1).checks

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from coldrec_spark.core.columns import MAINLY_POPULAR
 from coldrec_spark.core.cross_domain.encoder import UserEncoder
 from coldrec_spark.core.kernels.operands import Hits
 from coldrec_spark.core.kernels.phrases import phrase, phrases_to_lists
@@ -13,6 +15,8 @@ from coldrec_spark.core.kernels.topk import Block
 from coldrec_spark.core.kernels.vectors import Array, lookup, sparse_rows
 
 REASON_ITEMS = 3
+# A row is there for its popularity if as many likes, drawn at random, give this share of its score.
+MAINLY = 2 / 3
 
 
 def explain(encoder: UserEncoder, batch: pa.Table, block: Block, hits: Hits) -> pa.Array:
@@ -27,6 +31,7 @@ def explain(encoder: UserEncoder, batch: pa.Table, block: Block, hits: Hits) -> 
     bounds = np.searchsorted(hits.query[scored], np.arange(batch.num_rows + 1))
     place = np.full(len(scores.loadings) + 1, -1)
     codes = np.full((len(targets), REASON_ITEMS), -1)
+    is_popular = np.zeros(len(targets), bool)
     for user in np.flatnonzero(np.diff(bounds)):
         span = slice(offsets[user], offsets[user + 1])
         items, own = likes.indices[span], scored[bounds[user] : bounds[user + 1]]
@@ -38,17 +43,24 @@ def explain(encoder: UserEncoder, batch: pa.Table, block: Block, hits: Hits) -> 
         place[targets[own]] = -1
         like, slot = np.nonzero(hit >= 0)
         adds[hit[like, slot], like] += strengths[items[like], slot] * weights[uses[span][like], -1]
-        adds *= likes.data[span]
+        adds *= np.maximum(likes.data[span], 0)
+        if encoder.usual is not None:
+            anyone = encoder.usual[encoder.layout.domain_of[items]] * dense_weights[uses[span]]
+            for_anyone = scores.loadings[targets[own]] @ (np.abs(likes.data[span]) @ anyone)
+            is_popular[own] = for_anyone > MAINLY * hits.score[own]
         for column in range(min(REASON_ITEMS, len(items))):
             best, each = adds.argmax(axis=1), np.arange(len(own))
             codes[own, column] = np.where(adds[each, best] > 0, items[best], -1)
             adds[each, best] = 0
+    codes[is_popular] = -1
     names, domains = pa.concat_arrays(encoder.columns.ids), encoder.layout.domain_of[codes]
     phrases = [
         phrase(f"liked in {name}: ", names, np.where(domains == number, codes, -1))
         for number, name in enumerate(encoder.columns.names)
     ]
-    return phrases_to_lists(phrases, "liked by similar users")
+    return phrases_to_lists(
+        [pc.if_else(is_popular, MAINLY_POPULAR, None), *phrases], "liked by similar users"
+    )
 
 
 def _padded(matrix: sp.csr_matrix) -> tuple[Array, Array]:

@@ -2,7 +2,10 @@
 
 With Y the co-view matrix (log counts, unit rows) and A each item's most similar warm items,
 
-    inherited(q, t) = (Y[q] + unit(A[q] Y) / 2) . A[t]
+    inherited(q, t) = (Y[q] + unit(A[q] Y) / 2 - common) . A[t]
+
+A best seller is in every audience, so whatever resembled it would lead every list. `common` is
+the part of a warm item's weight that it has in a quarter of all audiences, beyond what others have.
 """
 
 from __future__ import annotations
@@ -15,15 +18,19 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from coldrec_spark.core.kernels.vectors import (
+    Array,
     largest_per_row,
     lookup,
+    only_entries,
     scale_rows,
     sparse_rows,
     unit_rows,
 )
 
+AUDIENCE_KEYS = 1000 << 32
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class WarmItems:
     """The items that lend audiences. Bound: hybrid.warm_items x hybrid.audience_size."""
 
@@ -43,16 +50,24 @@ class WarmItems:
     def y(self) -> sp.csr_matrix:
         return audience_rows(self.counts)
 
+    @cached_property
+    def common(self) -> Array:
+        """In the units of an audience, whose own and borrowed parts add up to 1.5 rows of Y."""
+        columns, levels = self.y.tocsc(), np.zeros(len(self.ids), np.float32)
+        for column in np.flatnonzero(np.diff(columns.indptr) > len(self.ids) / 4):
+            levels[column] = np.quantile(columns[:, column].toarray(), 0.75)
+        return np.asarray(1.5 * np.maximum(levels - levels.sum() / max(len(levels), 1), 0))
+
 
 def audience_rows(counts: sp.csr_matrix) -> sp.csr_matrix:
     """Co-view counts to rows of Y."""
     return unit_rows(counts.log1p())
 
 
-def resemblance(
+def onto_itself(
     similar: sp.csr_matrix, ids: pa.ChunkedArray, warm: WarmItems, size: int
 ) -> sp.csr_matrix:
-    """A[t]. A warm candidate moves up to half of it onto itself, by how many co-views it has."""
+    """A[t] in format 1: a warm candidate moves up to half of it onto itself."""
     own = lookup(ids, warm.ids)
     rows = np.flatnonzero(own >= 0)
     known = np.diff(warm.counts.indptr)[own] * (own >= 0)
@@ -63,10 +78,12 @@ def resemblance(
 
 
 def inherit(
-    own: sp.csr_matrix, similar: sp.csr_matrix, y: sp.csr_matrix, size: int
+    own: sp.csr_matrix, similar: sp.csr_matrix, warm: WarmItems, size: int, discount: float
 ) -> sp.csr_matrix:
-    """Y[q] + unit(A[q] Y) / 2, cut to each row's largest entries.
+    """Y[q] + unit(A[q] Y) / 2, cut to each row's largest entries, less `common` times `discount`.
 
     Unscaled, the borrowed part would drown the query's own wherever many items are similar.
     """
-    return largest_per_row(own + unit_rows(similar @ y) / 2, size)
+    rows = largest_per_row(own + unit_rows(similar @ warm.y) / 2, size)
+    rows.data -= np.float32(discount) * warm.common[rows.indices]
+    return only_entries(rows, rows.data > 0)

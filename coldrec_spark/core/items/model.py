@@ -14,7 +14,7 @@ from coldrec_spark.core.kernels.vectors import Array
 from coldrec_spark.core.stored import Stored
 
 JOB = "items"
-PER_ITEM_PARTS = ("neighbor", "audience", "popularity")
+PER_ITEM_PARTS = ("neighbor", "audience", "popularity", "own", "activity")
 
 
 @dataclass(frozen=True)

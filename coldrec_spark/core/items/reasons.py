@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.core.content import CHANNEL
+from coldrec_spark.core.columns import MAINLY_POPULAR
+from coldrec_spark.core.items.audience import AUDIENCE_KEYS
+from coldrec_spark.core.items.warmup import OWN_KEYS, POPULAR_KEY
 from coldrec_spark.core.kernels.operands import Hits
 from coldrec_spark.core.kernels.phrases import largest_columns, phrase, phrases_to_lists
 from coldrec_spark.core.kernels.topk import Block
@@ -19,7 +21,6 @@ from coldrec_spark.core.kernels.vectors import (
     positions,
 )
 
-AUDIENCE_KEYS = 1000 * CHANNEL
 HITS_AT_A_TIME = 20_000
 
 
@@ -30,16 +31,19 @@ def explain(
     assert block.labels is not None
     candidates = block.candidates.vectors
     sparse = queries.onto(candidates.keys)
-    split = np.searchsorted(candidates.keys, AUDIENCE_KEYS)
-    parts = [(sparse[:, :split], candidates.sparse[:, :split], 4)]
-    parts.append((sparse[:, split:], candidates.sparse[:, split:], 1))
+    split, end = np.searchsorted(candidates.keys, [AUDIENCE_KEYS, POPULAR_KEY])
+    own = np.searchsorted(candidates.keys, OWN_KEYS)
+    parts = [slice(split), slice(split, end), slice(end, own), slice(own, None)]
+    sides = [(sparse[:, part], candidates.sparse[:, part]) for part in parts]
     terms, lenders = np.full((len(hits.rank), 4), -1), np.full((len(hits.rank), 1), -1)
-    alike = np.zeros(len(hits.rank), bool)
+    alike, is_popular, is_co_viewed = np.zeros((3, len(hits.rank)), bool)
     for start in range(0, len(hits.rank), HITS_AT_A_TIME):
         span = slice(start, start + HITS_AT_A_TIME)
         left, right = hits.query[span], hits.candidate[span]
-        for found, (ours, theirs, count) in zip((terms, lenders), parts, strict=True):
-            found[span] = largest_columns(ours[left].multiply(theirs[right]).tocsr(), count)
+        adds = [ours[left].multiply(theirs[right]).tocsr() for ours, theirs in sides]
+        terms[span], lenders[span] = largest_columns(adds[0], 4), largest_columns(adds[1], 1)
+        is_popular[span] = hits.score[span] / 2 < adds[2].sum(axis=1).A1
+        is_co_viewed[span] = adds[3].getnnz(axis=1) > 0
         alike[span] = np.einsum("ij,ij->i", queries.dense[left], candidates.dense[right]) > 0
 
     offsets, words = flatten(batch["words"])
@@ -60,9 +64,10 @@ def explain(
     lender[is_own] = -1
     return phrases_to_lists(
         [
+            pc.if_else(is_popular, MAINLY_POPULAR, None),
             phrase("shares: ", block.labels.names, codes),
             phrase("inherits the audience of ", block.labels.names, lender[:, None]),
-            pc.if_else(is_own, "viewed by the same people", None),
+            pc.if_else(is_own | is_co_viewed, "viewed by the same people", None),
             pc.if_else(alike, f"similar {vector_fields}", None),
             batch["lent"].take(hits.query),
         ],

@@ -32,6 +32,7 @@ from coldrec_spark.core.kernels.vectors import Array
 
 Pair = tuple[sp.csr_matrix, sp.csr_matrix]
 NEGLIGIBLE = 1e-7
+LEAST_RELIABILITY = 0.1
 
 
 @dataclass
@@ -42,6 +43,8 @@ class CCA:
     """N, target items x components."""
     loadings: Array
     """YᵀYN: each target item's covariance with the target variates."""
+    cross: Array
+    """YᵀXM: each target item's covariance with the source variates."""
     correlations: Array
     ridges: tuple[float, float]
     history: list[Array]
@@ -109,7 +112,25 @@ def solve(
     rank = len(history[-1])
     loadings = (y.own - ridges[1] * y.v)[:, :rank]
     source, target = x.v[:, :rank].copy(), y.v[:, :rank].copy()
-    return CCA(source, target, loadings, history[-1], (ridges[0], ridges[1]), history, converged)
+    found = (source, target, loadings, x.cross[:, :rank].copy(), history[-1])
+    return CCA(*found, (ridges[0], ridges[1]), history, converged)
+
+
+def least_squares(found: CCA) -> tuple[Array, Array]:
+    """Source and target items x components, which with `found.cross` predict a user's Y.
+
+    The ridge shrinks a taste in M, in the correlation and in N, and the first component, which is
+    popularity, hardly at all. A least-squares fit of Y on the variates undoes that. A component
+    is then damped by how much of its covariance is each user's own, and so repeats in nobody else.
+    """
+    identity, sides = (
+        np.eye(len(found.correlations)),
+        zip((found.source, found.target), found.ridges, strict=True),
+    )
+    source, target = (identity - ridge * side.T @ side for side, ridge in sides)
+    repeats = 1 - np.diag(source) / np.square(found.cross).sum(axis=0)
+    fit = np.linalg.pinv(source) * np.sqrt(np.maximum(repeats, LEAST_RELIABILITY))
+    return found.source @ fit, found.target @ (np.linalg.pinv(target) * found.correlations) @ fit
 
 
 def _diagonals(block: Pair) -> tuple[Array, ...]:

@@ -45,6 +45,11 @@ class Vectors:
     def take(self, rows: Array | slice) -> Vectors:
         return Vectors(self.keys, self.sparse[rows], self.dense[rows])
 
+    def beside(self, keys: Array, sparse: sp.csr_matrix) -> Vectors:
+        """With more sparse columns, whose keys are above ours."""
+        joined = sp.hstack([self.sparse, sparse], format="csr", dtype=np.float32)
+        return Vectors(np.append(self.keys, keys), joined, self.dense)
+
     def norms(self) -> Array:
         return np.sqrt(row_squares(self.sparse) + np.square(self.dense).sum(axis=1))
 

@@ -67,26 +67,36 @@ class Trial:
 
     def quality(self, weights: Array, factor: Array | float = 1.0) -> Array:
         """The NDCG of each query that has truth."""
-        blended = np.tensordot(weights.astype(np.float32), self.scores, 1) * factor
-        order = np.argsort(-blended, axis=1)[:, :DEPTH]
+        blended, order = self._ranked(weights, factor)
         gains = np.take_along_axis(self.gains * (blended > 0), order, 1)
         return np.asarray(gains @ self.discounts[: order.shape[1]] * self.per_ideal)[self.judged]
 
-    def learn(self, start: Array, factor: Array | float = 1.0) -> Array:
-        """Coordinate ascent from safe weights. A step must gain two standard errors."""
+    def overlap(self, weights: Array, factor: Array | float = 1.0) -> float:
+        """The share of a top ten that two queries with truth have in common, on average."""
+        firsts = np.take_along_axis(self.candidates, self._ranked(weights, factor)[1][:, :10], 1)
+        firsts = firsts[self.judged]
+        shares = np.bincount(firsts[firsts >= 0]) / max(len(firsts), 1)
+        return float(shares @ shares / 10)
+
+    def _ranked(self, weights: Array, factor: Array | float) -> tuple[Array, Array]:
+        blended = np.tensordot(weights.astype(np.float32), self.scores, 1) * factor
+        return blended, np.argsort(-blended, axis=1)[:, :DEPTH]
+
+    def learn(self, start: Array, factor: Array | float = 1.0, free: int | None = None) -> Array:
+        """Coordinate ascent on the first `free` weights. A step must gain two standard errors."""
         weights = np.array(start, float)
         if not self.can_learn:
             return weights
         best = self.quality(weights, factor)
         for _ in range(3):
             before = weights
-            for channel in range(len(weights)):
+            for channel in range(free or len(weights)):
                 base = weights[channel] or 0.25 * weights.max()
                 for step in STEPS:
                     trial = weights.copy()
                     trial[channel] = base * step
                     quality = self.quality(trial, factor)
-                    if _clearly_better(quality, best):
+                    if clearly_better(quality, best):
                         weights, best = trial, quality
             if weights is before:
                 break
@@ -96,18 +106,18 @@ class Trial:
         """The channel that is best on its own: the first, unless it is beaten."""
         qualities = [self.quality(alone) for alone in np.eye(len(self.scales))]
         best = int(np.argmax([quality.mean() for quality in qualities]))
-        return best if _clearly_better(qualities[best], qualities[0]) else 0
+        return best if clearly_better(qualities[best], qualities[0]) else 0
 
     def learn_power(self, weights: Array, factor: Array, power: float) -> float:
         """The exponent of `factor`, which is shaped like `candidates`: `power` unless beaten."""
         best = self.quality(weights, factor**power)
         for other in POWERS if self.can_learn else ():
             quality = self.quality(weights, factor**other)
-            if _clearly_better(quality, best):
+            if clearly_better(quality, best):
                 power, best = other, quality
         return power
 
 
-def _clearly_better(quality: Array, than: Array) -> bool:
+def clearly_better(quality: Array, than: Array) -> bool:
     gain = quality - than
     return bool(gain.mean() > 2 * gain.std() / np.sqrt(len(gain)) + 1e-6)

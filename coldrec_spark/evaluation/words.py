@@ -1,0 +1,126 @@
+"""The findings in words: the verdict, and what each metric and method means."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from coldrec_spark.evaluation.findings import BASELINES, LEAD, ONE_LIST, OVERLAP, SAMENESS, Findings
+from coldrec_spark.evaluation.metrics import ERRORS
+
+FEW_UNITS = 30
+_METRICS = {
+    "graded NDCG": "How near the first {n} rows come to the best possible order, where an item "
+    "counts for as often as it was then used with the query. 1 is perfect.",
+    "NDCG": "How many of the true items are in the first {n} rows, counting more the higher "
+    "they stand. 1 is perfect.",
+    "recall": "The share of the true items that are in the first {n} rows.",
+    "captured": "Of all that people then did with these candidates, the share that fell on the "
+    "first {n} rows.",
+    "HR": "Hit rate: how often a true item is among the first {n}, against random items.",
+    "MARp": "Mean average R-precision: the share of the most co-viewed items that the list finds, "
+    "averaged over lengths from 5 to 30.",
+    "RMSE": "The typical error of a predicted rating, with large errors counting more. Lower is "
+    "better.",
+    "MAE": "The mean error of a predicted rating. Lower is better.",
+    "overlap": "The share of a top ten that two lists have in common. 1 means one list for all.",
+    "top share": "The share of all top-ten places that the ten commonest items take.",
+    "coverage": "The share of the candidates that are in some list.",
+}
+METHODS = {
+    "popularity": "the candidates with the most users so far",
+    "trending": "the candidates with the most users in the last 7 days",
+    "cooccurrence": "counting how often items were used together so far",
+    "cosine": "the most similar text",
+    "average_list": "the method's own average list, served to everyone",
+    "newest": "the newest candidates",
+    "random": "a random order",
+    "mean": "the mean rating",
+    "item_means": "each item's mean rating",
+    "sd_svd": "matrix factorisation of the target alone",
+    "cd_svd": "matrix factorisation of all domains",
+}
+
+
+class Verdict(NamedTuple):
+    advice: str
+    grounds: list[str]
+    is_good: bool
+
+
+def meaning(metric: str) -> str:
+    name, _, cut = metric.partition("@")
+    return _METRICS.get(name, "").format(n=cut)
+
+
+def breakdown(metric: str) -> str:
+    if metric.startswith("captured"):
+        return f"{metric}, by the events that a candidate had of its own"
+    return f"{metric}, by the items that a user had there already"
+
+
+def verdict(found: Findings) -> Verdict:
+    metric, method = found.headline, found.method
+    leads = {n: one for n, one in found.overall(LEAD + metric).items() if n in BASELINES}
+    if not leads:
+        return Verdict("No baseline was compared.", [], False)
+    best = min(leads, key=lambda name: leads[name].value)
+    differing = [name for name in leads if name not in ONE_LIST and name != "random"]
+    rival = min(differing, key=lambda name: leads[name].value, default=best)
+    grounds = [_against(found, metric, name) for name in dict.fromkeys([rival, best])]
+    if average := found.overall(metric).get("average_list"):
+        share = average.value / (found.overall(metric)[method].value or 1)
+        grounds.append(
+            f"Its own average list, served to everyone, reaches {share:.0%} of its score."
+        )
+    if leads[best].units < FEW_UNITS:
+        return Verdict(
+            f"Too early to say: there are under {FEW_UNITS} {found.unit}.", grounds, False
+        )
+    if (leads[best].low or 0) > 0:
+        return Verdict(f"Use {method}: it beats every baseline.", grounds, True)
+    if (leads[rival].low or 0) > 0:
+        advice = f"Use {method} if lists should differ. If one list for all will do, use {best}."
+        return Verdict(advice, grounds, True)
+    if (leads[best].high or 0) < 0:
+        return Verdict(f"Do not use {method} as it is set: {best} does better.", grounds, False)
+    return Verdict(f"No clear gain: {best} does about as well, and is simpler.", grounds, False)
+
+
+def comparisons(found: Findings) -> list[str]:
+    """For each metric of accuracy, how the config's method stands against the best baseline."""
+    said = []
+    for metric in [metric for metric in found.metrics if metric not in SAMENESS]:
+        leads = {n: one for n, one in found.overall(LEAD + metric).items() if n in BASELINES}
+        if leads:
+            rival, values = min(leads, key=lambda name: leads[name].value), found.overall(metric)
+            lead, figures = (
+                leads[rival],
+                f"{values[found.method].value:.4f} against {values[rival].value:.4f}",
+            )
+            outcome = f"{found.method} is no better than"
+            if lead.value > 0:
+                outcome = f"{found.method} beats the best baseline,"
+            elif lead.value < 0:
+                outcome = f"A BASELINE WINS. {found.method} loses to"
+            doubt = " That may be chance." * (
+                (lead.low or 0) <= 0 <= (lead.high or 0) and lead.value != 0
+            )
+            said.append(f"{metric}: {outcome} {rival} ({figures}).{doubt}")
+    return said
+
+
+def _against(found: Findings, metric: str, rival: str) -> str:
+    lead, values = found.overall(LEAD + metric)[rival], found.overall(metric)
+    ours, theirs = values[found.method].value, values[rival].value
+    span = f" (95% interval {lead.low:+.3f} to {lead.high:+.3f})" if lead.low is not None else ""
+    sentence = (
+        f"Against {rival} ({METHODS[rival]}), its {metric} is {ours:.3f} to {theirs:.3f}: a lead "
+        f"of {lead.value:+.3f}{span}, on {lead.units:,} {found.unit}."
+    )
+    overlaps = found.overall(OVERLAP)
+    if metric not in ERRORS and {found.method, rival} <= overlaps.keys():
+        alike = overlaps[found.method].value, overlaps[rival].value
+        sentence += (
+            f" Two of its lists share {alike[0]:.0%} of a top ten, and theirs {alike[1]:.0%}."
+        )
+    return sentence

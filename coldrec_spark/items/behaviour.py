@@ -1,0 +1,53 @@
+"""`hybrid`'s steps that give queries and candidates what their co-views say of them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from pyspark.sql import DataFrame
+
+from coldrec_spark.core.items.encoder import HybridEncoder
+from coldrec_spark.core.settings import day_number
+from coldrec_spark.features.similar import most_similar
+from coldrec_spark.items import warmup
+from coldrec_spark.items.audience import collect_warm, only
+from coldrec_spark.items.data import Items
+from coldrec_spark.items.model import FittedItems
+
+
+class Encoding(NamedTuple):
+    """Rows, and the encoder that knows their columns."""
+
+    queries: DataFrame
+    candidates: DataFrame
+    encoder: HybridEncoder
+
+
+def with_inherited_audiences(both: Encoding, items: Items, fitted: FittedItems) -> Encoding:
+    model, terms = fitted.model, items.catalog.terms
+    if model.warm is None or fitted.audiences is None:
+        return both
+    count, weights = model.settings.hybrid.similar_items, model.weights.similarity
+    similar = most_similar(
+        items.engine, terms, only(terms, model.warm), model.content, weights, count
+    )
+    return Encoding(
+        both.queries.join(similar, "item_id", "left").join(fitted.audiences, "item_id", "left"),
+        both.candidates.join(similar, "item_id", "left"),
+        replace(both.encoder, warm=collect_warm(model.warm, fitted.audiences)),
+    )
+
+
+def with_first_events(both: Encoding, items: Items, fitted: FittedItems) -> Encoding:
+    """Today's events, or where none are given those that the fit saw."""
+    if not fitted.model.weights.warms_up:
+        return both
+    if (activity := fitted.activity if items.pairs is None else items.activity) is None:
+        return both
+    pace = warmup.pace(activity, items.in_scope, day_number(items.settings.as_of))
+    return Encoding(
+        both.queries.join(activity.own, "item_id", "left"),
+        both.candidates.join(pace.candidates, "item_id", "left"),
+        replace(both.encoder, usual_pace=pace.usual, is_timed=pace.is_timed),
+    )

@@ -1,0 +1,36 @@
+import pytest
+
+from coldrec_spark.evaluation.findings import Findings
+from coldrec_spark.evaluation.metrics import Estimate
+from coldrec_spark.evaluation.words import comparisons, verdict
+
+
+def findings(units=99, **baselines):
+    found = Findings("items", "", "hybrid", "queries", headline="MARp")
+    found.estimates["hybrid"] = [Estimate("MARp", "all", 0.5, None, None, units)]
+    for name, value in baselines.items():
+        lead = Estimate("lead in MARp", "all", 0.5 - value, 0.45 - value, 0.55 - value, units)
+        found.estimates[name] = [Estimate("MARp", "all", value, None, None, units), lead]
+    return found
+
+
+@pytest.mark.parametrize(
+    ("found", "advice"),
+    [
+        (findings(cosine=0.2, trending=0.4), "Use hybrid: it beats every baseline."),
+        (findings(cosine=0.2, trending=0.7), "If one list for all will do, use trending."),
+        (findings(cooccurrence=0.6, trending=0.1), "Do not use hybrid as it is set: cooccurrence"),
+        (findings(cooccurrence=0.48), "No clear gain"),
+        (findings(9, cosine=0.1), "Too early to say"),
+    ],
+)
+def test_the_verdict_follows_the_paired_interval(found, advice):
+    assert advice in verdict(found).advice
+
+
+def test_a_winning_baseline_is_said_plainly():
+    found = findings(cosine=0.7)
+    assert comparisons(found) == [
+        "MARp: A BASELINE WINS. hybrid loses to cosine (0.5000 against 0.7000)."
+    ]
+    assert "-0.200 (95% interval -0.250 to -0.150), on 99 queries" in verdict(found).grounds[0]

@@ -1,0 +1,91 @@
+"""The default item job in a generated shop, through the real commands."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import coldrec, published
+
+DAYS, SHELVES = 90, 8
+CONFIG = """job: items
+output: out
+as_of: 2025-03-31
+k: 10
+catalog: catalog.csv
+events: sales.csv
+fields: {title: {kind: text}}
+text: {buckets: 65536}
+evaluation: {replays: 1, horizon_days: 15}
+tune: {trials: 1}
+"""
+
+
+@pytest.fixture
+def config(tmp_path):
+    """Baskets keep to one shelf, and most hold the best seller. Titles name a shelf, in half of
+    the new items the wrong one. `copy` has the best seller's title, and sells nothing.
+    """
+    random, start, ids = np.random.default_rng(0), np.datetime64("2025-01-01"), np.arange(240)
+    born = np.where(ids < 120, -99, (ids - 120) * DAYS // 120)
+    named = np.where((ids >= 120) & (ids // SHELVES % 2 == 1), ids + 1, ids) % SHELVES
+    catalog = [(f"i{n}", start + born[n], f"shelf{named[n]} kind{n % 24} own{n}") for n in ids]
+    catalog += [("best", start - 99, "paper bag"), ("copy", start + DAYS - 2, "paper bag")]
+    appeal, sales = random.lognormal(0, 1, len(ids)), []
+    for basket in range(30 * DAYS):
+        day = basket // 30
+        chances = appeal * (born <= day) * (ids % SHELVES == basket % SHELVES)
+        chosen = [f"i{n}" for n in random.choice(ids, 3, False, chances / chances.sum())]
+        sales += [(basket, item, start + day) for item in [*chosen, *["best"] * (basket % 5 > 0)]]
+    for name, rows, header in (
+        ("catalog", catalog, ["item_id", "published", "title"]),
+        ("sales", sales, ["user_id", "item_id", "time"]),
+    ):
+        pd.DataFrame(rows, columns=header).to_csv(tmp_path / f"{name}.csv", index=False)
+    (tmp_path / "job.yaml").write_text(CONFIG)
+    return tmp_path / "job.yaml"
+
+
+def test_new_items_warm_up_from_today_s_events(spark, config, tmp_path, capsys):
+    def lists():
+        return published(tmp_path / "out" / "item_recommendations").query("query_id != 'best'")
+
+    assert coldrec("run", config, "--summary", tmp_path / "summary.json") == 0
+    assert json.loads((tmp_path / "summary.json").read_text())["model"]["blend"]["learned"]
+    firsts = lists().query("rank == 1")
+    assert (firsts.item_id == "copy").mean() < 0.05
+    shelves = firsts.query("item_id != 'copy'")[["query_id", "item_id"]].map(lambda one: int(one[1:]) % SHELVES)
+    assert (shelves.query_id == shelves.item_id).mean() > 0.9
+
+    # The next day `copy` sells with one item, and scoring sees it. Nothing else is in stock.
+    with (tmp_path / "sales.csv").open("a") as sales:
+        sales.writelines(f"late{n},{item},2025-04-01\n" for n in range(60) for item in ("i0", "copy"))
+    (tmp_path / "stock.csv").write_text("item_id\ncopy\ni239\ni238\n")
+    today = ["--as-of=2025-04-01", "--set=mode=score", "--set=rules.eligible_items=stock.csv"]
+    assert coldrec("run", config, *today, "--set=popularity=1", "--set=lookback_days=60") == 0
+    assert "The item 'copy' is first in" in capsys.readouterr().err
+    reasons = lists().query("item_id == 'copy'").set_index("query_id").reasons
+    assert "viewed by the same people" in reasons["i0"]
+    assert reasons["i1"][0] == "mainly because it is popular"
+    assert set(lists().item_id) == {"copy", "i239", "i238"}
+    counts = json.loads(published(tmp_path / "out" / "runs").sort_values("started").counts.iloc[-1])
+    assert counts["events.outside_period"] == (pd.read_csv(tmp_path / "sales.csv").time < "2025-02-01").sum()
+
+    (tmp_path / "stock.csv").write_text("item_id\n")
+    assert coldrec("run", config, *today, "--set=lookback_days=60") == 3
+    assert len(lists()) > 0
+
+
+def test_replay_shows_accuracy_beside_sameness(spark, config, tmp_path, capsys):
+    assert coldrec("evaluate", config) == 0
+    assert "replay of 2025-03-16, each scored on the 15 days" in capsys.readouterr().out
+    rows = published(tmp_path / "out" / "evaluation")
+    found = rows.query("segment == 'all'").pivot(index="method", columns="metric", values="value")
+    ndcg, overlap = found["graded NDCG@10"], found["overlap"]
+    assert ndcg["hybrid"] > ndcg["cooccurrence"] > ndcg["cosine"] > ndcg["average_list"]
+    assert overlap["hybrid"] < overlap["cooccurrence"] + 0.05 and overlap["trending"] == 1
+    by_setting = rows.query("metric == 'overlap' and method == 'hybrid'").set_index("segment").value
+    assert by_setting["popularity=0"] < by_setting["all"] < by_setting["popularity=1"]
+    assert "1-9 events" in set(rows.query("metric == 'captured@10'").segment)
+    assert "Use hybrid" in (tmp_path / "out" / "evaluation.html").read_text()
+    assert coldrec("tune", config) == 0
