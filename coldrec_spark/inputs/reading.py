@@ -164,7 +164,9 @@ class _Reader:
             "_undecoded": F.lit(False),
             "_open_end": F.lit(None).cast("string"),
         }
-        frame = frame.withColumns({n: c for n, c in described.items() if n not in frame.columns})
+        frame = frame.select(
+            "*", *(c.alias(n) for n, c in described.items() if n not in frame.columns)
+        )
         typed = {name: reading.value for name, reading in readings.items()}
         for ours in readings:  # `where` may use the file's own name for a column
             theirs = column_name(self._theirs(ours))

@@ -86,7 +86,9 @@ def test_files_here_and_through_hadoop(spark, tmp_path, scheme):
     if scheme == "viewfs" and is_connect(spark):
         pytest.skip("Connect does not use Hadoop's file systems")
     files, root = Files(spark), str(tmp_path)
-    if scheme == "viewfs":  # Hadoop's own viewfs, so that the same folder has a URI that is not local
+    if (
+        scheme == "viewfs"
+    ):  # Hadoop's own viewfs, so that the same folder has a URI that is not local
         spark.conf.set("fs.viewfs.mounttable.tests.link./data", as_uri(str(tmp_path)))
         root = "viewfs://tests/data"
     (tmp_path / "a b" / "_hidden").mkdir(parents=True)
