@@ -17,9 +17,10 @@ import pyarrow.dataset
 
 from coldrec_spark.core.columns import column_name
 from coldrec_spark.core.errors import InputError
-from coldrec_spark.inputs.delimited import decoded
-from coldrec_spark.inputs.header import SEPARATORS, loosely, read_rows
+from coldrec_spark.inputs.header import SEPARATORS, read_rows
+from coldrec_spark.inputs.naming import loosely
 from coldrec_spark.inputs.source import Source
+from coldrec_spark.inputs.text import decoded
 
 SAMPLE_ROWS = 2000
 SAMPLE_BYTES = 1 << 21

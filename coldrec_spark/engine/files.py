@@ -31,7 +31,7 @@ from coldrec_spark.engine.file_systems import (
     plain,
 )
 
-__all__ = ["File", "Files", "as_uri", "is_connect", "plain", "unreadable"]
+__all__ = ["Columns", "File", "Files", "as_uri", "is_connect", "plain", "unreadable"]
 
 T = TypeVar("T")
 Columns = tuple[tuple[str, str], ...]

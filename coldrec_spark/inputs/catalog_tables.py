@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.files import as_uri, is_connect
+from coldrec_spark.inputs.naming import quoted
 from coldrec_spark.inputs.source import Source
 
 _AGE_CHECK = "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration"
@@ -37,10 +38,20 @@ def open_table(
     if location is None or "readchangefeed" in options:
         return load(), None
     if location not in versions:
-        name = source.table or f"delta.`{location.replace('`', '``')}`"
-        versions[location] = spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").collect()[0]["version"]
+        history = spark.sql(f"DESCRIBE HISTORY {_name(source)} LIMIT 1")
+        versions[location] = history.collect()[0]["version"]
     with _at_any_age(spark):
         return load(versionasof=str(versions[location])), f"Delta version {versions[location]}"
+
+
+def partition_keys(spark: SparkSession, source: Source) -> list[str]:
+    if source.table:
+        return [one.name for one in spark.catalog.listColumns(source.table) if one.isPartition]
+    return list(spark.sql(f"DESCRIBE DETAIL {_name(source)}").collect()[0]["partitionColumns"])
+
+
+def _name(source: Source) -> str:
+    return source.table or f"delta.{quoted(as_uri(str(source.path)))}"
 
 
 def _location(spark: SparkSession, source: Source) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections import defaultdict
 from functools import reduce
@@ -12,66 +11,67 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.files import File, Files
-from coldrec_spark.inputs.header import Header, find_header, match_columns
+from coldrec_spark.inputs.header import Header, find_header
+from coldrec_spark.inputs.listing import Listing
+from coldrec_spark.inputs.naming import check_parts, loosely, match_columns, quoted
 from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
+from coldrec_spark.inputs.text import decoded, java_charset
 
 HEAD_BYTES = 1 << 17
 SPARE_CELLS = 8
-_BASIC_CHARSETS = ("utf-8", "ascii", "iso8859-1", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_OPEN_END = 200
 
 
 def read_delimited(
-    spark: SparkSession, files: list[File], source: Source, shape: Shape, label: str
+    spark: SparkSession, listing: Listing, source: Source, shape: Shape, label: str
 ) -> DataFrame:
     """The named columns, with `_file`, `_row`, `_malformed`, `_undecoded` and `_open_end`."""
-    parts = defaultdict(list)
-    for file, head in zip(files, Files(spark).heads(files, HEAD_BYTES), strict=True):
-        text = decoded(head, source, f"{label} ({file.name})")
-        if text.strip():
-            parts[find_header(text, source, shape, label)].append(file.path)
+    parts: dict[Header, list[File]] = defaultdict(list)
+    by_first_line: dict[str, Header] = {}
+    heads = Files(spark).heads(listing.files, HEAD_BYTES)
+    for file, head in zip(listing.files, heads, strict=True):
+        if (text := decoded(head, source, _part(label, listing, file))).strip():
+            line = text.partition("\n")[0]
+            header = by_first_line.get(line) or _header(text, source, shape, label)
+            if (
+                len(header.above) == 1
+                and line.count(source.quote or "\n") % 2 == 0
+                and line.strip()
+            ):
+                by_first_line[line] = header
+            parts[header].append(file)
     if not parts:
         raise EmptyInputError(label)
-    frames = [_rows(spark, paths, header, source, shape, label) for header, paths in parts.items()]
-    for name in shape.optional:
-        if len({name in frame.columns for frame in frames}) > 1:
-            raise InputError(f"{label}: only some of its files have the column '{name}'.")
+    frames = [
+        _rows(spark, listing, files, header, source, shape, _part(label, listing, files[0]))
+        for header, files in parts.items()
+    ]
+    if len(frames) > 1:
+        check_parts([frame.columns for frame in frames], source, shape, label)
     return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
 
 
-def decoded(head: bytes, source: Source, label: str) -> str:
-    """The start of a file as text. It may end inside a character."""
-    try:
-        text = codecs.getincrementaldecoder(source.encoding)().decode(head)
-    except UnicodeError:
-        raise undecodable(source, label) from None
-    if text[:100].count("\0") > 4:  # UTF-16 without a byte-order mark decodes, to this
-        raise undecodable(source, label)
-    return text.removeprefix("\ufeff")
+def _part(label: str, listing: Listing, file: File) -> str:
+    return f"{label}: {file.name}" if len(listing.files) > 1 else label
 
 
-def undecodable(source: Source, label: str) -> InputError:
-    return InputError(
-        f"{label} holds bytes that are not {source.encoding} text. Set `encoding` on this input, "
-        "for example to windows-1252 or utf-16."
-    )
-
-
-def java_charset(spark: SparkSession, source: Source) -> str:
-    if source.encoding not in _BASIC_CHARSETS:
-        spark.conf.set("spark.sql.legacy.javaCharsets", "true")
-    name = source.encoding.replace("iso8859", "iso-8859").replace("ascii", "us-ascii")
-    return re.sub(r"-([lb]e)$", r"\1", name)
-
-
-def literal_paths(paths: list[str]) -> list[str]:
-    """Spark reads every path as a glob."""
-    return [re.sub(r"([*?\[\]{}\\])", r"\\\1", path) for path in paths]
+def _header(text: str, source: Source, shape: Shape, label: str) -> Header:
+    if not source.format and re.match(r'[\s\[]*\{\s*"', text):
+        raise InputError(f"{label} holds JSON. Set `format: jsonl` on this input.")
+    return find_header(text, source, shape, label)
 
 
 def _rows(
-    spark: SparkSession, paths: list[str], header: Header, source: Source, shape: Shape, label: str
+    spark: SparkSession,
+    listing: Listing,
+    files: list[File],
+    header: Header,
+    source: Source,
+    shape: Shape,
+    label: str,
 ) -> DataFrame:
-    positions = match_columns(header.names, source.columns, shape, label)
+    keys = [key for key in listing.keys if loosely(key) not in map(loosely, header.names)]
+    positions = match_columns([*header.names, *keys], source, shape, label)
     options = {
         "multiline": "true",
         "linesep": header.line_end,  # a CR before it is trimmed, so line ends may be mixed
@@ -83,46 +83,72 @@ def _rows(
         "header": "false",
         "mode": "PERMISSIVE",
         "encoding": java_charset(spark, source),
-        "columnnameofcorruptrecord": "_raw",
     }
     options.pop("delimiter", None)
     width = len(header.names)
-    cells = [F.col(f"_c{at}") for at in range(width)]
-    reader = spark.read.options(**options).schema(f"{_strings(width)}, _raw string")
-    rows = reader.csv(literal_paths(paths)).withColumn("_file", F.col("_metadata.file_path"))
+    cells = [f"_c{at}" for at in range(width)]
+    reader = listing.reader(spark, {**options, "columnnameofcorruptrecord": "_raw"})
+    rows = reader.schema(f"{_strings(width)}, _raw string").csv(listing.paths(files))
     if not header.above:  # a byte-order mark then stands before a value
         rows = rows.withColumn("_c0", F.btrim("_c0", F.lit("\ufeff")))
-    whole = F.concat_ws("\x1f", *cells)
-    content = F.btrim(whole, F.lit("\x1f\ufeff"))
-    is_blank = (content == "") & ~F.coalesce(F.col("_raw").rlike(r"[\p{L}\p{N}]"), F.lit(False))
+    all_cells = F.expr(f"array({', '.join(cells)})")
+    content = F.btrim(F.concat_ws("\x1f", all_cells), F.lit("\x1f\ufeff"))
     above = ["\x1f".join(filter(None, row[:width])) for row in header.above]
-    rows = rows.where(~is_blank & ~content.isin(list(filter(None, above))))
-    # An unclosed quote runs on to the next one, and Spark then keeps the opening quote.
-    quote = options.get("quote", '"') or '"'
-    quotes = [F.length(cell) - F.length(F.replace(cell, F.lit(quote))) for cell in cells]
-    runs_on = [
-        c.startswith(quote) & c.contains("\n") & (n % 2 == 1)
-        for c, n in zip(cells, quotes, strict=True)
-    ]
-    malformed = F.when(_has_wrong_width(header, options), F.lit(f"does not have {width} cells"))
-    return rows.select(
-        *(F.nullif(cells[at], F.lit("")).alias(name) for name, at in positions.items()),
-        "_file",
-        F.coalesce("_raw", F.concat_ws(header.separator, *cells)).alias("_row"),
-        malformed.when(reduce(Column.__or__, runs_on), "has an unclosed quote").alias("_malformed"),
-        whole.contains("\ufffd").alias("_undecoded"),
-        F.when(cells[-1].contains("\n"), cells[-1]).alias("_open_end"),
+    has_more = F.coalesce(F.col("_raw").rlike(r"[\p{L}\p{N}]"), F.lit(False))
+    rows = rows.where(~content.isin("", *above) | (has_more & (content == "")))
+    rows = rows.select(
+        "*",
+        F.col("_metadata.file_path").alias("_file"),
+        F.coalesce("_raw", F.concat_ws(header.separator, all_cells)).alias("_row"),
     )
+    malformed = F.when(_has_wrong_width(header, options), F.lit(f"does not have {width} cells"))
+    open_end = F.lit(None).cast("string")
+    if source.quote:
+        quotes = F.array_max(F.transform(all_cells, lambda c: _quote_fault(c, header, source)))
+        malformed = malformed.when(F.col("_row").contains("\n"), quotes)
+        open_end = F.expr(
+            f"IF(contains({cells[-1]}, '\\n'), right({cells[-1]}, {_OPEN_END}), NULL)"
+        )
+    values = [*(f"IF({cell} = '', NULL, {cell})" for cell in cells), *map(quoted, keys)]
+    return rows.select(
+        *(F.expr(f"{values[at]} AS `{name}`") for name, at in positions.items()),
+        "_file",
+        "_row",
+        malformed.alias("_malformed"),
+        F.col("_row").contains("\ufffd").alias("_undecoded"),
+        open_end.alias("_open_end"),
+    )
+
+
+def _quote_fault(cell: Column, header: Header, source: Source) -> Column:
+    """A stray quote runs on to the next one, and takes the rows between into its cell.
+
+    Spark keeps the opening quote if the next does not end a cell. If it does, the only sign is
+    that the cell's lines have just the separators of whole rows.
+    """
+
+    def count(pattern: str) -> Column:
+        return F.regexp_count(cell, F.lit(pattern))
+
+    breaks, separators = count(r"[\r\n]+"), count(re.escape(header.separator))
+    is_open = cell.startswith(source.quote) & (count(re.escape(source.quote)) % 2 == 1)
+    fault = F.when(is_open & (breaks > 0), "has an unclosed quote")
+    if "quote" in source.reader_options:
+        return fault
+    swallows = (breaks > 0) & (separators == breaks * (len(header.names) - 1))
+    if header.separator != "\t":  # prose has these too, but with a space after them
+        swallows &= (separators > 1) & ~cell.contains(f"{header.separator} ")
+    return fault.when(swallows, "has a quote that swallows the next rows")
 
 
 def _has_wrong_width(header: Header, options: dict[str, str]) -> Column:
     """Separators at the end of a row, with nothing between them, are harmless."""
     width, raw = len(header.names), F.col("_raw")
-    parsing = {key: value for key, value in options.items() if key != "columnnameofcorruptrecord"}
-    wider = F.from_csv(raw, _strings(width + SPARE_CELLS), parsing)
-    extra = F.coalesce(*(wider[f"_c{at}"] for at in range(width, width + SPARE_CELLS)))
+    wider = F.from_csv(raw, _strings(width + SPARE_CELLS), options)
+    spare = range(width, width + SPARE_CELLS)
+    extra = F.transform(F.array(wider), lambda row: F.coalesce(*(row[f"_c{at}"] for at in spare)))
     ends_open = F.regexp_replace(raw, r"[ \r\n]+$", "").endswith(header.separator)
-    return raw.isNotNull() & ~(ends_open & extra.isNull())
+    return raw.isNotNull() & ~(ends_open & extra[0].isNull())
 
 
 def _strings(count: int) -> str:

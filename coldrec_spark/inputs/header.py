@@ -1,17 +1,13 @@
-"""Find a delimited file's header and separator, and match its columns to ours."""
+"""Find a delimited file's header and separator."""
 
 from __future__ import annotations
 
 import csv
 import io
-import re
-from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from coldrec_spark.core.columns import column_name
-from coldrec_spark.core.errors import InputError
-from coldrec_spark.core.settings import suggestion
+from coldrec_spark.inputs.naming import loosely
 from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
 
 SEPARATORS = (",", ";", "\t", "|")
@@ -27,11 +23,6 @@ class Header:
     """The header and the title rows above it, which are no data."""
 
 
-def loosely(name: str) -> str:
-    """`Item ID`, `itemId` and `item_id` are one name."""
-    return column_name(name).replace("_", "")
-
-
 def find_header(text: str, source: Source, shape: Shape, label: str) -> Header:
     """The header is the first line that holds the required columns, with any of the separators."""
     options, line_end = (
@@ -40,13 +31,13 @@ def find_header(text: str, source: Source, shape: Shape, label: str) -> Header:
     )
     given = options.get("sep") or options.get("delimiter")
     separators = [given.replace("\\t", "\t")] if given else list(SEPARATORS)
-    tables = {sep: read_rows(text, sep, options.get("quote", '"')) for sep in separators}
+    tables = {sep: read_rows(text, sep, source.quote) for sep in separators}
     if source.names or options.get("header") == "false":
         firsts = {sep: next(filter(any, rows), []) for sep, rows in tables.items()}
         separator = max(firsts, key=lambda sep: len(firsts[sep]))
         names = source.names or [f"_c{at}" for at in range(len(firsts[separator]))]
         return Header(separator, line_end, tuple(names), ())
-    wanted = [str(source.columns.get(name, name)) for name in shape.required]
+    wanted = [source.theirs(name) for name in shape.required]
     wanted = [name for name in wanted if not name.isdigit()]
     found = [
         (-len({*map(loosely, row)} & {*map(loosely, wanted)}), number, -len(row), order)
@@ -73,41 +64,3 @@ def read_rows(
     return [
         [cell.replace("\x1f", separator).strip() for cell in row] for row in islice(reader, count)
     ]
-
-
-def match_columns(
-    names: Sequence[str], mapping: Mapping[str, str | int], shape: Shape, label: str
-) -> dict[str, int]:
-    """The position of every column by the name that it gets: ours first, then the file's own."""
-    ours = {column_name(name): theirs for name, theirs in mapping.items()}
-    positions = {}
-    for name in {**shape.kinds, **ours}:
-        theirs = ours.get(name, name)
-        if isinstance(theirs, int):
-            found = [theirs] if 0 <= theirs < len(names) else []
-        else:
-            found = _where(names, theirs)
-        if len(found) > 1:
-            raise InputError(
-                f"{label} has {len(found)} columns that could be '{theirs}': rename one."
-            )
-        if found:
-            positions[name] = found[0]
-        elif name in shape.required or name in ours:
-            raise InputError(
-                f"{label} has no column '{theirs}'. Name yours with `columns: {{{name}: ...}}`, or "
-                f"give `names` if there is no header.\n  Its columns: {_listed(names)}."
-                f"{suggestion(theirs, names)}"
-            )
-    for at, name in enumerate(names):
-        positions.setdefault(column_name(name) or f"c{at}", at)
-    return positions
-
-
-def _where(names: Sequence[str], wanted: str) -> list[int]:
-    exact = [at for at, name in enumerate(names) if name == wanted]
-    return exact or [at for at, name in enumerate(names) if loosely(name) == loosely(wanted)]
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(re.sub(r"\s+", " ", name)[:40] for name in islice(names, 30))

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from coldrec_spark.core.columns import column_name
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.core.settings import Settings
 
@@ -21,10 +22,10 @@ MAX_ID_CHARACTERS = 4096
 
 
 class EmptyInputError(InputError):
-    """An input with nothing in it, not even the names of its columns."""
+    """An input without rows."""
 
-    def __init__(self, label: str) -> None:
-        super().__init__(f"{label} is empty.")
+    def __init__(self, label: str, why: str = "") -> None:
+        super().__init__(f"{label} is empty{why}.")
 
 
 class Source(Settings):
@@ -40,18 +41,25 @@ class Source(Settings):
     """Spark's reader options, such as `sep`, `quote`, `escape`, `nullValue` and `header`."""
     where: str | None = None
     """A SQL condition. Only rows that meet it are read."""
-    columns: dict[str, str | int] = Field(default_factory=dict)
-    """Our name to yours, or to a position from 0, as in `{item_id: movieId}`."""
+    columns: dict[str, str | int | None] = Field(default_factory=dict)
+    """Our name to yours, or to a position from 0, as in `{item_id: movieId}`.
+
+    A dot reaches into nested objects, and `null` switches an optional column off.
+    """
     names: list[str] | None = None
     """The names of all columns, for a file without a header."""
     encoding: str = "utf-8"
     """The text's encoding, such as `windows-1252` or `utf-16`."""
     date_order: Literal["day_first", "month_first"] | None = None
     """How to read 01/02/2024 where no value in the column settles it."""
+    date_format: str | None = None
+    """The pattern of this input's dates, as Spark (`dd/MM/yyyy HH:mm`) or strftime writes it."""
     decimal: Literal[".", ","] | None = None
     """How to read 1,234 where no value in the column settles it."""
     max_bad_share: float = Field(0, ge=0, lt=1)
     """Tolerate this share of bad rows, and keep them in the `rejected_rows` table."""
+    skip_old_partitions: bool = True
+    """With `lookback_days`, do not read partitions such as `day=2020-01-31` that lie before it."""
 
     @model_validator(mode="before")
     @classmethod
@@ -73,6 +81,18 @@ class Source(Settings):
         except LookupError:
             raise ValueError(f"'{name}' is no known encoding") from None
 
+    def theirs(self, ours: str) -> str:
+        """The name that the input has for one of our columns."""
+        named = (theirs for name, theirs in self.columns.items() if column_name(name) == ours)
+        return str(next(named, ours))
+
+    def switches_off(self, ours: str) -> bool:
+        return any(column_name(n) == ours and theirs is None for n, theirs in self.columns.items())
+
+    @property
+    def quote(self) -> str:
+        return self.reader_options.get("quote", '"')
+
     @property
     def reader_options(self) -> dict[str, str]:
         """In lower case, since Spark ignores the case of the keys."""
@@ -93,3 +113,19 @@ class Shape:
     @property
     def kinds(self) -> dict[str, Kind]:
         return {**self.optional, **self.required}
+
+
+@dataclass(frozen=True)
+class Period:
+    """The rows that exist for a run, by one time column, in epoch seconds."""
+
+    column: str
+    end: int
+    start: int | None = None
+
+    @property
+    def condition(self) -> str:
+        """In SQL. A row without a time is always there."""
+        time = f"unix_seconds(`{self.column}`)"
+        since = "" if self.start is None else f" AND {time} >= {self.start}"
+        return f"coalesce({time} < {self.end}{since}, true)"

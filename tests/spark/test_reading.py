@@ -160,7 +160,10 @@ def test_spellings_of_one_moment(read):
             r"(?s)5 of 6 rows.*'count' is not finite.*is negative.*have 4 "
             r"cells.*have 4 cells.*'item_id' is empty",
         ),
-        ('item_id,text\n1,"open\n2,b\n3,c\n', "quote is never closed"),
+        ('item_id\ttext\n1\t"open\n2\tb\n3\t12"\n', 'swallows the next rows.*quote: ""'),
+        ('item_id;text\n1;"a \\"b\\"; c"\n', "options: {escape"),
+        ('{"item_id": 1, "text": "a"}', "`format: jsonl`"),
+        (HEADER + "1,a,2024-12-31,1\n2,a,64,1", "1 of 2 rows.*`date_format`.*{time: null}"),
         ('item_id,text\n1,"open\n2,"b"\n3,c\n', "unclosed quote"),
         (
             'item_id,text,vector\n1,a,"[1,2]"\n2,a,"[1,2]"\nodd,a,[1]\n',
@@ -187,3 +190,42 @@ def test_where_the_period_and_tolerated_rows(read):
     assert found.rejected.collect() == [
         ("in.csv", "column 'count' is not a number", "5,a,2024-01-02,x")
     ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [
+        ("EEE MMM dd HH:mm:ss Z yyyy", "Mon Dec 30 17:00:00 -0700 2024"),
+        ("%d%m%Y at %Hh", "31122024 at 00h"),
+    ],
+)
+def test_dates_in_a_pattern(read, pattern, text):
+    found = read(f"{HEADER}1,a,{text},1\n2,a,0000-00-00 00:00:00,1", date_format=pattern)
+    assert rows(found, "item_id", "time") == [("1", DECEMBER), ("2", None)]
+
+
+def test_a_column_is_switched_off_or_pointed_out(read, tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "_old.csv").write_text("item_id,text\n9,z")
+    (tmp_path / "parts" / "a.csv").write_text("item_id,text,count,TIMESTAMP\n1,a,yes,5\n2,b,no,6")
+    found = read(None, "parts", columns={"count": None}, where="count = 'yes'")
+    assert rows(found, "*") == [("1", "a", "5")]
+    assert "_old.csv is not read" in found.warnings[0]
+    assert "`columns: {time: timestamp}`" in found.warnings[1]
+
+
+def test_nested_json(read):
+    order = {"text": [["a", "b"], ["c"]], "lines": [{"sku": 7, "n": 2}, {"sku": 8, "n": 3}]}
+    found = read(json.dumps(order), "in.json", columns={"item_id": "lines.sku", "count": "lines.n"})
+    letters = ["a", "b", "c"]
+    assert rows(found, "item_id", "count", "text") == [("7", 2, letters), ("8", 3, letters)]
+    with pytest.raises(InputError, match=r"(?s)'lines' holds objects.*lines.sku"):
+        read(None, "in.json", columns={"item_id": "lines"})
+
+
+def test_an_open_quote_in_parts_with_odd_names(read, tmp_path):
+    for folder, text in {"a b+é%": '1,"open\n2,b\n', "c": '3,"two\nlines"\n'}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "my part.csv").write_text(f"item_id,text\n{text}")
+    with pytest.raises(InputError, match=r"(?s)never closed.*a b\+é%/my part.csv"):
+        read(None, "")

@@ -1,0 +1,162 @@
+"""Give an input's columns our names. A dotted name reaches into nested objects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from coldrec_spark.core.columns import column_name
+from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.settings import suggestion
+from coldrec_spark.inputs.source import Shape, Source
+
+# What a column that is left unread may well be, by its name.
+_LOOKS_LIKE = {
+    "time": r"\w*(timestamp|datetime|date|time)(utc|float|ms)?|ts|(created|occurred)at",
+    "published": r"(publi|release|creat|launch)\w*(date|time|timestamp|at|on|year)|date(added)?",
+    "rating": r"\w*(rating|stars)\w*",
+}
+_WITHOUT = {
+    "time": "as_of and lookback_days leave none of its rows out",
+    "published": "no item is new by its date",
+    "rating": "every row counts as liking",
+}
+
+
+def loosely(name: str) -> str:
+    """`Item ID`, `itemId` and `item_id` are one name."""
+    return column_name(name).replace("_", "")
+
+
+def match_columns(
+    names: Sequence[str], source: Source, shape: Shape, label: str, nested: Sequence[str] = ()
+) -> dict[str, int]:
+    """The position of every column by the name that it gets: ours first, then the file's own.
+
+    The positions of `nested` follow those of `names`.
+    """
+    ours = {column_name(name): theirs for name, theirs in source.columns.items()}
+    positions = {}
+    for name in {**shape.kinds, **ours}:
+        theirs = ours.get(name, name)
+        if theirs is None:
+            if name in shape.required:
+                raise InputError(f"{label}: the column '{name}' is needed, so it cannot be null.")
+            continue
+        if isinstance(theirs, int):
+            found = [theirs] if 0 <= theirs < len(names) else []
+        else:
+            found = _where(names, theirs) or [len(names) + at for at in _where(nested, theirs)]
+        if len(found) > 1:
+            raise InputError(
+                f"{label} has {len(found)} columns that could be '{theirs}': rename one."
+            )
+        if found:
+            positions[name] = found[0]
+        elif name in shape.required or name in ours:
+            raise InputError(
+                f"{label} has no column '{theirs}'. Name yours with `columns: {{{name}: ...}}`, or "
+                f"give `names` if there is no header.\n  Its columns: "
+                f"{_listed([*names, *nested])}.{suggestion(theirs, [*names, *nested])}"
+            )
+    for at, name in enumerate(names):
+        positions.setdefault(column_name(name) or f"c{at}", at)
+    return positions
+
+
+def renamed(
+    frame: DataFrame,
+    source: Source,
+    shape: Shape,
+    label: str,
+    described: Mapping[str, Column] | None = None,
+    without: str | None = None,
+) -> DataFrame:
+    """A typed frame under our names, beside the `described` columns.
+
+    Where an id lies in a list of objects, as an order's items do, each object becomes a row.
+    """
+    described, fields = described or {}, frame.schema.fields
+    frame = frame.select("*", *described.values()) if described else frame
+    frame = frame.toDF(*(f"_c{at}" for at in range(len(fields))), *described)
+    own = [(at, (), f.dataType) for at, f in enumerate(fields) if f.name != without]
+    inner = [(at, path, kind) for at, _, top in own for path, kind in _parts(top)]
+    found = [*own, *inner]
+    names = [".".join((fields[at].name, *path)) for at, path, _ in found]
+    positions = match_columns(names[: len(own)], source, shape, label, names[len(own) :])
+    lists = set()
+    for name, kind in shape.kinds.items():
+        if name not in positions or source.switches_off(name):
+            continue
+        at, path, stored = found[positions[name]]
+        is_single = kind not in ("any", "vector")
+        if name in shape.required or is_single:
+            _check_structure(names[positions[name]], stored, is_single, label)
+        if is_single and path and isinstance(fields[at].dataType, T.ArrayType):
+            lists.add(f"_c{at}")
+    for column in sorted(lists):
+        frame = frame.withColumn(column, F.explode_outer(column))
+    cells = {
+        name: ".".join(map(quoted, (f"_c{found[at][0]}", *found[at][1])))
+        for name, at in positions.items()
+    }
+    return frame.selectExpr(*(f"{cell} AS `{name}`" for name, cell in cells.items()), *described)
+
+
+def quoted(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"
+
+
+def check_parts(parts: Sequence[Sequence[str]], source: Source, shape: Shape, label: str) -> None:
+    """`parts` are the columns of each kind of file in one input."""
+    for name in shape.optional:
+        if len({name in columns for columns in parts}) > 1 and not source.switches_off(name):
+            raise InputError(
+                f"{label}: only some of its files have the column '{name}'. Add it to the others, "
+                f"or do without it: `columns: {{{name}: null}}`."
+            )
+
+
+def overlooked(columns: Sequence[str], source: Source, shape: Shape, label: str) -> Iterator[str]:
+    """A warning for each optional column that seems to be there under another name."""
+    used = {loosely(str(name)) for name in (*shape.kinds, *source.columns.values())}
+    free = [name for name in columns if loosely(name) not in used and not name.startswith("_")]
+    for name, pattern in _LOOKS_LIKE.items():
+        alike = [one for one in free if re.fullmatch(pattern, loosely(one))]
+        if alike and name in shape.optional and not (name in columns or source.switches_off(name)):
+            yield (
+                f"{label} has no column '{name}', so {_WITHOUT[name]}. If {alike[0]} is that "
+                f"column, add `columns: {{{name}: {alike[0]}}}`; if not, `{{{name}: null}}`."
+            )
+
+
+def _parts(stored: T.DataType) -> Iterator[tuple[tuple[str, ...], T.DataType]]:
+    """The path and the type of everything inside an object, or inside a list of them."""
+    element = stored.elementType if isinstance(stored, T.ArrayType) else stored
+    for field in element.fields if isinstance(element, T.StructType) else ():
+        yield (field.name,), field.dataType
+        yield from (((field.name, *path), kind) for path, kind in _parts(field.dataType))
+
+
+def _check_structure(name: str, stored: T.DataType, is_single: bool, label: str) -> None:
+    if parts := [".".join((name, *path)) for path, _ in _parts(stored)]:
+        raise InputError(
+            f"{label}: column '{name}' holds objects. Name the part that you mean, with a dot."
+            f"\n  Its parts: {_listed(parts)}."
+        )
+    if is_single and isinstance(stored, T.ArrayType | T.MapType):
+        raise InputError(f"{label}: column '{name}' holds lists, where a row needs one value.")
+
+
+def _where(names: Sequence[str], wanted: str) -> list[int]:
+    exact = [at for at, name in enumerate(names) if name == wanted]
+    return exact or [at for at, name in enumerate(names) if loosely(name) == loosely(wanted)]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(re.sub(r"\s+", " ", name)[:40] for name in islice(names, 30))
