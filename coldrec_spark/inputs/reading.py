@@ -89,11 +89,13 @@ def _are_days_true(rows: Rows, survey: Survey) -> bool:
 def _settled(rows: Rows, label: str) -> tuple[DataFrame, Survey, list[str]]:
     """One pass for a clean input, and more only for values that need evidence."""
     readings, warnings = rows.readings, []
-    chosen = {name: getattr(rows.source, _setting(readings[name])[0]) for name in rows.spelled}
-    typed = rows.typed({name: way or PLAIN for name, way in chosen.items()})
+    first = {
+        n: PLAIN if readings[n].is_time else rows.source.decimal or PLAIN for n in rows.spelled
+    }
+    typed = rows.typed(first)
     survey = rows.survey(rows.judged(typed))
-    open_ones = [n for n, way in chosen.items() if survey.unread[n] and not way]
-    ways = dict(_ways(rows, typed, open_ones, label))
+    unread = [name for name, way in first.items() if survey.unread[name] and way == PLAIN]
+    ways = dict(_ways(rows, typed, unread, label))
     if rows.time and survey.small_times and (survey.last or 0) < 100 * times.SMALL:
         ways[rows.time] = POSITIONS
         warnings.append(
@@ -116,7 +118,7 @@ def _setting(reading: Reading) -> tuple[str, str, str]:
 
 
 def _ways(rows: Rows, typed: DataFrame, names: list[str], label: str) -> Ways:
-    """How to read each column, by its own values."""
+    """How to read the columns that PLAIN has not read in full, by their own values."""
     readings = {
         name: one
         for name in names
@@ -132,6 +134,8 @@ def _ways(rows: Rows, typed: DataFrame, names: list[str], label: str) -> Ways:
     for name, reading in readings.items():
         setting, *choices = _setting(reading)
         proved = [choice for choice in choices if found[f"{name} {choice}"]]
+        if chosen := getattr(rows.source, setting):
+            proved = [chosen]
         if len(proved) > 1 or (not proved and found[f"{name} unsettled"]):
             shown = [found[f"{name} {choice}"] for choice in proved or ["unsettled"]]
             raise InputError(
@@ -140,7 +144,8 @@ def _ways(rows: Rows, typed: DataFrame, names: list[str], label: str) -> Ways:
                 f"`{setting}` on this input to '{choices[0]}' or '{choices[1]}'.\n"
                 f"  For example: {' and '.join(shown)}"
             )
-        ways[name] = proved[0] if proved else None
+        if found[f"{name} readable"]:
+            ways[name] = proved[0] if proved else None
     return ways
 
 

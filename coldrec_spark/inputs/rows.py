@@ -64,7 +64,7 @@ class Rows:
         stored = {field.name: field.dataType for field in self.raw.frame.schema}
         return {
             name: Reading(
-                F.col(f"_given_{name}"),
+                name,
                 stored[name],
                 kind,
                 name in self.shape.required,
@@ -175,7 +175,7 @@ class Rows:
             facts[f"sizes {name}"] = f"collect_set(IF({fine}, array_size(`{name}`), NULL))"
         aggregates = {name: F.expr(text) for name, text in facts.items()}
         for name in self.spelled:
-            is_unread = self.readings[name].is_unread(F.col(name))
+            is_unread = self.readings[name].is_unread()
             matters = F.col("_wanted") | F.lit(self._is_in(self.source.where or "", name))
             aggregates[f"unread {name}"] = F.count_if(is_unread & matters)
         files = self.raw.listing.files if self.raw.listing else None
@@ -201,5 +201,5 @@ class Rows:
         return mentions(condition, [name, column_name(self.source.theirs(name))])
 
     def _fault(self, name: str) -> Column:
-        fault = self.readings[name].fault(F.col(name))
+        fault = self.readings[name].fault()
         return F.concat(F.lit(f"column '{self.source.theirs(name)}' "), fault)

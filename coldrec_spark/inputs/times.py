@@ -15,6 +15,7 @@ _WEEKDAY = r"^(?:\p{L}+,? )?"
 _DAY, _MONTH = r"(\d{1,2})(?:st|nd|rd|th|\.)?", r"(\p{L}{3})\p{L}*\.?"
 _DAY_MONTH = rf"{_WEEKDAY}{_DAY}[ -]{_MONTH},?[ -](\d{{4}}|\d{{2}}){_CLOCK}"
 _MONTH_DAY = rf"{_WEEKDAY}{_MONTH} {_DAY},? (\d{{4}}){_CLOCK}"
+_MONTH_ONLY = r"^\d{4}-\d\d$"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME_OF_DAY = r"(?i)^(\d{1,2})(:\d{2}(?::\d{2}(?:\.\d+)?)?)[\s\u202f]*([ap]m)?\s*(.*)$"
 _ISO = r"^\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:[\d.]+(?:Z| UTC|[+-]\d\d:\d\d)?)?$"
@@ -96,7 +97,9 @@ def from_plain_text(text: Column, is_date: bool, small_too: bool = False) -> Col
     return value.when(text.rlike(r"^-?\d+([.,]\d+)?$"), number)
 
 
-def from_text(text: Column, is_date: bool, month_first: bool) -> Column:
+def from_text(text: Column, month_first: bool) -> Column:
+    """Dates as people write them."""
+
     def part(pattern: str, group: int) -> Column:
         return F.regexp_extract(text, pattern, group)
 
@@ -123,15 +126,17 @@ def from_text(text: Column, is_date: bool, month_first: bool) -> Column:
         number = F.array_position(F.lit(list(_MONTHS)), F.lower(part(pattern, month)))
         parts = parts.when(text.rlike(pattern), spelled(pattern, 3, number.cast("string"), day, 4))
     # A lambda names `parts` once, where each use of a column would repeat its whole expression.
-    iso = F.when(text.rlike(r"^\d{4}-\d\d$"), F.concat(text, F.lit("-01 00:00:00Z")))
+    iso = F.when(text.rlike(_MONTH_ONLY), F.concat(text, F.lit("-01 00:00:00Z")))
     iso = iso.otherwise(F.transform(F.array(parts), joined)[0])
-    return F.coalesce(from_plain_text(text, is_date), iso.try_cast("timestamp"))
+    return iso.try_cast("timestamp")
 
 
 def evidence(text: Column) -> dict[str, Column]:
     """Conditions, by the order that each proves. `unsettled` holds for a date with two."""
     one, two = (F.regexp_extract(text, _NUMERIC_DATE, at).try_cast("int") for at in (1, 3))
+    written = (_NUMERIC_DATE, _YEAR_FIRST, _DAY_MONTH, _MONTH_DAY, _MONTH_ONLY)
     return {
+        "readable": text.rlike("|".join(written)),
         "day_first": (one > 12) & (two <= 12),
         "month_first": (two > 12) & (one <= 12),
         "unsettled": (one <= 12) & (two <= 12) & (one != two),

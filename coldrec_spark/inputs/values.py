@@ -7,6 +7,7 @@ do, the column's other values are the evidence, and without any the user is aske
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -33,11 +34,15 @@ NO_TIME = "is not a date or time"
 class Reading:
     """How one column is read."""
 
-    given: Column
+    name: str
     stored: T.DataType
     kind: Kind
     required: bool
     date_format: str | None = None
+
+    @cached_property
+    def given(self) -> Column:
+        return F.col(f"_given_{self.name}")
 
     @property
     def is_time(self) -> bool:
@@ -54,7 +59,10 @@ class Reading:
         return is_number or (self.is_time and not isinstance(self.stored, _TIMES))
 
     def value(self, way: str | None = PLAIN) -> Column:
-        """`way` may be `day_first` or `month_first` for a time, and `.` or `,` for a number."""
+        """`way` may be `.` or `,` for a number.
+
+        For a time it may be `day_first` or `month_first`, to read what PLAIN has left in `name`.
+        """
         if self.kind in ("id", "user"):
             return F.nullif(as_text(self.given, self.stored), F.lit(""))
         if self.kind == "vector":
@@ -67,8 +75,9 @@ class Reading:
             return _number(self.given, way, self.kind == "count")
         return self.given.try_cast("double")
 
-    def fault(self, value: Column) -> Column:
-        """What is wrong with a value, or null."""
+    def fault(self) -> Column:
+        """What is wrong with the value, once it stands in `name`, or null."""
+        value = F.col(self.name)
         if self.kind in ("id", "user"):
             is_long = F.octet_length(value) > MAX_ID_CHARACTERS
             fault = F.when(is_long, f"is over {MAX_ID_CHARACTERS} bytes long")
@@ -81,21 +90,26 @@ class Reading:
         if self.kind == "any":
             return _too_long(value, isinstance(self.stored, T.ArrayType))
         if self.is_time:
-            fault = F.when(self.is_unread(value), NO_TIME)
+            fault = F.when(self.is_unread(), NO_TIME)
             return fault.when(value.isNull(), "is empty") if self.required else fault
         fault = F.when(self.given.isNull(), "is empty").when(value.isNull(), "is not a number")
         fault = fault.when(F.isnan(value) | (F.abs(value) > 1e30), "is not finite")
         return fault.when(value < 0, "is negative") if self.kind == "count" else fault
 
-    def is_unread(self, value: Column) -> Column:
+    def is_unread(self) -> Column:
+        value = F.col(self.name)
         if self.is_time:
             return value.isNull() & times.is_given(self.given.cast("string"), self.kind == "date")
         return value.isNull() & self.given.isNotNull()
 
     def evidence(self) -> dict[str, Column]:
-        """Conditions on text, by the way that each proves. `unsettled` holds where two would do."""
+        """Conditions on text, by the way that each proves.
+
+        `unsettled` holds where two ways would do, and `readable` where one may beat PLAIN.
+        """
+        is_left = F.col(self.name).isNull()
         if self.is_time:
-            return times.evidence(F.trim(self.given))
+            return {way: is_left & test for way, test in times.evidence(F.trim(self.given)).items()}
         text = self.given
         could_group = {
             sign: text.rlike(_GROUPED % (f"[{sign}]", f"[{other}]")) for sign, other in (".,", ",.")
@@ -105,6 +119,7 @@ class Reading:
         return {
             ",": (text.contains(",") & is_numeric & ~could_group[","]) | groups["."],
             ".": (text.contains(".") & is_numeric & ~could_group["."]) | groups[","],
+            "readable": is_left & text.rlike(r"\d"),
             "unsettled": _is_unsettled(text, self.kind == "count"),
         }
 
@@ -118,7 +133,7 @@ class Reading:
             return times.from_number(self.given.try_cast("double"), is_date, way == POSITIONS)
         if way in (PLAIN, POSITIONS):
             return times.from_plain_text(F.trim(self.given), is_date, way == POSITIONS)
-        return times.from_text(F.trim(self.given), is_date, way == "month_first")
+        return F.coalesce(self.name, times.from_text(F.trim(self.given), way == "month_first"))
 
 
 def as_text(column: Column, stored: T.DataType) -> Column:

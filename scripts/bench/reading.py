@@ -5,6 +5,7 @@ reading.py [PARTITIONS]
 
 from __future__ import annotations
 
+import re
 import shutil
 import sys
 import time
@@ -46,6 +47,8 @@ def write_inputs(partitions: int) -> None:
     for day in days[:SMALL_FILES]:
         pyarrow.csv.write_csv(one_day(day), FOLDER / "daily" / f"{day}.csv")
     pyarrow.csv.write_csv(pa.concat_tables(map(one_day, days[:SMALL_FILES])), FOLDER / "one.csv")
+    text = (FOLDER / "one.csv").read_text()
+    (FOLDER / "written.csv").write_text(re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", text))
     (FOLDER / "bad.csv").write_bytes((FOLDER / "one.csv").read_bytes() + b"1,2,yesterday\n")
 
 
@@ -88,6 +91,8 @@ def main(partitions: int) -> None:
     compare(f"{SMALL_FILES} small CSV files", many, "one file", one)
     bad = seconds(spark, Source(path=at("bad.csv"), max_bad_share=0.01), SMALL_FILES)
     compare("one tolerated bad row", bad, "none", one)
+    written = seconds(spark, Source(path=at("written.csv")), SMALL_FILES)
+    compare("dates like 31/12/2024", written, "ISO dates", one)
 
 
 if __name__ == "__main__":
