@@ -24,12 +24,13 @@ from coldrec_spark.app import (
 )
 from coldrec_spark.app.export import export as export_lists
 from coldrec_spark.app.failures import explained
-from coldrec_spark.app.guessing import guess_config
+from coldrec_spark.app.guessing.guess import guess_config
 from coldrec_spark.app.loading import Loaded, Secrets, as_written, load
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ColdrecError, ConfigError
 from coldrec_spark.core.log import log
 from coldrec_spark.engine import stack
+from coldrec_spark.inputs.source import GAP
 from coldrec_spark.tables import lineage
 from coldrec_spark.tables import runs as run_table
 
@@ -70,20 +71,30 @@ def coldrec(
 @app.command()
 def init(
     files: Annotated[
-        list[Path], typer.Argument(help="A catalog and its logs, or two files of ratings.")
+        list[Path],
+        typer.Argument(help="A sales log, a catalog and its log, or two files of ratings."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The config to write.")] = Path(
         "coldrec.yaml"
     ),
     encoding: Annotated[str, typer.Option(help="The files' text encoding.")] = "utf-8",
+    job: Annotated[
+        str | None, typer.Option(help="items, personal or cross_domain. Default: by the files.")
+    ] = None,
 ) -> None:
     """Write a config with guesses for the given files."""
     if output.exists():
         raise ConfigError(f"{output} exists already: name another with --output.")
-    text = guess_config(files, output.parent, encoding)
+    draft = guess_config(files, output.parent, encoding, job)
     output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text(text, encoding="utf-8")
-    terminal.say(f"{text}\nWrote {output}. Next: coldrec check {output}")
+    output.write_text(draft.text, encoding="utf-8")
+    terminal.say(draft.text)
+    if draft.gaps:
+        raise ConfigError(
+            f"Wrote {output}, but could not tell {', nor '.join(draft.gaps)}. "
+            f"Replace each {GAP} in it, then run: coldrec check {output}"
+        )
+    terminal.say(f"Wrote {output}. Next: coldrec check {output}")
 
 
 @app.command()

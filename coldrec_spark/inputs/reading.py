@@ -119,32 +119,28 @@ def _setting(reading: Reading) -> tuple[str, str, str]:
 
 def _ways(rows: Rows, typed: DataFrame, names: list[str], label: str) -> Ways:
     """How to read the columns that PLAIN has not read in full, by their own values."""
-    readings = {
-        name: one
-        for name in names
-        if (one := rows.readings[name]).is_text and not (one.is_time and one.date_format)
-    }
-    examples = {
-        f"{name} {proves}": F.min(F.when(condition, reading.given))
-        for name, reading in readings.items()
-        for proves, condition in reading.evidence().items()
-    }
-    found = totals(typed, **examples) if examples else {}
     ways = {}
-    for name, reading in readings.items():
+    for name in names:
+        reading = rows.readings[name]
+        if not reading.is_text or (reading.is_time and reading.date_format):
+            continue
+        # A date that PLAIN has read is no evidence, but a number such as 1.5 is.
+        values = typed.where(F.col(name).isNull()) if reading.is_time else typed
+        tests = reading.evidence().items()
+        found = totals(values, **{way: F.min(F.when(test, reading.given)) for way, test in tests})
         setting, *choices = _setting(reading)
-        proved = [choice for choice in choices if found[f"{name} {choice}"]]
+        proved = [choice for choice in choices if found[choice]]
         if chosen := getattr(rows.source, setting):
             proved = [chosen]
-        if len(proved) > 1 or (not proved and found[f"{name} unsettled"]):
-            shown = [found[f"{name} {choice}"] for choice in proved or ["unsettled"]]
+        if len(proved) > 1 or (not proved and found["unsettled"]):
+            shown = [found[choice] for choice in proved or ["unsettled"]]
             raise InputError(
                 f"{label}: column '{rows.source.theirs(name)}' "
                 f"{'is written in two ways' if proved else 'can be read in two ways'}. Set "
                 f"`{setting}` on this input to '{choices[0]}' or '{choices[1]}'.\n"
                 f"  For example: {' and '.join(shown)}"
             )
-        if found[f"{name} readable"]:
+        if found["readable"]:
             ways[name] = proved[0] if proved else None
     return ways
 

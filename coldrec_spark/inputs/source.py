@@ -19,6 +19,8 @@ Kind = Literal["id", "user", "number", "count", "time", "date", "vector", "any"]
 MAX_FIELD_CHARACTERS = 1_000_000
 MAX_FIELD_VALUES = 20_000
 MAX_ID_CHARACTERS = 4096
+GAP = "FILL_IN"
+"""What `init` writes where it cannot tell."""
 
 
 class EmptyInputError(InputError):
@@ -72,6 +74,13 @@ class Source(Settings):
             if isinstance(options, dict) and "encoding" in options:
                 given = {"encoding": options["encoding"], **given}
         return given
+
+    @field_validator("columns")
+    @classmethod
+    def _no_gap(cls, columns: dict[str, str | int | None]) -> dict[str, str | int | None]:
+        if gaps := [name for name, theirs in columns.items() if theirs == GAP]:
+            raise ValueError(f"replace {GAP} with the name of the column that holds {gaps[0]}")
+        return columns
 
     @field_validator("encoding")
     @classmethod

@@ -107,9 +107,8 @@ class Reading:
 
         `unsettled` holds where two ways would do, and `readable` where one may beat PLAIN.
         """
-        is_left = F.col(self.name).isNull()
         if self.is_time:
-            return {way: is_left & test for way, test in times.evidence(F.trim(self.given)).items()}
+            return times.evidence(F.trim(self.given))
         text = self.given
         could_group = {
             sign: text.rlike(_GROUPED % (f"[{sign}]", f"[{other}]")) for sign, other in (".,", ",.")
@@ -119,7 +118,7 @@ class Reading:
         return {
             ",": (text.contains(",") & is_numeric & ~could_group[","]) | groups["."],
             ".": (text.contains(".") & is_numeric & ~could_group["."]) | groups[","],
-            "readable": is_left & text.rlike(r"\d"),
+            "readable": F.col(self.name).isNull() & text.rlike(r"\d"),
             "unsettled": _is_unsettled(text, self.kind == "count"),
         }
 

@@ -58,7 +58,7 @@ def test_columns_that_mislead(tmp_path):
     config = guessed(tmp_path, "c.csv", "nov.csv", "dec.csv")
     expected = {"item_id": "Nummer", "published": "pub_date", "expires": "expiry_date"}
     assert config.catalog.columns == expected
-    assert list(config.fields) == ["titel"] and config.events.path.endswith("nov.csv")
+    assert list(config.fields) == ["titel"] and config.events.path.endswith("/{dec,nov}.csv")
 
 
 def test_a_rating_column_by_another_name(tmp_path):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import html
+import json
 import unicodedata
 from collections.abc import Iterable
 from itertools import pairwise
@@ -30,6 +32,8 @@ _INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\u2060\ufeff]|(?<=i)\u0307")
 _GRAPHEME = regex.compile(r"\X")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
 HASHING_SEED = 42
+_LIST_VALUE = regex.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|-?\d[\d.]*+""")
+_LIST = regex.compile(rf"(?:{_LIST_VALUE.pattern}|None|null|nan|[\[\],\s])*+")
 
 
 def fold(text: str) -> str:
@@ -76,11 +80,30 @@ def split_categories(column: pa.ChunkedArray, name: str, separator: str | None) 
     """Each row's distinct values as terms, `name=value`. The column holds lists of strings."""
 
     def terms(cells: list[str | None] | None) -> list[str]:
-        given = [cell for cell in cells or () if cell]
+        given = [value for cell in cells or () if cell for value in _values(cell)]
         values = [part for cell in given for part in cell.split(separator)] if separator else given
         return sorted({f"{name}={' '.join(fold(v).split())}" for v in values if v.strip()})
 
     return pa.array([terms(cells) for cells in column.to_pylist()], pa.list_(pa.string()))
+
+
+def _values(cell: str) -> list[str]:
+    return [cell] if (values := listed(cell)) is None else values
+
+
+def listed(cell: str) -> list[str] | None:
+    """The values of a cell that holds a list as JSON, Python or NumPy writes it, at any depth."""
+    if not (cell.startswith("[") and cell.endswith("]") and _LIST.fullmatch(cell)):
+        return None
+    try:
+        return [
+            str(json.loads(value) if value[0] == '"' else ast.literal_eval(value))
+            if value[0] in "\"'"
+            else value
+            for value in _LIST_VALUE.findall(cell)
+        ]
+    except (ValueError, SyntaxError):
+        return None
 
 
 def buckets_of(terms: pa.Array, buckets: int) -> Array:
