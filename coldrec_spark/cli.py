@@ -25,6 +25,7 @@ from coldrec_spark.app import (
 from coldrec_spark.app.export import export as export_lists
 from coldrec_spark.app.failures import explained
 from coldrec_spark.app.guessing.guess import guess_config
+from coldrec_spark.app.labels import label
 from coldrec_spark.app.loading import Loaded, Secrets, as_written, load
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ColdrecError, ConfigError
@@ -99,13 +100,18 @@ def init(
 
 @app.command()
 def check(config: ConfigPath, as_of: AsOf = None, overrides: Overrides = None) -> None:
-    """Read the inputs and describe them, without running the job."""
-    counts = checking.check(_load(config, overrides, as_of).config)
+    """Read the inputs, describe them, and say what looks wrong. The job is not run."""
+    loaded = _load(config, overrides, as_of)
+    found = checking.check(loaded.config)
     terminal.table(
-        ["what", "count"], [(name.replace("_", " "), f"{n:>15,}") for name, n in counts.items()]
+        ["what", "count"], [(label(key), f"{n:>15,}") for key, n in found.counts.items()]
     )
-    if counts.get("eligible_candidates") == 0:
-        log.warning("No item is a candidate: see new_since, new_within_days, --as-of and scope.")
+    if not found.doubts:
+        terminal.say(f"\nNothing looks wrong. Next: coldrec run {config}")
+        return
+    terminal.say("\nLook at this before you run the job:")
+    for doubt in found.doubts:
+        terminal.say(f"- {loaded.secrets.hide(doubt)}")
 
 
 @app.command()

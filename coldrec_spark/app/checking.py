@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
-from coldrec_spark.app import jobs
+from coldrec_spark.app import jobs, judgement
 from coldrec_spark.app.config import Config
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import InputError
@@ -21,8 +21,16 @@ from coldrec_spark.items.job import ItemJob
 from coldrec_spark.tables.runs import new_run_id
 
 
-def check(config: Config) -> dict[str, int]:
-    """Counts that describe the inputs and the size of the work. Nothing is published."""
+@dataclass(frozen=True)
+class Checked:
+    counts: dict[str, int]
+    """They describe the inputs and the size of the work."""
+    doubts: list[str]
+    """What looks wrong, why, and the setting that mends it."""
+
+
+def check(config: Config) -> Checked:
+    """Nothing is published."""
     inputs, store = jobs.start(config)
     record = Record()
     with jobs.own_checkpoints(store.spark, config, new_run_id()), watching(record):
@@ -34,7 +42,8 @@ def check(config: Config) -> dict[str, int]:
                     known, "item_id", "left_anti"
                 ).count()
     rows = {f"{name}.rows": seen.rows for name, seen in inputs.seen.items()}
-    return {**rows, **record.counts, **found}
+    counts = {**rows, **record.counts, **found}
+    return Checked(counts, [*record.warnings, *judgement.doubts(config, inputs, counts)])
 
 
 def _items(job: ItemJob) -> tuple[dict[str, int], DataFrame]:
@@ -112,5 +121,7 @@ def explain(config: Config, key: str, limit: int) -> Explained:
         one for row in rows for reason in row["reasons"] or () for one in _LENDER.findall(reason)
     ]
     ids = [*(row["item_id"] for row in rows), *lenders, *([key] if config.job == "items" else [])]
+    fields = getattr(config, "fields", {})
+    inputs.mentioned = " ".join(columns.column_name(f.column or n) for n, f in fields.items())
     catalog = inputs.catalog(config.catalog, {}) if config.catalog else None
     return Explained(rows, jobs.titles(config, catalog, ids))

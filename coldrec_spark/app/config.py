@@ -56,6 +56,27 @@ class RunConfig(Settings):
     evaluation: EvaluationConfig = EvaluationConfig()
     tune: TuneSettings = TuneSettings()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _log_of_the_catalog(cls, given: object) -> object:
+        """A catalog `from_log` without a path of its own reads `events`, with its settings."""
+        if not isinstance(given, dict) or not isinstance(catalog := given.get("catalog"), dict):
+            return given
+        if not catalog.get("from_log") or {"path", "table"} & {*catalog}:
+            return given
+        if not (events := given.get("events")):
+            raise ValueError("catalog.from_log needs `events`, or a `path` of its own")
+        log = dict(events) if isinstance(events, dict | Source) else {"path": events}
+        names = [one.get("columns") or {} for one in (log, catalog)]
+        both = {"columns": names[0] | names[1]} if all(isinstance(n, dict) for n in names) else {}
+        return {**given, "catalog": {**log, **catalog, **both}}
+
+    @model_validator(mode="after")
+    def _only_a_catalog_is_from_a_log(self) -> Self:
+        if any(one.from_log and one is not getattr(self, "catalog", None) for one in self.sources):
+            raise ValueError("`from_log` is a setting of `catalog` alone")
+        return self
+
     @property
     def sources(self) -> list[Source]:
         def within(value: object) -> list[Source]:
@@ -86,7 +107,7 @@ class ItemsConfig(RunConfig, ItemSettings):
     coviews: Source | None = None
     """`item_a, item_b`, and optionally `count`."""
     events: Source | None = None
-    """In place of `coviews`: `user_id, item_id`, and optionally `time` and `weight`."""
+    """In place of `coviews`: `user_id` (or a named `basket_id`), `item_id`, `time`, `weight`."""
     queries: Source | None = None
     """`item_id`. Default: every old item."""
     rules: RulesConfig = RulesConfig()

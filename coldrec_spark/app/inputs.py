@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from coldrec_spark.app.log_catalog import filled, items_of, log_shape
 from coldrec_spark.core.columns import column_name
 from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.errors import ConfigError, InputError
@@ -21,6 +22,7 @@ from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.stages import Noted, Rows, stage, warn
 from coldrec_spark.features.likes import without_zeros
 from coldrec_spark.features.rules import RuleTables
+from coldrec_spark.inputs.conditions import mentions
 from coldrec_spark.inputs.reading import Input, Period, read_input
 from coldrec_spark.inputs.source import Kind, Shape, Source
 from coldrec_spark.items.data import ItemData
@@ -29,6 +31,7 @@ Given = Source | DataFrame
 ITEM: dict[str, Kind] = {"item_id": "id"}
 CATALOG_EXTRAS: dict[str, Kind] = {"published": "date", "expires": "date", "title": "any"}
 EVENTS = Shape({"user_id": "user", **ITEM}, {"time": "time", "weight": "count"})
+BASKETS = Shape({"basket_id": "user", **ITEM}, EVENTS.optional)
 DOMAIN = Shape(EVENTS.required, {**EVENTS.optional, "rating": "number"})
 COVIEWS = Shape({"item_a": "id", "item_b": "id"}, {"count": "count"})
 
@@ -46,12 +49,17 @@ class Inputs:
     as_of: date
     lookback_days: int | None = None
     seen: dict[str, Input] = field(default_factory=dict)
+    mentioned: str = ""
+    """Text that names more of the catalog's columns, such as the SQL of `rules.eligible`."""
+    _items: DataFrame | None = None
+    _unmatched: dict[str, int] = field(default_factory=dict)
     _versions: dict[str, int] = field(default_factory=dict)
 
     def read(self, name: str, given: Given, shape: Shape, by: str | None = None) -> DataFrame:
         """`by` names the column that says when a row came to exist."""
         end = epoch(self.as_of) + DAY
         start = end - self.lookback_days * DAY if self.lookback_days and by == "time" else None
+        start = None if name == "catalog" else start  # an item's first event may be long ago
         period = Period(by, end, start) if by else None
         read = stage(f"reading {name}")(_read)(
             self.engine, name, given, shape, period, self._versions
@@ -94,7 +102,7 @@ class Inputs:
         if coviews is not None and "count" not in coviews.columns:
             coviews = coviews.withColumn("count", F.lit(1.0))
         events = given.get("events")
-        events = None if events is None else self.read("events", events, EVENTS, "time")
+        events = None if events is None else self._item_events(events)
         frames = {
             name: self.read(f"fields.{name}", side, Shape({**ITEM, **wanted[name]}))
             for name, side in side_tables.items()
@@ -103,6 +111,13 @@ class Inputs:
         return ItemData(
             catalog, frames, coviews, events, queries, self.rule_tables(given, "query_id")
         )
+
+    def _item_events(self, given: Given) -> DataFrame:
+        """Where the config names baskets, they stand in for the users."""
+        if not (isinstance(given, Source) and given.columns.get("basket_id") is not None):
+            return self.read("events", given, EVENTS, "time")
+        baskets = self.read("events", given, BASKETS, "time")
+        return baskets.withColumn("user_id", F.col("basket_id"))
 
     def cross_domain_data(
         self,
@@ -129,13 +144,6 @@ class Inputs:
             )
             for name in sorted(domains)
         }
-        for name, frame in frames.items():
-            alike = [column for column in frame.columns if "rating" in column or "stars" in column]
-            if alike and "rating" not in frame.columns:
-                warn(
-                    f"domains.{name} has no column 'rating', so every row counts as liking. "
-                    f"If {alike[0]} holds ratings, add `columns: {{rating: {alike[0]}}}`."
-                )
         rows = sum(self.seen[f"domains.{name}"].rows for name in domains)
         if given.get("predict") and not scoring and "rating" not in frames[settings.target].columns:
             raise InputError(
@@ -153,10 +161,25 @@ class Inputs:
         )
 
     def catalog(self, given: Given | None, columns: Mapping[str, Kind]) -> DataFrame:
-        """One row for each id: of repeated ones the latest, and then one chosen by its content."""
+        """One row for each id."""
         assert given is not None
-        rows = self.read("catalog", given, Shape({**columns, **ITEM}, CATALOG_EXTRAS), "published")
-        return _distinct_items(rows, self.seen["catalog"].rows).frame
+        if isinstance(given, Source) and given.from_log:
+            log = self.read("catalog", given, log_shape(given, columns), "time")
+            named = [name for name in log.columns if mentions(self.mentioned, [name])]
+            items = items_of(log, (*columns, *named))
+            found = replace(self.seen["catalog"], frame=items.frame, is_kept=True)
+            self.seen["catalog"] = replace(found, rows=items.counts["items_from_log"])
+        else:
+            self.read("catalog", given, Shape({**columns, **ITEM}, CATALOG_EXTRAS), "published")
+        self._items = _distinct(self.seen["catalog"], "catalog", "item_id", tuple(columns)).frame
+        return self._items
+
+    def unmatched(self, name: str) -> int:
+        """The rows of an input whose `item_id` is not in the catalog."""
+        if name not in self._unmatched and self._items is not None:
+            strays = self.seen[name].frame.join(self._items, "item_id", "left_anti")
+            self._unmatched[name] = strays.count()
+        return self._unmatched.get(name, 0)
 
     def rule_tables(self, given: Mapping[str, Given | None], key: str) -> RuleTables:
         ids, pairs = Shape(ITEM, may_be_empty=True), Shape({key: "id", **ITEM}, may_be_empty=True)
@@ -174,7 +197,8 @@ def _read(
     period: Period | None,
     versions: dict[str, int],
 ) -> _Read:
-    found, warnings = read_input(engine.spark, name, given, shape, period, versions), []
+    found = read_input(engine.spark, name, given, shape, period, versions)
+    warnings = list(found.warnings)
     if period and period.start is not None and "time" not in found.frame.columns:
         warnings.append(f"lookback_days does not limit {name}, which has no `time` column.")
     if bad := found.skipped.get("bad"):
@@ -183,12 +207,23 @@ def _read(
     return _Read(found, counts=skipped, warnings=warnings)
 
 
-@stage("catalog ids")
-def _distinct_items(rows: DataFrame, count: int) -> Rows:
-    rows = keep(rows, eager=False)
-    if repeats := count - totals(rows, ids=F.count_distinct("item_id"))["ids"]:
-        latest = [F.desc("published")] if "published" in rows.columns else []
-        content = F.xxhash64(F.to_json(F.struct(*sorted(rows.columns))))
-        place = F.row_number().over(Window.partitionBy("item_id").orderBy(*latest, content))
-        rows = keep(rows.withColumn("_at", place).where(F.col("_at") == 1).drop("_at"))
-    return Rows(rows, counts={"repeated_catalog_ids": repeats})
+@stage("distinct ids")
+def _distinct(found: Input, what: str, key: str, columns: Sequence[str]) -> Rows:
+    """Of a repeated id: a row with any of the `columns`, then the latest, then the fullest."""
+    rows = found.frame if found.is_kept else keep(found.frame, eager=False)
+    has = {field.name: filled(field).isNotNull() for field in rows.schema}
+    facts = totals(rows, _ids=F.count_distinct(key), **{n: F.count_if(has[n]) for n in columns})
+    if repeats := found.rows - facts["_ids"]:
+        is_filled = F.array_contains(F.array(F.lit(False), *(has[n] for n in columns)), True)
+        latest = [F.desc("published")] if "published" in has else []
+        fullness = F.array_size(F.array_remove(F.array(*has.values()), False))
+        content = F.xxhash64(F.to_json(F.struct(*sorted(has))))
+        order = Window.partitionBy(key).orderBy(is_filled.desc(), *latest, fullness.desc(), content)
+        rows = keep(rows.withColumn("_at", F.row_number().over(order)).where("_at = 1").drop("_at"))
+    warnings = [
+        f"The {what} column '{name}' is empty in every row, so it tells nothing. Name another "
+        "with the field's `column`, or remove the field."
+        for name in columns
+        if not facts[name] and found.rows
+    ]
+    return Rows(rows, counts={f"repeated_{what}_ids": repeats}, warnings=warnings)

@@ -29,6 +29,7 @@ def start(config: Config) -> tuple[Inputs, Store]:
 
 def read_job(inputs: Inputs, config: Config, scoring: bool = False) -> AnyJob:
     given = {**dict(config.rules), **dict(config)}
+    inputs.mentioned = config.rules.eligible or ""
     if isinstance(config, ItemsConfig):
         settings = config.job_settings()
         side_tables = {name: field.source for name, field in config.fields.items() if field.source}

@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.app import jobs, maintenance
+from coldrec_spark.app import jobs, judgement, maintenance
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.failures import explained
 from coldrec_spark.app.inputs import Inputs
@@ -71,6 +71,8 @@ def _run(config: Config, inputs: Inputs, store: Store, summary: RunSummary) -> N
     else:
         model, stored, summary.model_run_id = _saved_model(job, store, config)
     summary.model, results = model.summary, job.results(model)
+    for doubt in judgement.doubts(config, inputs, summary.counts):
+        warn(doubt)
     _enforce(summary, _check_results(config, results, store, live).checks)
     tables = dict(results.tables)
     if config.mode == "fit" or config.model in (None, config.output):

@@ -99,11 +99,11 @@ def bad_rows(bad: DataFrame, rows: Rows, survey: Survey, label: str) -> InputErr
 
 
 def no_rows(rows: Rows, survey: Survey, label: str) -> InputError:
-    user = rows.source.theirs("user_id")
+    user = rows.source.theirs(rows.user or "user_id")
     if survey.all and survey.without_user == survey.all:
         return InputError(
             f"{label}: all {survey.all:,} rows have an empty {user}. Name a column that is filled, "
-            "such as a visitor's or a session's id, with `columns: {user_id: ...}`."
+            f"such as a visitor's or a session's id, with `columns: {{{rows.user}: ...}}`."
         )
     if not survey.all:
         return EmptyInputError(label, ": no row meets `where`" if rows.source.where else "")

@@ -189,9 +189,13 @@ class Rows:
         )
 
     @property
+    def user(self) -> str | None:
+        """The column without which a row is skipped."""
+        return next((name for name, one in self.readings.items() if one.kind == "user"), None)
+
+    @property
     def _has_user(self) -> str:
-        user = self.readings.get("user_id")
-        return "(user_id IS NOT NULL)" if user and user.kind == "user" else "true"
+        return f"({self.user} IS NOT NULL)" if self.user else "true"
 
     @property
     def _is_inside(self) -> str:

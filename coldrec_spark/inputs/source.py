@@ -44,10 +44,7 @@ class Source(Settings):
     where: str | None = None
     """A SQL condition. Only rows that meet it are read."""
     columns: dict[str, str | int | None] = Field(default_factory=dict)
-    """Our name to yours, or to a position from 0, as in `{item_id: movieId}`.
-
-    A dot reaches into nested objects, and `null` switches an optional column off.
-    """
+    """Our name to yours, to a position from 0, or to `null` for none: `{item_id: movieId}`."""
     names: list[str] | None = None
     """The names of all columns, for a file without a header."""
     encoding: str = "utf-8"
@@ -60,6 +57,8 @@ class Source(Settings):
     """How to read 1,234 where no value in the column settles it."""
     max_bad_share: float = Field(0, ge=0, lt=1)
     """Tolerate this share of bad rows, and keep them in the `rejected_rows` table."""
+    from_log: bool = False
+    """For `catalog`: take the items from a log, by default from that of `events`."""
     skip_old_partitions: bool = True
     """With `lookback_days`, do not read partitions such as `day=2020-01-31` that lie before it."""
 

@@ -1,3 +1,6 @@
+import json
+
+import yaml
 from demo_data import write_all
 from helpers import coldrec
 
@@ -65,3 +68,59 @@ def test_a_rating_column_by_another_name(tmp_path):
     for name in ("a.csv", "b.csv"):
         (tmp_path / name).write_text("User-ID;ISBN;Book-Rating\nu;x;5\nv;x;1\n")
     assert guessed(tmp_path, "a.csv", "b.csv").domains["a"].columns["rating"] == "Book-Rating"
+
+
+def test_a_dump_without_headers_is_matched_by_its_values(tmp_path, capsys):
+    films = (f"{n}::The long film {n} (1999)::Drama|Kind{n % 3}" for n in range(1, 61))
+    ratings = (f"{n % 9 + 1}::{n % 60 + 1}::{n % 5 + 1}::9783{n:05}" for n in range(200))
+    for name, lines in {"movies.dat": films, "ratings.dat": ratings, "notes.csv": "ab"}.items():
+        (tmp_path / name).write_text("\n".join(lines))
+    config = guessed(tmp_path, "movies.dat", "ratings.dat", "notes.csv")
+    expected = {"user_id": "column_1", "item_id": "column_2", "time": "column_4"}
+    assert (config.events.columns, config.events.options) == (expected, {"sep": "::"})
+    assert str(config.as_of) == "2000-12-31" and "Not used: notes.csv" in capsys.readouterr().out
+
+    # Alone, nothing tells its users from its items.
+    assert coldrec("init", tmp_path / "ratings.dat", "-o", tmp_path / "alone.yaml") == 2
+    assert "{user_id: FILL_IN, item_id: FILL_IN" in (tmp_path / "alone.yaml").read_text()
+
+
+def test_ids_that_do_not_overlap_leave_a_gap(tmp_path, capsys):
+    (tmp_path / "c.csv").write_text("item_id,title\nA,Red hat\nB,Oak tray\n")
+    (tmp_path / "e.csv").write_text("user_id,item_id\nu,x\nu,y\n")
+    assert coldrec("init", tmp_path / "c.csv", tmp_path / "e.csv", "-o", tmp_path / "c.yaml") == 2
+    assert coldrec("check", tmp_path / "c.yaml") == 2
+    assert (
+        "replace FILL_IN with the name of the column that holds item_id" in capsys.readouterr().err
+    )
+
+
+def test_nested_events_and_a_shop_export(tmp_path):
+    variants = (
+        f"lamp-{n},{f'Oak lamp {n},TRUE' if not v else ','},s{n}{v}"
+        for n in range(4)
+        for v in range(3)
+    )
+    (tmp_path / "products.csv").write_text(
+        "\n".join(["Handle,Title,Published,Variant SKU", *variants])
+    )
+    events = (
+        {"user_id": None, "anonymousId": f"a{n % 2}", "properties": {"product": f"lamp-{n}"}}
+        for n in range(4)
+    )
+    (tmp_path / "log").write_text(json.dumps(list(events)))
+    config = guessed(tmp_path, "products.csv", "log")
+    assert config.catalog.columns == {"item_id": "Handle", "published": None}
+    assert config.events.columns == {"user_id": "anonymousId", "item_id": "properties.product"}
+    assert (config.events.format, list(config.fields)) == ("jsonl", ["title"])
+
+
+def test_a_config_for_the_personal_job(tmp_path):
+    (tmp_path / "plays.csv").write_text("user,track_id,stars\nu,1,5\nu,2,4\nv,1,1\n")
+    (tmp_path / "people.csv").write_text("user,country\nu,Peru\nv,Peru\n")
+    assert coldrec("init", tmp_path, "--job=personal", "-o", tmp_path / "c.yaml") == 0
+    written = yaml.safe_load((tmp_path / "c.yaml").read_text())
+    columns = {"user_id": "user", "item_id": "track_id", "rating": "stars"}
+    assert (written["job"], written["scope"]) == ("personal", "all")
+    assert written["events"] == {"path": "plays.csv", "columns": columns}
+    assert written["user_fields"] == {"country": {"kind": "category"}}

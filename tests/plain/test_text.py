@@ -47,3 +47,15 @@ def test_scripts_without_spaces_share_terms_by_subject(one, same, other):
 def test_a_category_s_value_is_one_term_with_its_field_s_name():
     cells = pa.chunked_array([[["Ann  Lee| Bo|", "ann lee"], None]], pa.list_(pa.string()))
     assert split_categories(cells, "by", "|").to_pylist() == [["by=ann lee", "by=bo"], []]
+
+
+def test_a_category_cell_may_hold_a_list():
+    cells = [
+        "['a, b', \"it's\"]",
+        '[["it\'s"], ["a, \\u0062"], null]',
+        "['a, b' \"it's\"]",
+        "[]",
+        "[new]",
+    ]
+    found = split_categories(pa.chunked_array([[[cell] for cell in cells]]), "g", None)
+    assert found.to_pylist() == [*[["g=a, b", "g=it's"]] * 3, [], ["g=[new]"]]

@@ -1,0 +1,68 @@
+"""From a raw export to a job's data, and what `check` says on the way."""
+
+from datetime import UTC, date, datetime
+
+from helpers import coldrec
+
+from coldrec_spark.app import jobs
+from coldrec_spark.app.inputs import Inputs
+from coldrec_spark.app.loading import load
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.inputs.source import Source
+
+HEADER = "InvoiceNo,StockCode,Description,Quantity,CustomerID,InvoiceDate\n"
+DAYS = {
+    "2024-01-05": ["1,A1,Red hat,1,u", "1,B2,Oak tray,1,u", "2,A1,Red hat,1,", "2,B2,Oak tray,1,"],
+    "2024-03-01": ["3,B2,Oak tray,1,u", "4,C3,,1,", "5,C3,,1,u", "C6,D4,Tin tray,-1,u"],
+    "2024-03-09": ["7,C3,Blue hat,2,", "7,A1,Red hat,1,", "8,D4,Tin tray,1,v", "9,D4,Tin tray,1,v"],
+}
+DAYS["2024-03-01"] += [*["3,A1,Red hat,1,u"] * 9, "3,A1,Damaged,1,u"]
+
+
+def test_a_sales_log_is_enough(spark, tmp_path):
+    (tmp_path / "sales").mkdir()
+    for day, lines in DAYS.items():
+        text = "".join(f"{line},{day} 09:00:00\n" for line in lines)
+        (tmp_path / "sales" / f"{day}.csv").write_text(HEADER + text)
+    path = tmp_path / "shop.yaml"
+    assert coldrec("init", tmp_path / "sales", "-o", path) == 0
+
+    config = load(path).config
+    inputs = Inputs(Engine(spark, config.engine), config.as_of, lookback_days=1)
+    data = jobs.read_job(inputs, config).data
+    catalog = data.catalog.sort("item_id").toArrow()
+    firsts = [datetime(2024, *day, 9, tzinfo=UTC) for day in ((1, 5), (1, 5), (3, 1), (3, 9))]
+    assert catalog.to_pydict() == {
+        "item_id": ["A1", "B2", "C3", "D4"],
+        "description": ["Red hat", "Oak tray", "Blue hat", "Tin tray"],
+        "published": firsts,
+    }
+    # The item job pairs by basket, and so uses the rows without a customer too.
+    baskets = sorted(map(tuple, data.events.select("user_id", "item_id").collect()))
+    assert baskets == [("7", "A1"), ("7", "C3"), ("8", "D4"), ("9", "D4")]
+
+
+def test_a_filled_row_beats_its_blank_variants(engine, tmp_path):
+    lines = (f"{n},{f'Lamp {n}' * (size == 3)},{size}\n" for n in range(5) for size in range(6))
+    (tmp_path / "products.csv").write_text("item_id,text,size\n" + "".join(lines))
+    source = Source(path=str(tmp_path / "products.csv"))
+    catalog = Inputs(engine, date(2024, 1, 1)).catalog(source, {"text": "any"})
+    assert sorted(row.text for row in catalog.collect()) == [f"Lamp {n}" for n in range(5)]
+
+
+def test_check_ends_with_a_judgement(spark, tmp_path, capsys):
+    (tmp_path / "c.csv").write_text("item_id,published,text\n" + "1,2020-01-31,red hat\n" * 3)
+    (tmp_path / "e.csv").write_text("user_id,item_id,Timestamp\nu,1.0,2020-02-01\n")
+    (tmp_path / "job.yaml").write_text(
+        "{job: items, output: out, catalog: c.csv, events: e.csv, fields: {text: {kind: text}}}"
+    )
+    assert coldrec("check", tmp_path / "job.yaml", "--set=text.buckets=4096") == 0
+    table, _, verdict = capsys.readouterr().out.partition("Look at this")
+    assert "Catalog rows that repeat an item" in table
+    for part in (
+        "`columns: {time: timestamp}`",
+        "2 (67%) of the catalog's rows repeat",
+        "1 (100%) of the rows of events name an item that is not in the catalog",
+        "the catalog's last date is 2020-01-31",
+    ):
+        assert part in verdict
