@@ -32,7 +32,7 @@ from coldrec_spark.engine.file_systems import (
 )
 from coldrec_spark.engine.kind import is_connect
 
-__all__ = ["File", "Files", "as_uri", "plain", "unreadable"]
+__all__ = ["Columns", "File", "Files", "as_uri", "plain", "unreadable"]
 
 T = TypeVar("T")
 Columns = tuple[tuple[str, str], ...]
