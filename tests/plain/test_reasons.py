@@ -1,4 +1,5 @@
 from types import SimpleNamespace
+
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
@@ -46,18 +47,29 @@ def test_a_users_reasons_are_the_likes_that_add_most():
 
 def test_popular_rows_say_so_and_faint_likes_are_not_cited():
     """Everyone's likes raise `hit`. `loved` and `so-so` raise `niche`, and both count as likes."""
-    items = ItemColumns(["books", "films"], [pa.array(["loved", "other", "so-so"]), pa.array(["hit", "niche"])])
+    items = ItemColumns(
+        ["books", "films"], [pa.array(["loved", "other", "so-so"]), pa.array(["hit", "niche"])]
+    )
     layout = Layout(items.offsets, np.array([True, True]), np.full(2, 3.0))
     embedding = np.array([[1, 1], [1, 0], [1, 2], [0, 0], [0, 0]], "f4")
-    scores = Scores(embedding, np.array([[2, 0], [0, 1]], "f4"), np.zeros(2, int), sp.csr_matrix((5, 2), dtype="f4"))
+    scores = Scores(
+        embedding,
+        np.array([[2, 0], [0, 1]], "f4"),
+        np.zeros(2, int),
+        sp.csr_matrix((5, 2), dtype="f4"),
+    )
     likes = np.array([1.0, 50, 1, 99, 1])
-    model = SimpleNamespace(items=items, layout=layout, scores=scores, weights=np.ones((3, 4)), popularity=likes)
+    model = SimpleNamespace(
+        items=items, layout=layout, scores=scores, weights=np.ones((3, 4)), popularity=likes
+    )
     user = Users(pa.array(["u"]), np.zeros(1), sp.csr_matrix([[5.0, 0, 3, 0, 0]]))
 
     def listed(popularity):
         encoder = UserEncoder.of(model, items, layout, likes, popularity)
         batch, block = pa.table(encoder.users(user, True)), Block(pa.table(encoder.items()))
-        return explain(encoder, batch, block, top_k(block.queries(batch), block.candidates, 2)).to_pylist()
+        return explain(
+            encoder, batch, block, top_k(block.queries(batch), block.candidates, 2)
+        ).to_pylist()
 
     assert listed(0.5) == [["mainly because it is popular"], ["liked in books: loved"]]
     assert listed(0.0) == listed(0.5)[::-1]

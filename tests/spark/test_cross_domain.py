@@ -142,6 +142,8 @@ def test_lcca_follows_tastes_where_half_of_all_events_follow_popularity(spark):
         items = np.where(random.random(len(users)) < 0.5, popular, own)
         domains[name] = pd.DataFrame({"user_id": users, "item_id": items})[users >= first]
     given, cold = frames(spark, domains), frame(spark, pd.DataFrame({"user_id": range(100)}))
-    fitted = CrossDomainRecommender(spark, target="films", method="lcca", lcca={"components": 24, "tolerance": 0.02})
+    fitted = CrossDomainRecommender(
+        spark, target="films", method="lcca", lcca={"components": 24, "tolerance": 0.02}
+    )
     lists = pandas(fitted.fit(given).recommend(given, users=cold))
     assert (lists.user_id.astype(int) % 20 == lists.item_id.astype(int) // 100).mean() > 0.55

@@ -1,4 +1,3 @@
-from coldrec_spark.items.job import ItemJob
 import pandas as pd
 import yaml
 from deltalake import DeltaTable
@@ -10,9 +9,8 @@ from coldrec_spark.app.loading import load
 from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.cross_domain.data import CrossDomainData
 from coldrec_spark.evaluation import baselines, folds, items
-from coldrec_spark.evaluation.findings import Findings
-from coldrec_spark.evaluation.metrics import Estimate
 from coldrec_spark.evaluation.settings import EvaluationSettings
+from coldrec_spark.items.job import ItemJob
 
 
 def overall(folder):
@@ -152,8 +150,8 @@ def test_the_default_cross_domain_method_is_replayed_and_tuned(spark, tmp_path, 
     assert coldrec("evaluate", config) == coldrec("tune", config) == 0
     found = overall(tmp_path)
     assert "replay of 2025-02-09" in capsys.readouterr().out
-    assert set(DeltaTable(tmp_path / "out" / "evaluation").to_pandas().query("metric == 'NDCG@10'").units) == {40}
+    assert set(
+        DeltaTable(tmp_path / "out" / "evaluation").to_pandas().query("metric == 'NDCG@10'").units
+    ) == {40}
     assert found["NDCG@10"]["hybrid"] > found["NDCG@10"][["trending", "average_list"]].max()
     assert found.overlap["trending"] == 1 > found.overlap["hybrid"]
-
-

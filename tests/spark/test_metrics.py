@@ -1,7 +1,7 @@
-from pyspark.sql import functions as F
 import math
 
 import pytest
+from pyspark.sql import functions as F
 
 from coldrec_spark.evaluation import metrics
 
@@ -25,7 +25,9 @@ def test_list_metrics_by_hand(spark):
         [("q", item, 9.0 - at, 0.0, "model") for at, item in enumerate(order)], LISTS
     )
     found = values(
-        metrics.list_marks(named(lists), spark.createDataFrame(truth * 2, TRUTH), 30, ["MARp", metrics.GRADED])
+        metrics.list_marks(
+            named(lists), spark.createDataFrame(truth * 2, TRUTH), 30, ["MARp", metrics.GRADED]
+        )
     )
     gain = sum(1 / math.log2(place + 1) for place in (1, 2, 6))
     ideal = sum(1 / math.log2(place + 1) for place in range(1, 7))
@@ -54,7 +56,9 @@ def test_sampled_ranks_average_over_rows(spark):
         [("q", "true", 1.0), ("q", "true", 1.0), ("q", "no candidate", 1.0)], TRUTH
     )
     marks = metrics.sampled_marks(
-        named(spark.createDataFrame(scores, "query_id string, item_id string, score double")), truth, 10
+        named(spark.createDataFrame(scores, "query_id string, item_id string, score double")),
+        truth,
+        10,
     )
     assert values(marks) == pytest.approx({"HR@10": 0.5, "NDCG@10": 0.25})
 

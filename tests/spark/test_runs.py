@@ -221,7 +221,8 @@ def test_gates_warn_until_they_are_given_a_threshold(spark):
         max_item_share=0.9,
         max_change=0.9,
         max_staleness_days=9,
-        max_shrink=0.9, max_leader_share=0.9,
+        max_shrink=0.9,
+        max_leader_share=0.9,
     )
     for settings, outcome in ((gates.GateSettings(), "warned"), (strict, "refused")):
         checks = gates.check_lists(lists, settings, 100, 1).checks

@@ -54,12 +54,16 @@ def test_new_items_warm_up_from_today_s_events(spark, config, tmp_path, capsys):
     assert json.loads((tmp_path / "summary.json").read_text())["model"]["blend"]["learned"]
     firsts = lists().query("rank == 1")
     assert (firsts.item_id == "copy").mean() < 0.05
-    shelves = firsts.query("item_id != 'copy'")[["query_id", "item_id"]].map(lambda one: int(one[1:]) % SHELVES)
+    shelves = firsts.query("item_id != 'copy'")[["query_id", "item_id"]].map(
+        lambda one: int(one[1:]) % SHELVES
+    )
     assert (shelves.query_id == shelves.item_id).mean() > 0.9
 
     # The next day `copy` sells with one item, and scoring sees it. Nothing else is in stock.
     with (tmp_path / "sales.csv").open("a") as sales:
-        sales.writelines(f"late{n},{item},2025-04-01\n" for n in range(60) for item in ("i0", "copy"))
+        sales.writelines(
+            f"late{n},{item},2025-04-01\n" for n in range(60) for item in ("i0", "copy")
+        )
     (tmp_path / "stock.csv").write_text("item_id\ncopy\ni239\ni238\n")
     today = ["--as-of=2025-04-01", "--set=mode=score", "--set=rules.eligible_items=stock.csv"]
     assert coldrec("run", config, *today, "--set=popularity=1", "--set=lookback_days=60") == 0
@@ -69,7 +73,10 @@ def test_new_items_warm_up_from_today_s_events(spark, config, tmp_path, capsys):
     assert reasons["i1"][0] == "mainly because it is popular"
     assert set(lists().item_id) == {"copy", "i239", "i238"}
     counts = json.loads(published(tmp_path / "out" / "runs").sort_values("started").counts.iloc[-1])
-    assert counts["events.outside_period"] == (pd.read_csv(tmp_path / "sales.csv").time < "2025-02-01").sum()
+    assert (
+        counts["events.outside_period"]
+        == (pd.read_csv(tmp_path / "sales.csv").time < "2025-02-01").sum()
+    )
 
     (tmp_path / "stock.csv").write_text("item_id\n")
     assert coldrec("run", config, *today, "--set=lookback_days=60") == 3
