@@ -65,7 +65,11 @@ def rows(settings: type[BaseModel], prefix: str = "") -> Iterator[str]:
 
 
 def page() -> str:
-    configs = {"items": ItemsConfig, "personal": PersonalConfig, "cross_domain": CrossDomainConfig}
+    configs: dict[str, type[BaseModel]] = {
+        "items": ItemsConfig,
+        "personal": PersonalConfig,
+        "cross_domain": CrossDomainConfig,
+    }
     jobs = {job: list(rows(config)) for job, config in configs.items()}
     shared = [row for row in jobs["items"] if all(row in own for own in jobs.values())]
     sections = {

@@ -43,6 +43,7 @@ def start(config: Config) -> tuple[Inputs, Store]:
 
 def read_job(inputs: Inputs, config: Config, scoring: bool = False) -> AnyJob:
     given = {**dict(config.rules), **dict(config)}
+    inputs.mentioned = config.rules.eligible or ""
     if isinstance(config, ItemsConfig):
         settings, side_tables = config.job_settings(), _side_tables(config.fields)
         return ItemJob(inputs.engine, inputs.item_data(settings, given, side_tables), settings)

@@ -59,6 +59,7 @@ IDENTIFYING = {
 FROM_MODEL = "model"
 NEWEST = "fallback_newest"
 POPULAR = "fallback_popular"
+MAINLY_POPULAR = "mainly because it is popular"
 ACTIVE = "fallback_active"
 EXPLORATION = "exploration"
 EXPLORATION_REASON = "new, and shown little so far"

@@ -75,6 +75,11 @@ def count_terms(
     )
 
 
+def is_empty(column: str, kind: str) -> Column:
+    entries = F.col(column) if kind == "vector" else F.col(column)["indices"]
+    return F.coalesce(F.array_size(entries), F.lit(0)) == 0
+
+
 def _with_field(
     items: DataFrame, side: DataFrame | None, source: str, kind: str, column: str
 ) -> DataFrame:

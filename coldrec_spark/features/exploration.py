@@ -10,7 +10,7 @@ from __future__ import annotations
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.columns import EXPLORATION, EXPLORATION_REASON
+from coldrec_spark.core.columns import EXPLORATION, EXPLORATION_REASON, MAINLY_POPULAR
 from coldrec_spark.core.exploration import ExploringSettings
 from coldrec_spark.core.kernels.topk import Explainer
 from coldrec_spark.engine.frames import counts, keep, seeded_hash
@@ -51,7 +51,8 @@ def explore(
     wait = -F.log1p(-draw) * F.sqrt(F.col("shown") + 1) / (F.col("score") + NO_FIT) ** 2
     drawn = first_rows(offers, "query_id", [wait, F.col("item_id")], slots)
     reasons = F.array(F.lit(EXPLORATION_REASON))
-    reasons = F.when(F.col("score") > 0, F.concat(reasons, "reasons")).otherwise(reasons)
+    fit = F.array_remove("reasons", MAINLY_POPULAR)
+    reasons = F.when(F.col("score") > 0, F.concat(reasons, fit)).otherwise(reasons)
     # A list that is not full holds every item that its rules allow, and so has no offer.
     drawn = drawn.withColumns(
         {

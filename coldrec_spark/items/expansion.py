@@ -9,6 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.content import Content
+from coldrec_spark.features.content import is_empty
 from coldrec_spark.items.data import Items
 from coldrec_spark.items.model import FittedItems
 
@@ -27,11 +28,6 @@ def expand(items: Items, fitted: FittedItems) -> DataFrame:
     if settings.mode == "fill":
         return _fill(queries, neighbors, lenders, content)
     return _blend(queries, neighbors, lenders, content, settings.weight)
-
-
-def is_empty(column: str, kind: str) -> Column:
-    entries = F.col(column) if kind == "vector" else F.col(column)["indices"]
-    return F.coalesce(F.array_size(entries), F.lit(0)) == 0
 
 
 def _fill(

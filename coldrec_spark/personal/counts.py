@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.core.terms import Vocabulary
 from coldrec_spark.engine.frames import counts
+from coldrec_spark.features.content import is_empty
 from coldrec_spark.personal.job import PersonalJob
 
 
@@ -33,10 +34,6 @@ def count_inputs(job: PersonalJob) -> dict[str, int]:
 
 
 def _empties(key: str, vocabulary: Vocabulary) -> dict[str, Column]:
-    def is_empty(column: str, kind: str) -> Column:
-        entries = F.col(column if kind == "vector" else f"{column}.indices")
-        return F.coalesce(F.array_size(entries), F.lit(0)) == 0
-
     return {
         f"{key}.{field.name}.empty": F.count_if(is_empty(column, field.kind))
         for column, field in vocabulary.fields.items()

@@ -42,6 +42,8 @@ class Today:
     """A model applied to one day's inputs, up to the join."""
 
     affinities: Affinities
+    similar: DataFrame | None
+    """`item_id, similar_ids, similarities` of the candidates."""
     catalog: Catalog
     vectors: JoinInputs
     new_items: DataFrame
@@ -70,14 +72,18 @@ class PersonalJob:
         return PersonalModel.of(from_frame(rows, JOB))
 
     def today(self, model: PersonalModel) -> Today:
-        engine, settings, hybrid = self.engine, self.settings, self.settings.hybrid
-        histories, catalog = self.described(model.like_from)
+        hybrid, (histories, catalog) = self.settings.hybrid, self.described(model.like_from)
         warm, most = catalog.warm, hybrid.max_items_per_user
-        co_use = fit_co_use(engine, histories, warm, hybrid.co_used_items, most)
+        co_use = fit_co_use(self.engine, histories, warm, hybrid.co_used_items, most)
         profiles = self._profiles(histories, catalog)
         found = Affinities(warm, co_use, catalog.clock, self._user_content, profiles)
+        return self.encoded(model, found, self._similar(catalog, model.content))
+
+    def encoded(self, model: PersonalModel, found: Affinities, similar: DataFrame | None) -> Today:
+        """The only step that `popularity` changes."""
+        engine, settings = self.engine, self.settings
+        histories, catalog = self.described(model.like_from)
         candidates = catalog.terms.where("_candidate")
-        similar = self._similar(candidates, catalog, model.content) if model.content else None
         items = item_vectors(engine, candidates, similar, found.item_encoder(model, settings))
         encoder, same = found.user_encoder(model, settings), bool(settings.rules.same)
         users = user_vectors(engine, self._listed(histories), encoder, self.data.rules, same)
@@ -88,7 +94,7 @@ class PersonalJob:
             *candidate_columns(settings.rules),
         ]
         both = JoinInputs(users, items.select(*ruled))
-        return Today(found, catalog, both, items.where("_new").select(*ruled))
+        return Today(found, similar, catalog, both, items.where("_new").select(*ruled))
 
     def lists(self, model: PersonalModel, today: Today) -> DataFrame:
         """`query_id, rank, item_id, score, prior, origin, reasons`"""
@@ -193,8 +199,10 @@ class PersonalJob:
             self.engine, histories, users, self._user_content, catalog.warm, sizes, most
         )
 
-    def _similar(self, candidates: DataFrame, catalog: Catalog, content: Content) -> DataFrame:
-        warm = catalog.terms.where("_users > 0")
+    def _similar(self, catalog: Catalog, content: Content | None) -> DataFrame | None:
+        if content is None:
+            return None
+        candidates, warm = catalog.terms.where("_candidate"), catalog.terms.where("_users > 0")
         if len(catalog.warm) == self.settings.hybrid.warm_items:
             ids = from_columns(self.engine.spark, {"item_id": catalog.warm.ids}, "item_id string")
             warm = warm.join(F.broadcast(ids), "item_id", "left_semi")

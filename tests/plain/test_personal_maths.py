@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 
+from coldrec_spark.core.columns import MAINLY_POPULAR
 from coldrec_spark.core.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries
 from coldrec_spark.core.kernels.topk import top_k
 from coldrec_spark.core.kernels.vectors import dense_vectors, sparse_vectors
@@ -15,7 +16,7 @@ from coldrec_spark.core.personal.encoders import ItemEncoder, ItemRows, UserEnco
 from coldrec_spark.core.personal.learning import Lesson, learn_weights
 from coldrec_spark.core.personal.model import Profiles, WarmItems, Weights
 from coldrec_spark.core.personal.pace import Clock
-from coldrec_spark.core.personal.reasons import POPULAR, Explainer
+from coldrec_spark.core.personal.reasons import Explainer
 from coldrec_spark.core.personal.sample import Sample
 from coldrec_spark.core.personal.settings import AffinitySettings, ProfileSettings
 
@@ -100,7 +101,7 @@ def test_reasons_cite_the_users_own_items_or_admit_popularity():
     assert World(Weights()).ask([43], k=1)[1] == [["goes with i043"]]
     pace = np.array([40.0, 1, 1, 1, 1, 1, 1, 1])
     hits, reasons = World(Weights(), pace, True).ask([43], k=8)
-    assert [POPULAR in why for why in reasons[:3]] == list(hits.candidate[:3] == 0)
+    assert [MAINLY_POPULAR in why for why in reasons[:3]] == list(hits.candidate[:3] == 0)
     assert 0 in hits.candidate[:3]
 
 

@@ -8,7 +8,8 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from coldrec_spark.core.columns import column_name
-from coldrec_spark.core.settings import EventSettings, JobSettings, Settings
+from coldrec_spark.core.exploration import ExploringSettings
+from coldrec_spark.core.settings import EventSettings, Settings
 from coldrec_spark.core.terms import FieldSettings, TextSettings
 
 
@@ -56,7 +57,7 @@ class HybridSettings(Settings):
     """Learn the weights from held-out co-views. If not, use the safe weights."""
 
 
-class ItemSettings(JobSettings):
+class ItemSettings(ExploringSettings):
     FITTED: ClassVar = ("method", "fields", "text", "neighbors", "hybrid", "sessions", "seed")
 
     method: Literal["hybrid", "paper", "cosine"] = "hybrid"

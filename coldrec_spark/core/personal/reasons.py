@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from coldrec_spark.core.columns import MAINLY_POPULAR
 from coldrec_spark.core.kernels.operands import Hits
 from coldrec_spark.core.kernels.phrases import largest_columns, phrase, phrases_to_lists
 from coldrec_spark.core.kernels.topk import Block
@@ -18,7 +19,6 @@ from coldrec_spark.core.personal.model import Weights
 
 ENTRIES_AT_A_TIME = 8_000_000
 CITED = 2
-POPULAR = "mainly because it is popular"
 OPENINGS = {RESEMBLES: "resembles ", GOES_WITH: "goes with "}
 
 
@@ -43,14 +43,14 @@ class Explainer:
         similar = f"popular with users of similar {self.user_fields}"
         return phrases_to_lists(
             [
-                pc.if_else(own / lifted + borrowed < score / 2, POPULAR, None),
+                pc.if_else(own / lifted + borrowed < score / 2, MAINLY_POPULAR, None),
                 *(
                     phrase(opening, self.warm, np.where(is_named & (spaces == space), warm, -1))
                     for space, opening in OPENINGS.items()
                 ),
                 pc.if_else(borrowed > score / 10, similar, None),
             ],
-            POPULAR,
+            MAINLY_POPULAR,
         )
 
 

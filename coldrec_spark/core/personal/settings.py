@@ -67,8 +67,6 @@ class PersonalSettings(ExploringSettings):
     """Without `new_since`, items published up to this many days before `as_of` are new."""
     scope: Literal["new", "all"] = "new"
     """`all` recommends old items too."""
-    popularity: float = Field(0.5, ge=0, le=1)
-    """Moves the lists between the distinctive (0) and the popular (1)."""
     audiences: AudienceSettings | None = None
     text: TextSettings = TextSettings()
     ratings: LikeSettings = LikeSettings()

@@ -1,0 +1,16 @@
+# Online Retail (Chen, Sain and Guo, 2012; UCI Machine Learning Repository), by customer.
+job: personal
+output: ../../out/retail_personal
+as_of: 2011-07-31
+k: 10
+events:
+  path: ${COLDREC_DATA}/retail
+  columns: {user_id: CustomerID, item_id: StockCode, time: InvoiceDate}
+  where: &sales quantity > 0 and unitprice > 0 and item_id rlike '^[0-9]'
+catalog:
+  path: ${COLDREC_DATA}/retail
+  from_log: true
+  columns: {item_id: StockCode, time: InvoiceDate, title: Description}
+  where: *sales
+fields:
+  title: {kind: text}
