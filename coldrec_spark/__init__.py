@@ -3,12 +3,14 @@
 The names below are the public API. Every module is internal.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from coldrec_spark.core.errors import ColdrecError, ConfigError, InputError
 
 if TYPE_CHECKING:
     from coldrec_spark.api import CrossDomainRecommender, ItemRecommender, PersonalRecommender
+    from coldrec_spark.scorer.scorer import Scorer
 
 __all__ = [
     "ColdrecError",
@@ -17,13 +19,14 @@ __all__ = [
     "InputError",
     "ItemRecommender",
     "PersonalRecommender",
+    "Scorer",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    """The recommenders are imported on first use, so that the kernels import without Spark."""
+    """The classes are imported on first use, so that the Scorer and the kernels need no Spark."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from coldrec_spark import api
-
-    return getattr(api, name)
+    return getattr(
+        import_module(f"{__name__}.{'scorer.scorer' if name == 'Scorer' else 'api'}"), name
+    )

@@ -21,15 +21,14 @@ from coldrec_spark.core.stamps import Stamp
 from coldrec_spark.cross_domain.job import CrossDomainJob
 from coldrec_spark.engine import stack
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.features.job import Fitted
 from coldrec_spark.features.lists import public_lists
-from coldrec_spark.features.stored import to_frame
+from coldrec_spark.features.stored import Fitted, to_frame
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.items.model import FittedItems
 from coldrec_spark.personal.job import PersonalJob
 from coldrec_spark.tables import lineage, publishing
-from coldrec_spark.tables.runs import new_run_id
 from coldrec_spark.tables.store import Store
+from coldrec_spark.tables.summary import new_run_id
 
 S = TypeVar("S", bound=JobSettings)
 M = TypeVar("M", bound=Fitted)

@@ -1,4 +1,4 @@
-"""The `coldrec` command."""
+"""The `coldrec` command. Each command imports its own code, so those that only read start fast."""
 
 from __future__ import annotations
 
@@ -12,28 +12,15 @@ from typing import Annotated
 
 import typer
 
-from coldrec_spark.app import (
-    assessment,
-    checking,
-    destinations,
-    jobs,
-    maintenance,
-    runner,
-    submitting,
-    terminal,
-)
-from coldrec_spark.app.export import export as export_lists
+from coldrec_spark.app import destinations, terminal
 from coldrec_spark.app.failures import explained
-from coldrec_spark.app.guessing.guess import guess_config
 from coldrec_spark.app.labels import label
 from coldrec_spark.app.loading import Loaded, Secrets, as_written, load
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ColdrecError, ConfigError
 from coldrec_spark.core.log import log
-from coldrec_spark.engine import stack
 from coldrec_spark.inputs.source import GAP
-from coldrec_spark.tables import lineage
-from coldrec_spark.tables import runs as run_table
+from coldrec_spark.tables.summary import RunSummary
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _secrets = Secrets()
@@ -84,6 +71,8 @@ def init(
     ] = None,
 ) -> None:
     """Write a config with guesses for the given files."""
+    from coldrec_spark.app.guessing.guess import guess_config
+
     if output.exists():
         raise ConfigError(f"{output} exists already: name another with --output.")
     draft = guess_config(files, output.parent, encoding, job)
@@ -101,6 +90,8 @@ def init(
 @app.command()
 def check(config: ConfigPath, as_of: AsOf = None, overrides: Overrides = None) -> None:
     """Read the inputs, describe them, and say what looks wrong. The job is not run."""
+    from coldrec_spark.app import checking
+
     loaded = _load(config, overrides, as_of)
     found = checking.check(loaded.config)
     terminal.table(
@@ -124,11 +115,13 @@ def run(
     ] = None,
 ) -> None:
     """Run a job, and publish its tables if they pass the gates."""
+    from coldrec_spark.app import runner
+
     loaded = _load(config, overrides, as_of)
     if summary:
         destinations.check_file(loaded.config, summary, "summary")
 
-    def report(result: run_table.RunSummary) -> None:
+    def report(result: RunSummary) -> None:
         if summary:
             summary.write_text(result.to_json(), encoding="utf-8")
 
@@ -144,23 +137,32 @@ def run(
 @app.command()
 def explain(
     config: ConfigPath,
-    key: Annotated[str, typer.Argument(metavar="ID", help="A query item or a user.")],
+    key: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="A query item or a user.")
+    ] = None,
     limit: Annotated[int, typer.Option(help="Rows to show.")] = 10,
+    history: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[DOMAIN=]ID", help="What if a user had this item? Repeat it."),
+    ] = None,
+    field: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="What if an item or user had this value?"),
+    ] = None,
     overrides: Overrides = None,
 ) -> None:
-    """Show one published list, with titles and reasons."""
+    """Show one list with titles and reasons: a published one, or a what-if."""
+    from coldrec_spark.app import explaining
+
     log.setLevel(logging.WARNING)
-    found = checking.explain(_load(config, overrides).config, key, limit)
-    terminal.say(f"{key}  {found.titles.get(key, '')}".strip())
-    for row in found.rows:
-        title = found.titles.get(row["item_id"], "")
-        terminal.say(
-            f"{row['rank']:>3}. {row['item_id']}  {title}  [{row['score']:.3f}, {row['origin']}]"
-        )
-        for reason in found.reasons(row):
-            terminal.say(f"       {reason}")
-    if found.rows[0]["reasons"] is None:
-        terminal.say("This run stored no reasons: run it with --set reasons=true.")
+    own = _load(config, overrides).config
+    if history or field:
+        lines = explaining.what_if(own, key, history or [], field or [], limit)
+    elif key is None:
+        raise ConfigError("Give the ID of an item or a user, or else --history or --field.")
+    else:
+        lines = explaining.published_list(own, key, limit)
+    terminal.say("\n".join(lines))
 
 
 @app.command()
@@ -174,6 +176,8 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compare the methods with baselines on held-out data."""
+    from coldrec_spark.app import assessment
+
     own = _load(config, overrides, as_of).config
     folder = own.output.path if own.output.path and ":/" not in own.output.path else "."
     report = report or Path(folder, "evaluation.html")
@@ -193,6 +197,8 @@ def tune(
     overrides: Overrides = None,
 ) -> None:
     """Search settings on validation data, and write a config that is ready to run."""
+    from coldrec_spark.app import assessment
+
     output = output or config.with_suffix(".tuned.yaml")
     loaded = _load(config, overrides, as_of)
     destinations.check_file(loaded.config, output, "tuned config")
@@ -212,21 +218,23 @@ def runs(
     overrides: Overrides = None,
 ) -> None:
     """Show the latest runs."""
+    from coldrec_spark.app import published
+
     own = _load(config, overrides).config
-    _, store = jobs.start(own)
-    found = run_table.recent(store, limit, run_id)
+    reader = published.reader(own)
+    found = reader.runs(limit, run_id)
     if run_id:
         if not found:
             raise ConfigError(f"There is no run {run_id}.")
         terminal.say(found[0].to_json())
         return
-    live = lineage.live_run(store, own.job)
+    live = reader.live_run_id(own.job)
     rows = [
         (
             one.run_id,
             one.mode,
             one.as_of,
-            one.status + " (live)" * bool(live and live.run_id == one.run_id),
+            one.status + " (live)" * (live == one.run_id),
             one.counts.get("rows"),
             f"{sum(one.seconds.values()):.0f}",
             one.error or one.model.get("restored_run_id"),
@@ -245,6 +253,8 @@ def rollback(
     overrides: Overrides = None,
 ) -> None:
     """Restore an earlier run's tables, without today's blocked items."""
+    from coldrec_spark.app import maintenance
+
     done = maintenance.rollback(_load(config, overrides), run_id)
     terminal.say(
         f"Restored run {done.model['restored_run_id']}, as of "
@@ -268,11 +278,20 @@ def export(
     audiences: Annotated[
         bool, typer.Option("--audiences", help="Write each new item's users instead.")
     ] = False,
+    flat: Annotated[
+        bool, typer.Option("--flat", help="Write a row for each recommendation, with its title.")
+    ] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Write the published lists as one row for each key."""
+    """Write the published lists as one row for each key, or for each recommendation."""
+    from coldrec_spark.app.export import command
+    from coldrec_spark.app.export.request import Request
+
     destination = destination if ":/" in destination else os.path.abspath(destination)
-    export_lists(_load(config, overrides).config, destination, kind, raw_keys, audiences)
+    own = _load(config, overrides).config
+    command.export(
+        own, Request.of(own, destination, kind, flat=flat, raw_keys=raw_keys, audiences=audiences)
+    )
     terminal.say(f"Exported to {destination}")
 
 
@@ -283,6 +302,8 @@ def erase(
     overrides: Overrides = None,
 ) -> None:
     """Remove users from the output, history included. Earlier runs can then not be restored."""
+    from coldrec_spark.app import maintenance
+
     removed = maintenance.erase(_load(config, overrides).config, user_ids)
     terminal.table(["table", "rows removed"], removed.items())
 
@@ -290,6 +311,8 @@ def erase(
 @app.command()
 def clean(config: ConfigPath, overrides: Overrides = None) -> None:
     """Delete files beyond the retention now. Runs do so by themselves, once a week."""
+    from coldrec_spark.app import jobs, maintenance
+
     own = _load(config, overrides).config
     maintenance.clean(jobs.start(own)[1], own)
 
@@ -307,6 +330,9 @@ def submit_command(
     overrides: Overrides = None,
 ) -> None:
     """Print the spark-submit line for the installed versions."""
+    from coldrec_spark.app import submitting
+    from coldrec_spark.engine import stack
+
     loaded = _load(config, overrides)
     # A property that reads the environment is left to the job, so that no secret is printed.
     public = {

@@ -37,7 +37,7 @@ target: films
 lcca: {components: 2, tolerance: 0.5}
 """
 USERS = 30
-COMMITS = 5  # its `runs` row, its model, the correlations, the lists, and dropping the old model
+COMMITS = 6  # its `runs` row, its model, the correlations, the lists, and dropping the old model
 
 
 def read(output: Path, table: str) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from coldrec_spark.app import jobs
+from coldrec_spark.app import jobs, titles
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.app.loading import Loaded, assign
@@ -21,13 +21,12 @@ from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.frames import from_columns
 from coldrec_spark.engine.stages import Record, watching
 from coldrec_spark.evaluation import report, tuning
-from coldrec_spark.evaluation.findings import Findings
-from coldrec_spark.evaluation.metrics import Estimate
+from coldrec_spark.evaluation.findings import Estimate, Findings
 from coldrec_spark.evaluation.reuse import Reuse
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.personal.job import PersonalJob
-from coldrec_spark.tables.runs import new_run_id
 from coldrec_spark.tables.store import Store
+from coldrec_spark.tables.summary import new_run_id
 
 _ESTIMATES = "metric string, segment string, value double, low double, high double, units long"
 
@@ -42,7 +41,7 @@ def evaluate(config: Config, report_path: Path) -> list[Findings]:
             if protocol.knows_titles(one):
                 lists = [rows for shown in one.samples.values() for rows in shown.values()]
                 ids = [*one.samples, *(item for rows in lists for item, _ in rows)]
-                one.titles = jobs.titles(config, protocol.job.data.catalog, ids)
+                one.titles = titles.by_id(config, protocol.job.data.catalog, ids)
     _store_findings(store, config, found, run_id)
     report_path.write_text(report.render(found, config.as_of.isoformat()), encoding="utf-8")
     return found

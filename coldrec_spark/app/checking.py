@@ -1,17 +1,14 @@
-"""`coldrec check` and `coldrec explain`: look at the inputs, and at one published list."""
+"""`coldrec check`: describe the inputs, and the size of the work."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.app import jobs, judgement
 from coldrec_spark.app.config import Config
-from coldrec_spark.core import columns
-from coldrec_spark.core.errors import InputError
 from coldrec_spark.cross_domain.job import CrossDomainJob
 from coldrec_spark.cross_domain.matrix import check_size, driver_bytes
 from coldrec_spark.engine.frames import totals
@@ -20,7 +17,7 @@ from coldrec_spark.features.content import is_empty
 from coldrec_spark.items.job import ItemJob
 from coldrec_spark.personal.counts import count_inputs
 from coldrec_spark.personal.job import PersonalJob
-from coldrec_spark.tables.runs import new_run_id
+from coldrec_spark.tables.summary import new_run_id
 
 
 @dataclass(frozen=True)
@@ -100,38 +97,3 @@ def _size(queries: int, candidates: int, k: int) -> dict[str, int]:
         "pairs_to_score": queries * candidates,
         "rows_to_publish_at_most": queries * min(k, candidates),
     }
-
-
-@dataclass(frozen=True)
-class Explained:
-    rows: list[Row]
-    titles: dict[str, str]
-
-    def reasons(self, row: Row) -> list[str]:
-        """With the title beside each item that lent something."""
-
-        def titled(found: re.Match[str]) -> str:
-            return f"{found[0]} ({self.titles[found[0]]})" if found[0] in self.titles else found[0]
-
-        return [_LENDER.sub(titled, reason) for reason in row["reasons"] or ()]
-
-
-_LENDER = re.compile(r"(?:(?<=the audience of )|(?<=lent by neighbour ))[^;]+")
-
-
-def explain(config: Config, key: str, limit: int) -> Explained:
-    inputs, store = jobs.start(config)
-    table = columns.LISTS[config.job]
-    lists = store.read(table).where(
-        (F.col(columns.LIST_KEYS[table]) == key) & (F.col("rank") <= limit)
-    )
-    if not (rows := sorted(lists.collect(), key=lambda row: row["rank"])):
-        raise InputError(f"{store.where(table)} has no list for '{key}'.")
-    lenders = [
-        one for row in rows for reason in row["reasons"] or () for one in _LENDER.findall(reason)
-    ]
-    ids = [*(row["item_id"] for row in rows), *lenders, *([key] if config.job == "items" else [])]
-    fields = getattr(config, "fields", {})
-    inputs.mentioned = " ".join(columns.column_name(f.column or n) for n, f in fields.items())
-    catalog = inputs.catalog(config.catalog, {}) if config.catalog else None
-    return Explained(rows, jobs.titles(config, catalog, ids))

@@ -14,7 +14,7 @@ from coldrec_spark.core.settings import RuleSettings, Settings, suggestion
 from coldrec_spark.core.terms import FieldSettings
 from coldrec_spark.evaluation.settings import EvaluationSettings, TuneSettings
 from coldrec_spark.inputs.source import Source
-from coldrec_spark.tables.gates import GateSettings
+from coldrec_spark.tables.gate_settings import GateSettings
 
 
 class FieldConfig(FieldSettings):
@@ -138,6 +138,8 @@ class CrossDomainConfig(RunConfig, CrossDomainSettings):
     """`user_id, item_id`: the target ratings to predict."""
     catalog: Source | None = None
     """The target's items: `item_id`, and optionally `title`, `published`, `expires` and more."""
+    source_catalogs: dict[str, Source] = Field(default_factory=dict)
+    """By source domain: `item_id` and `title`, which `explain` shows in its reasons."""
     rules: RulesConfig = RulesConfig()
 
     @model_validator(mode="after")
@@ -147,6 +149,8 @@ class CrossDomainConfig(RunConfig, CrossDomainSettings):
             raise ValueError(
                 f"target: '{self.target}' is not one of {list(self.domains)}{hint and '.' + hint}"
             )
+        if strays := sorted({*self.source_catalogs} - ({*self.domains} - {self.target})):
+            raise ValueError(f"source_catalogs: {strays} are not among the source domains")
         return self
 
     def job_settings(self) -> CrossDomainSettings:

@@ -52,7 +52,8 @@ class Inputs:
     seen: dict[str, Input] = field(default_factory=dict)
     mentioned: str = ""
     """Text that names more of the catalog's columns, such as the SQL of `rules.eligible`."""
-    _items: DataFrame | None = None
+    items: DataFrame | None = None
+    """The catalog, once it is read."""
     _unmatched: dict[str, int] = field(default_factory=dict)
     _versions: dict[str, int] = field(default_factory=dict)
 
@@ -173,8 +174,8 @@ class Inputs:
             self.seen["catalog"] = replace(found, rows=items.counts["items_from_log"])
         else:
             self.read("catalog", given, Shape({**columns, **ITEM}, CATALOG_EXTRAS), "published")
-        self._items = _distinct(self.seen["catalog"], "catalog", "item_id", tuple(columns)).frame
-        return self._items
+        self.items = _distinct(self.seen["catalog"], "catalog", "item_id", tuple(columns)).frame
+        return self.items
 
     def users(self, given: Given, columns: Mapping[str, Kind]) -> DataFrame:
         """One row for each id."""
@@ -183,8 +184,8 @@ class Inputs:
 
     def unmatched(self, name: str) -> int:
         """The rows of an input whose `item_id` is not in the catalog."""
-        if name not in self._unmatched and self._items is not None:
-            strays = self.seen[name].frame.join(self._items, "item_id", "left_anti")
+        if name not in self._unmatched and self.items is not None:
+            strays = self.seen[name].frame.join(self.items, "item_id", "left_anti")
             self._unmatched[name] = strays.count()
         return self._unmatched.get(name, 0)
 

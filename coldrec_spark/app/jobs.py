@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import SparkSession
 
 from coldrec_spark.app.config import (
     Config,
-    CrossDomainConfig,
     FieldConfig,
     ItemsConfig,
     PersonalConfig,
 )
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.app.personal_inputs import personal_data
-from coldrec_spark.core.columns import column_name
 from coldrec_spark.core.log import log
 from coldrec_spark.core.terms import load_models
 from coldrec_spark.cross_domain.job import CrossDomainJob
@@ -29,7 +26,6 @@ from coldrec_spark.personal.job import PersonalJob
 from coldrec_spark.tables.embeddings import EmbeddingTable
 from coldrec_spark.tables.store import Store
 
-TITLE_LENGTH = 90
 AnyJob = ItemJob | CrossDomainJob | PersonalJob
 
 
@@ -85,15 +81,3 @@ def own_checkpoints(
     if config.checkpoint_dir:
         log.warning("checkpoint_dir has no effect here: set spark.checkpoint.dir on the server.")
     return nullcontext()
-
-
-def titles(config: Config, catalog: DataFrame | None, ids: list[str]) -> dict[str, str]:
-    """From the catalog's `title` or `name`, or else its first text field. Bound: `ids`."""
-    names = ["title", "name"]
-    if not isinstance(config, CrossDomainConfig):
-        names += [column_name(f.column or n) for n, f in config.fields.items() if f.kind == "text"]
-    if catalog is None or not (usable := [name for name in names if name in catalog.columns]):
-        return {}
-    title = F.left(F.col(usable[0]).cast("string"), F.lit(TITLE_LENGTH))
-    rows = catalog.where(F.col("item_id").isin(ids)).select("item_id", title).collect()
-    return {item: " ".join(text.split()) for item, text in rows if text}

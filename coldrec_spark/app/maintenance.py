@@ -9,7 +9,7 @@ from datetime import date
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.app import jobs
+from coldrec_spark.app import jobs, snapshots
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.app.loading import Loaded
@@ -19,19 +19,21 @@ from coldrec_spark.core.settings import DAY
 from coldrec_spark.core.stamps import FORMAT_VERSION
 from coldrec_spark.engine.files import Files
 from coldrec_spark.tables import erasure, lineage, publishing, retention, runs
-from coldrec_spark.tables.runs import RunSummary
 from coldrec_spark.tables.store import Store
+from coldrec_spark.tables.summary import ROLLED_BACK, RunSummary, started
 
 CHECKPOINT_DAYS = 2
 
 
-def without_blocked(lists: DataFrame, table: str, inputs: Inputs, config: Config) -> DataFrame:
-    """Published lists without today's blocked items, and with the ranks closed up."""
-    key = columns.LIST_KEYS[table]
-    blocked = inputs.rule_tables({"blocked": config.rules.blocked}, key).blocked
+def blocked_today(inputs: Inputs, config: Config) -> DataFrame | None:
+    return inputs.rule_tables({"blocked": config.rules.blocked}, "user_id").blocked
+
+
+def without_blocked(lists: DataFrame, table: str, blocked: DataFrame | None) -> DataFrame:
+    """Published lists without the blocked items, and with the ranks closed up."""
     if blocked is None:
         return lists
-    rank = F.row_number().over(Window.partitionBy(key).orderBy("rank"))
+    rank = F.row_number().over(Window.partitionBy(columns.LIST_KEYS[table]).orderBy("rank"))
     return (
         lists.join(blocked, "item_id", "left_anti").withColumn("rank", rank).select(*lists.columns)
     )
@@ -52,15 +54,18 @@ def rollback(loaded: Loaded, run_id: str | None = None) -> RunSummary:
     if found[model] is None and chosen.model_run_id == chosen.run_id:
         raise InputError(f"The model of run {chosen.run_id} has been cleaned up or erased.")
     tables = {name: frame.drop("run_id") for name, frame in found.items() if frame is not None}
+    blocked, snapshot = blocked_today(inputs, config), columns.SNAPSHOTS[config.job]
     for name in tables.keys() & columns.LIST_KEYS:
-        tables[name] = without_blocked(tables[name], name, inputs, config)
+        tables[name] = without_blocked(tables[name], name, blocked)
+    if blocked is not None and snapshot in tables:
+        tables[snapshot] = snapshots.with_blocked(tables[snapshot], blocked)
     as_of = date.fromisoformat(chosen.as_of) if chosen.as_of else config.as_of
     summary = RunSummary(config.job, "rollback", as_of, loaded.written)
     summary.model_run_id, summary.model = chosen.model_run_id, {"restored_run_id": chosen.run_id}
     runs.begin(store, summary)
     stamp = replace(chosen, action="rollback", format_version=FORMAT_VERSION)
     summary.versions = publishing.publish(store, config.job, tables, stamp, allow_backfill=True)
-    summary.status = runs.ROLLED_BACK
+    summary.status = ROLLED_BACK
     runs.end(store, summary)
     return summary
 
@@ -86,6 +91,6 @@ def _clean_checkpoints(spark: SparkSession, config: Config, days: int) -> None:
             # A folder's name says when its run started; object stores keep no time for it.
             if (
                 folder.name.startswith("coldrec-")
-                and time.time() - runs.started(folder.name[8:]) >= days * DAY
+                and time.time() - started(folder.name[8:]) >= days * DAY
             ):
                 files.delete(folder.path)

@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.app import jobs, judgement, maintenance
+from coldrec_spark.app import jobs, judgement, maintenance, snapshots
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.failures import explained
 from coldrec_spark.app.inputs import Inputs
@@ -22,11 +22,11 @@ from coldrec_spark.core.log import log
 from coldrec_spark.core.settings import epoch
 from coldrec_spark.core.stamps import Stamp
 from coldrec_spark.engine.stages import Record, stage, warn, watching
-from coldrec_spark.features.job import Fitted, Job, Results
-from coldrec_spark.features.stored import to_frame
+from coldrec_spark.features.job import Job, Results
+from coldrec_spark.features.stored import Fitted, to_frame
 from coldrec_spark.tables import gates, lineage, publishing, runs
-from coldrec_spark.tables.runs import RunSummary
 from coldrec_spark.tables.store import Store
+from coldrec_spark.tables.summary import FAILED, PUBLISHED, REFUSED, RunSummary
 
 M = TypeVar("M", bound=Fitted)
 
@@ -47,11 +47,11 @@ def run(loaded: Loaded, report: Callable[[RunSummary], None]) -> RunSummary:
             with jobs.own_checkpoints(store.spark, config, summary.run_id), watching(record):
                 _run(config, inputs, store, summary)
         except BaseException as error:
-            summary.status = runs.REFUSED if isinstance(error, GateError) else runs.FAILED
+            summary.status = REFUSED if isinstance(error, GateError) else FAILED
             told = explained(error) or repr(error)
             summary.error = loaded.secrets.hide(told.partition("\n")[0])
             raise
-        summary.status = runs.PUBLISHED
+        summary.status = PUBLISHED
         _best_effort("cleaned up after", lambda: maintenance.clean(store, config, only_if_due=True))
     return summary
 
@@ -75,8 +75,10 @@ def _run(config: Config, inputs: Inputs, store: Store, summary: RunSummary) -> N
         warn(doubt)
     _enforce(summary, _check_results(config, results, store, live).checks)
     tables = dict(results.tables)
-    if config.mode == "fit" or config.model in (None, config.output):
+    if is_own := config.mode == "fit" or config.model in (None, config.output):
         tables[columns.MODELS[config.job]] = stored
+    left = snapshots.table_of(results.snapshot, config, inputs, None if is_own else stored)
+    tables[columns.SNAPSHOTS[config.job]] = left
     stamp = Stamp(summary.run_id, as_of, model_run_id=summary.model_run_id, rows=rows)
     summary.versions = publishing.publish(
         store, config.job, tables, stamp, config.gates.allow_backfill

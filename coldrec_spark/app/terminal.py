@@ -13,8 +13,7 @@ from rich.text import Text
 
 from coldrec_spark.core.log import log
 from coldrec_spark.evaluation import words
-from coldrec_spark.evaluation.findings import Findings
-from coldrec_spark.evaluation.metrics import Estimate
+from coldrec_spark.evaluation.findings import Estimate, Findings
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -28,17 +28,24 @@ LIST_KEYS = {
 }
 
 MODELS = {"items": "item_model", "cross_domain": "cross_domain_model", "personal": "personal_model"}
+SNAPSHOTS = {job: model.replace("model", "snapshot") for job, model in MODELS.items()}
 
 # The tables that each job's runs replace, and those that all runs add to.
 REPLACED = {
-    "items": (MODELS["items"], COVIEW_NEIGHBORS, ITEM_RECOMMENDATIONS),
+    "items": (MODELS["items"], SNAPSHOTS["items"], COVIEW_NEIGHBORS, ITEM_RECOMMENDATIONS),
     "cross_domain": (
         MODELS["cross_domain"],
+        SNAPSHOTS["cross_domain"],
         CANONICAL_CORRELATIONS,
         RATING_PREDICTIONS,
         USER_RECOMMENDATIONS,
     ),
-    "personal": (MODELS["personal"], ITEM_AUDIENCES, PERSONAL_RECOMMENDATIONS),
+    "personal": (
+        MODELS["personal"],
+        SNAPSHOTS["personal"],
+        ITEM_AUDIENCES,
+        PERSONAL_RECOMMENDATIONS,
+    ),
 }
 ADDED_TO = (EMBEDDINGS, REJECTED_ROWS, EVALUATION, RUNS)
 WITH_USER_IDS = (USER_RECOMMENDATIONS, RATING_PREDICTIONS, PERSONAL_RECOMMENDATIONS, ITEM_AUDIENCES)
@@ -46,7 +53,7 @@ WITH_USER_IDS = (USER_RECOMMENDATIONS, RATING_PREDICTIONS, PERSONAL_RECOMMENDATI
 # A table without these columns is somebody else's, whatever its name.
 IDENTIFYING = {
     **{name: {"run_id", key, "origin"} for name, key in LIST_KEYS.items()},
-    **{name: {"run_id", "part", "labels"} for name in MODELS.values()},
+    **{name: {"run_id", "part", "labels"} for name in (*MODELS.values(), *SNAPSHOTS.values())},
     COVIEW_NEIGHBORS: {"run_id", "neighbor_id", "hops"},
     CANONICAL_CORRELATIONS: {"run_id", "pass_number"},
     RATING_PREDICTIONS: {"run_id", "user_id", "prediction"},
@@ -73,3 +80,8 @@ FALLBACK_REASONS = {
 def column_name(header: str) -> str:
     """The name by which a header is known: `In Stock` is `in_stock`."""
     return str(regex.sub(r"[^\p{L}\p{M}\p{N}]+", "_", header.lower()).strip("_"))
+
+
+def loosely(name: str) -> str:
+    """`Item ID`, `itemId` and `item_id` are one name."""
+    return column_name(name).replace("_", "")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
@@ -18,6 +19,8 @@ from coldrec_spark.core.kernels.ratings import RatingModel
 from coldrec_spark.core.kernels.topk import Block
 from coldrec_spark.core.kernels.users import Users
 from coldrec_spark.core.kernels.vectors import Vectors
+from coldrec_spark.core.snapshot import CANDIDATE
+from coldrec_spark.core.stored import Stored
 from coldrec_spark.cross_domain import predictions, ranking
 from coldrec_spark.cross_domain.data import CrossDomainData
 from coldrec_spark.cross_domain.matrix import Matrix, MatrixSettings, build_matrix, check_size
@@ -27,6 +30,7 @@ from coldrec_spark.engine.frames import Columns, from_columns
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.features.job import Results
 from coldrec_spark.features.lists import JoinInputs, public_lists, ranked
+from coldrec_spark.features.snapshot import Snapshot
 from coldrec_spark.features.stored import from_frame
 
 
@@ -78,7 +82,7 @@ class CrossDomainJob:
         }
         if self.data.predict is not None:
             tables[columns.RATING_PREDICTIONS] = self.predict(model, self.data.predict, matrix)
-        return Results(tables, both.candidates.count())
+        return Results(tables, both.candidates.count(), _snapshot(matrix, both.candidates))
 
     def recommend(self, model: CrossDomainModel) -> DataFrame:
         """`query_id, rank, item_id, score, prior, origin, reasons`"""
@@ -109,7 +113,7 @@ class CrossDomainJob:
     def lists(self, both: JoinInputs, encoder: UserEncoder | None = None) -> DataFrame:
         settings, explain = self.settings, None
         if settings.explains and encoder:
-            explain = partial(_explained, broadcast(self.engine.spark, encoder))
+            explain = partial(_explained, broadcast(self.engine.spark, reasons.Explainer(encoder)))
         return ranked(self.engine, both, settings.k, settings.rules.cap, columns.POPULAR, explain)
 
     def _matrix(self, model: CrossDomainModel | None) -> Matrix:
@@ -140,11 +144,18 @@ _CORRELATIONS = {
 }
 
 
+def _snapshot(matrix: Matrix, candidates: DataFrame) -> Snapshot:
+    """The model has the candidates' vectors, so only their places and rules are kept."""
+    arrays = {f"ids_{at}": np.array(ids, object) for at, ids in enumerate(matrix.items.ids)}
+    parts = {CANDIDATE: candidates.drop("indices", "values", "dense")}
+    return Snapshot(Stored({}, {**arrays, "likes": matrix.likes}), parts)
+
+
 def _encoded(block: Users, encoder: UserEncoder, explains: bool) -> Columns:
     return encoder.users(block, explains)
 
 
 def _explained(
-    encoder: Broadcast[UserEncoder], batch: pa.Table, _: Vectors, block: Block, hits: Hits
+    sent: Broadcast[reasons.Explainer], batch: pa.Table, users: Vectors, block: Block, hits: Hits
 ) -> pa.Array:
-    return reasons.explain(encoder.value, batch, block, hits)
+    return sent.value(batch, users, block, hits)

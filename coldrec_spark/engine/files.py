@@ -12,11 +12,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import SparkSession
 
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.file_systems import (
@@ -31,6 +30,9 @@ from coldrec_spark.engine.file_systems import (
     plain,
 )
 from coldrec_spark.engine.kind import is_connect
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 __all__ = ["Columns", "File", "Files", "as_uri", "plain", "unreadable"]
 
@@ -48,7 +50,8 @@ def unreadable(path: str, cause: str) -> InputError:
 
 
 class Files:
-    def __init__(self, spark: SparkSession) -> None:
+    def __init__(self, spark: SparkSession | None) -> None:
+        """Without a session, for local files."""
         self._spark = spark
 
     def find(self, pattern: str) -> list[File]:
@@ -106,6 +109,8 @@ class Files:
 
     def _run(self, path: str, work: Callable[[FileSystem], T], by_hadoop: bool = False) -> T:
         uri = as_uri(path)
+        if self._spark is None:
+            return work(ArrowSystem(uri))
         if is_connect(self._spark):
             return _on_the_server(self._spark, lambda: work(ArrowSystem(uri)))
         is_local = uri.startswith("file:") and not by_hadoop

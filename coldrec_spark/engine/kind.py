@@ -1,6 +1,11 @@
 """Classic Spark or Spark Connect? No floor above this one may ask."""
 
-from pyspark.sql import SparkSession
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 
 def is_connect(spark: SparkSession) -> bool:

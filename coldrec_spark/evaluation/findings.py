@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from coldrec_spark.evaluation.metrics import EVERYONE, Estimate
-
+ERRORS = ("RMSE", "MAE")
+EVERYONE = "all"
 # Baselines that give every query the same list, and then all baselines.
 ONE_LIST = ("popularity", "trending", "newest", "average_list")
 BASELINES = (
@@ -18,6 +18,16 @@ OVERLAP, TOP_SHARE, COVERAGE = SAMENESS = ("overlap", "top share", "coverage")
 AGES = {7: "up to a week", 30: "up to a month", 90: "up to 3 months", 365: "up to a year"}
 LEAD = "lead in "
 POPULARITY = "popularity="
+
+
+@dataclass(frozen=True)
+class Estimate:
+    metric: str
+    segment: str
+    value: float
+    low: float | None
+    high: float | None
+    units: int
 
 
 @dataclass

@@ -8,30 +8,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.columns import FROM_MODEL
+from coldrec_spark.evaluation.findings import ERRORS, EVERYONE, Estimate
 
 CUT = 10
 GRADED = f"graded NDCG@{CUT}"
 MARP_CUTS = (5, 10, 15, 20, 25, 30)
-ERRORS = ("RMSE", "MAE")
-EVERYONE = "all"
 FEW_EVENTS = 9
 _LIST = ["method", "query_id"]
-
-
-@dataclass(frozen=True)
-class Estimate:
-    metric: str
-    segment: str
-    value: float
-    low: float | None
-    high: float | None
-    units: int
 
 
 def list_marks(

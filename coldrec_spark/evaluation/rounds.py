@@ -15,8 +15,16 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.frames import keep
 from coldrec_spark.engine.stages import stage
 from coldrec_spark.evaluation import metrics
-from coldrec_spark.evaluation.findings import AGES, LEAD, POPULARITY, SAMENESS, Findings
-from coldrec_spark.evaluation.metrics import CUT, EVERYONE, Estimate
+from coldrec_spark.evaluation.findings import (
+    AGES,
+    EVERYONE,
+    LEAD,
+    POPULARITY,
+    SAMENESS,
+    Estimate,
+    Findings,
+)
+from coldrec_spark.evaluation.metrics import CUT
 
 SAMPLE_LISTS = 4
 SAMPLE_LENGTH = 8

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from coldrec_spark.evaluation.findings import BASELINES, LEAD, ONE_LIST, OVERLAP, SAMENESS, Findings
-from coldrec_spark.evaluation.metrics import ERRORS
+from coldrec_spark.evaluation.findings import (
+    BASELINES,
+    ERRORS,
+    LEAD,
+    ONE_LIST,
+    OVERLAP,
+    SAMENESS,
+    Findings,
+)
 
 FEW_UNITS = 30
 _METRICS = {

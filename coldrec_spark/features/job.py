@@ -8,24 +8,8 @@ from typing import Protocol, TypeVar
 
 from pyspark.sql import DataFrame
 
-from coldrec_spark.core.settings import JobSettings
-from coldrec_spark.core.stored import Stored
-
-
-class Fitted(Protocol):
-    """A model, with those of its parts that stay on the executors."""
-
-    @property
-    def settings(self) -> JobSettings: ...
-
-    @property
-    def summary(self) -> dict[str, object]:
-        """What was learned, as JSON."""
-
-    def stored(self) -> Stored: ...
-
-    def parts(self) -> Mapping[str, DataFrame]:
-        """The stored rows that are not on the driver, by the name of their part."""
+from coldrec_spark.features.snapshot import Snapshot
+from coldrec_spark.features.stored import Fitted
 
 
 @dataclass(frozen=True)
@@ -33,6 +17,7 @@ class Results:
     tables: Mapping[str, DataFrame]
     """The tables to publish, by name."""
     candidates: int
+    snapshot: Snapshot
 
 
 M = TypeVar("M", bound=Fitted)

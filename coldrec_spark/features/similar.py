@@ -37,3 +37,10 @@ def most_similar(
             F.col("row.score").alias("similarities"),
         )
     )
+
+
+def as_candidates(
+    engine: Engine, among: DataFrame, content: Content, weights: Mapping[str, float]
+) -> DataFrame:
+    """The vectors that `most_similar` searches."""
+    return encode(among, broadcast(engine.spark, ContentEncoder(content, weights)), False)

@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import reduce
+from typing import Protocol
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from coldrec_spark.core.settings import JobSettings
 from coldrec_spark.core.stored import LIST_TYPES, Stored
 from coldrec_spark.engine.frames import from_columns
-from coldrec_spark.features.job import Fitted
 
 SCHEMA = "part string, id string, " + ", ".join(f"{n} array<{t}>" for n, t in LIST_TYPES.items())
+
+
+class Fitted(Protocol):
+    """A model, with those of its parts that stay on the executors."""
+
+    @property
+    def settings(self) -> JobSettings: ...
+
+    @property
+    def summary(self) -> dict[str, object]:
+        """What was learned, as JSON."""
+
+    def stored(self) -> Stored: ...
+
+    def parts(self) -> Mapping[str, DataFrame]:
+        """The stored rows that are not on the driver, by the name of their part."""
 
 
 def to_frame(spark: SparkSession, fitted: Fitted, with_rules: bool) -> DataFrame:

@@ -9,11 +9,12 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from coldrec_spark.core.columns import loosely
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.files import File, Files
 from coldrec_spark.inputs.header import Header, find_header
 from coldrec_spark.inputs.listing import Listing
-from coldrec_spark.inputs.naming import check_parts, loosely, match_columns, quoted
+from coldrec_spark.inputs.naming import check_parts, match_columns, quoted
 from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
 from coldrec_spark.inputs.text import decoded, java_charset
 

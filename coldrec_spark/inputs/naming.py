@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from coldrec_spark.core.columns import column_name
+from coldrec_spark.core.columns import column_name, loosely
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.core.settings import suggestion
 from coldrec_spark.inputs.source import Shape, Source
@@ -26,11 +26,6 @@ _WITHOUT = {
     "published": "no item is new by its date",
     "rating": "every row counts as liking",
 }
-
-
-def loosely(name: str) -> str:
-    """`Item ID`, `itemId` and `item_id` are one name."""
-    return column_name(name).replace("_", "")
 
 
 def match_columns(

@@ -16,9 +16,6 @@ from coldrec_spark.core.settings import Settings
 # `user` is an id whose absence makes a row one to skip; `any` is left as it is. A `date` is a
 # `time` that may also be a year or a spreadsheet's day number.
 Kind = Literal["id", "user", "number", "count", "time", "date", "vector", "any"]
-MAX_FIELD_CHARACTERS = 1_000_000
-MAX_FIELD_VALUES = 20_000
-MAX_ID_CHARACTERS = 4096
 GAP = "FILL_IN"
 """What `init` writes where it cannot tell."""
 

@@ -13,11 +13,9 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from coldrec_spark.core.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
 from coldrec_spark.inputs import times
 from coldrec_spark.inputs.source import (
-    MAX_FIELD_CHARACTERS,
-    MAX_FIELD_VALUES,
-    MAX_ID_CHARACTERS,
     Kind,
 )
 

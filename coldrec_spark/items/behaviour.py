@@ -40,10 +40,9 @@ def with_inherited_audiences(both: Encoding, items: Items, fitted: FittedItems) 
 
 
 def with_first_events(both: Encoding, items: Items, fitted: FittedItems) -> Encoding:
-    """Today's events, or where none are given those that the fit saw."""
     if not fitted.model.weights.warms_up:
         return both
-    if (activity := fitted.activity if items.pairs is None else items.activity) is None:
+    if (activity := fitted.activity_for(items)) is None:
         return both
     pace = warmup.pace(activity, items.in_scope, day_number(items.settings.as_of))
     return Encoding(

@@ -6,6 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.columns import FROM_MODEL
+from coldrec_spark.core.items.duration import Coexistence
 from coldrec_spark.core.settings import day_number
 from coldrec_spark.engine.frames import keep
 from coldrec_spark.engine.stages import stage
@@ -18,19 +19,21 @@ def horizon(items: Items) -> float:
     return day_number(items.settings.as_of) + items.settings.duration.horizon_days
 
 
-def factor(items: Items, power: float | None) -> Column | None:
-    """An item's age over the longest coexistence. A pair's duration is the smaller of its two.
-
-    `power` is None where the items' pace says more than their age.
-    """
-    duration, first = items.settings.duration, items.catalog.first_day
+def coexistence(items: Items, power: float | None) -> Coexistence | None:
+    """`power` is None where the items' pace says more than their age."""
+    duration = items.settings.duration
     power = power if duration.power is None else duration.power
     if power is None or not (items.data.is_dated and duration.enabled):
         return None
-    if first is None or horizon(items) <= first:
+    return Coexistence(horizon(items), items.catalog.first_day, power)
+
+
+def factor(shared: Coexistence) -> Column:
+    """`Coexistence.factor` of `_day`."""
+    if not shared.longest:
         return F.lit(1.0)
-    age = (horizon(items) - F.col("_day")) / (horizon(items) - first)
-    return F.pow(F.least(age, F.lit(1.0)), F.lit(power))
+    age = (shared.horizon - F.col("_day")) / shared.longest
+    return F.pow(F.least(age, F.lit(1.0)), F.lit(shared.power))
 
 
 @stage("rerank")

@@ -9,13 +9,17 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.content import Content
+from coldrec_spark.engine.frames import keep
 from coldrec_spark.features.content import is_empty
 from coldrec_spark.items.data import Items
 from coldrec_spark.items.model import FittedItems
 
+LOAN = "_loan_"
+_COUNTS = ("indices", "values", "words")
+
 
 def expand(items: Items, fitted: FittedItems) -> DataFrame:
-    """The queries with their fields expanded, and `_lent`, which says in words who lent what."""
+    """The queries with fields expanded. `_lent` says who lent what, and LOAN columns hold it."""
     settings, neighbors, content = items.settings.expansion, fitted.neighbors, fitted.model.content
     queries = items.queries.drop("_all")
     if neighbors is None or settings.mode == "none":
@@ -26,8 +30,8 @@ def expand(items: Items, fitted: FittedItems) -> DataFrame:
         F.col("item_id").alias("neighbor_id"), *content.columns.values()
     )
     if settings.mode == "fill":
-        return _fill(queries, neighbors, lenders, content)
-    return _blend(queries, neighbors, lenders, content, settings.weight)
+        return keep(_fill(queries, neighbors, lenders, content), eager=False)
+    return keep(_blend(queries, neighbors, lenders, content, settings.weight), eager=False)
 
 
 def _fill(
@@ -51,11 +55,14 @@ def _fill(
         loan = F.col(f"lent_{column}")
         borrows = lacks & loan.isNotNull()
         filled[column] = F.when(borrows, loan[column]).otherwise(F.col(column))
+        filled[LOAN + column] = F.when(borrows, loan[column])
         note = F.concat(F.lit(f"{names[column]} lent by neighbour "), loan["neighbor_id"])
         notes.append(F.when(borrows, note))
     lent = F.nullif(F.concat_ws("; ", *notes), F.lit(""))
     expanded = queries.join(nearest, "item_id", "left").withColumn("_lent", lent)
-    return expanded.withColumns(filled).select(*queries.columns, "_lent")
+    return expanded.withColumns(filled).select(
+        *queries.columns, "_lent", *(LOAN + c for c in names)
+    )
 
 
 def _blend(
@@ -67,16 +74,17 @@ def _blend(
     loans = F.sort_array(F.collect_list(F.struct("rank", "neighbor_id", *columns)))
     nearest = offers.groupBy("item_id").agg(loans.alias("loans"))
 
+    def loan(column: str) -> Column:
+        lent = {part: F.flatten(F.col("loans")[column][part]) for part in _COUNTS}
+        lent["values"] = F.transform(lent["values"], lambda c: (c * weight).cast("float"))
+        return F.when(F.col("loans").isNotNull(), F.struct(*(lent[p].alias(p) for p in _COUNTS)))
+
     def blended(column: str) -> Column:
-        lent = {part: F.flatten(F.col("loans")[column][part]) for part in ("indices", "words")}
-        counts = F.flatten(F.col("loans")[column]["values"])
-        lent["values"] = F.transform(counts, lambda c: (c * weight).cast("float"))
-        joined = [
-            F.concat(F.col(column)[p], lent[p]).alias(p) for p in ("indices", "values", "words")
-        ]
+        joined = [F.concat(F.col(column)[p], F.col(LOAN + column)[p]).alias(p) for p in _COUNTS]
         return F.when(F.col("loans").isNull(), F.col(column)).otherwise(F.struct(*joined))
 
     lent = F.concat(F.lit("terms lent by neighbours "), F.array_join("loans.neighbor_id", ", "))
     expanded = queries.join(nearest, "item_id", "left").withColumn("_lent", lent)
+    expanded = expanded.withColumns({LOAN + column: loan(column) for column in columns})
     expanded = expanded.withColumns({column: blended(column) for column in columns})
-    return expanded.select(*queries.columns, "_lent")
+    return expanded.drop("loans")

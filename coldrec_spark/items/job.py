@@ -11,6 +11,7 @@ from coldrec_spark.features.lists import public_lists
 from coldrec_spark.items.data import Items
 from coldrec_spark.items.methods import METHODS
 from coldrec_spark.items.model import FittedItems
+from coldrec_spark.items.snapshot import snapshot_of
 
 
 class ItemJob(Items):
@@ -23,11 +24,12 @@ class ItemJob(Items):
 
     def recommend(self, model: FittedItems) -> DataFrame:
         """`query_id, rank, item_id, score, prior, origin, reasons`"""
-        return METHODS[self.settings.method].recommend(self, model)
+        return METHODS[self.settings.method].recommend(self, model).lists
 
     def results(self, model: FittedItems) -> Results:
-        tables = {columns.ITEM_RECOMMENDATIONS: public_lists(self.recommend(model), "query_id")}
+        listed = METHODS[self.settings.method].recommend(self, model)
+        tables = {columns.ITEM_RECOMMENDATIONS: public_lists(listed.lists, "query_id")}
         if self.settings.method != "cosine":
             neighbors = model.neighbors or self.engine.spark.createDataFrame([], NEIGHBORS)
             tables[columns.COVIEW_NEIGHBORS] = neighbors.join(self.queries, "item_id", "left_semi")
-        return Results(tables, self.catalog.candidates)
+        return Results(tables, self.catalog.candidates, snapshot_of(self, model, listed))

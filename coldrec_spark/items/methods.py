@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame
-
 from coldrec_spark.core.content import ContentEncoder
 from coldrec_spark.core.items.encoder import HybridEncoder
 from coldrec_spark.core.items.learning import Weights
@@ -21,7 +19,7 @@ from coldrec_spark.items.data import Items
 from coldrec_spark.items.expansion import expand
 from coldrec_spark.items.model import FittedItems
 from coldrec_spark.items.neighbors import neighbors_of
-from coldrec_spark.items.ranking import best, with_prior
+from coldrec_spark.items.ranking import Listed, best, with_prior
 from coldrec_spark.items.weights import fit_weights
 
 
@@ -34,28 +32,22 @@ def fit_cosine(items: Items) -> FittedItems:
     return FittedItems(model, popularity(items.pairs) if needs_popularity and items.pairs else None)
 
 
-def cosine(items: Items, fitted: FittedItems) -> DataFrame:
+def cosine(items: Items, fitted: FittedItems) -> Listed:
     candidates = with_prior(items.candidates, fitted.popularity)
     tf_idf = ContentEncoder(fitted.model.content, fitted.model.weights.content)
-    return best(items, items.queries, candidates, tf_idf, items.settings.k)
+    return best(items, items.queries, candidates, tf_idf)
 
 
 def fit_paper(items: Items) -> FittedItems:
     return replace(fit_cosine(items), neighbors=neighbors_of(items, prefers_pregel=True))
 
 
-def paper(items: Items, fitted: FittedItems) -> DataFrame:
-    k, coexistence = items.settings.k, duration.factor(items, power=1.0)
+def paper(items: Items, fitted: FittedItems) -> Listed:
     tf_idf = ContentEncoder(fitted.model.content, fitted.model.weights.content)
     queries = expand(items, fitted)
     candidates = with_prior(items.candidates, fitted.popularity)
-    if coexistence is None:
-        return best(items, queries, candidates, tf_idf, k)
-
-    def by_duration(shortlist: DataFrame) -> DataFrame:
-        return duration.rerank(shortlist, items.catalog.terms, coexistence, k)
-
-    return best(items, queries, candidates, tf_idf, -(-4 * k // 3), rerank=by_duration)
+    coexistence = duration.coexistence(items, power=1.0)
+    return best(items, queries, candidates, tf_idf, coexistence, reranks=True)
 
 
 def fit_hybrid(items: Items) -> FittedItems:
@@ -68,7 +60,7 @@ def fit_hybrid(items: Items) -> FittedItems:
     return replace(fitted, model=model, activity=items.activity)
 
 
-def hybrid(items: Items, fitted: FittedItems) -> DataFrame:
+def hybrid(items: Items, fitted: FittedItems) -> Listed:
     both = Encoding(
         expand(items, fitted),
         with_prior(items.candidates, fitted.popularity),
@@ -76,15 +68,15 @@ def hybrid(items: Items, fitted: FittedItems) -> DataFrame:
     )
     both = with_inherited_audiences(both, items, fitted)
     both = with_first_events(both, items, fitted)
-    coexistence = duration.factor(
+    coexistence = duration.coexistence(
         items, None if both.encoder.is_timed else fitted.model.weights.power
     )
-    return best(items, both.queries, both.candidates, both.encoder, items.settings.k, coexistence)
+    return best(items, both.queries, both.candidates, both.encoder, coexistence)
 
 
 class Method(NamedTuple):
     fit: Callable[[Items], FittedItems]
-    recommend: Callable[[Items, FittedItems], DataFrame]
+    recommend: Callable[[Items, FittedItems], Listed]
 
 
 METHODS = {

@@ -11,6 +11,7 @@ from coldrec_spark.core.items.model import JOB, PER_ITEM_PARTS, ItemModel
 from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.stored import Stored
 from coldrec_spark.features.stored import from_frame, item_part, part_of
+from coldrec_spark.items.data import Items
 from coldrec_spark.items.warmup import Activity
 
 
@@ -33,6 +34,10 @@ class FittedItems:
     @property
     def summary(self) -> dict[str, object]:
         return self.model.summary
+
+    def activity_for(self, items: Items) -> Activity | None:
+        """Today's events, or where none are given those that the fit saw."""
+        return self.activity if items.pairs is None else items.activity
 
     def stored(self) -> Stored:
         return self.model.stored()

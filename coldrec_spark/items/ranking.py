@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -11,15 +11,29 @@ from pyspark.sql import functions as F
 from coldrec_spark.core import columns
 from coldrec_spark.core.content import ContentEncoder
 from coldrec_spark.core.items import reasons
+from coldrec_spark.core.items.duration import NO_PRIOR, Coexistence, shortlist
 from coldrec_spark.core.settings import RuleSettings
 from coldrec_spark.engine.broadcast import broadcast
+from coldrec_spark.engine.frames import keep
 from coldrec_spark.features import rules
 from coldrec_spark.features.content import encode
 from coldrec_spark.features.exploration import explore
 from coldrec_spark.features.lists import JoinInputs, ranked
+from coldrec_spark.items import duration
 from coldrec_spark.items.data import Items
 
-NO_PRIOR = -1e9
+
+class Listed(NamedTuple):
+    """Lists, and what they were made of."""
+
+    lists: DataFrame
+    """`query_id, rank, item_id, score, prior, origin, reasons`"""
+    queries: DataFrame
+    """Their terms."""
+    candidates: DataFrame
+    """As the join had them."""
+    encoder: ContentEncoder
+    coexistence: Coexistence | None
 
 
 def with_prior(candidates: DataFrame, popularity: DataFrame | None) -> DataFrame:
@@ -41,13 +55,17 @@ def best(
     queries: DataFrame,
     candidates: DataFrame,
     encoder: ContentEncoder,
-    k: int,
-    duration: Column | None = None,
-    rerank: Callable[[DataFrame], DataFrame] | None = None,
-) -> DataFrame:
-    """`query_id, rank, item_id, score, prior, origin, reasons`"""
+    coexistence: Coexistence | None = None,
+    reranks: bool = False,
+) -> Listed:
+    """The coexistence weighs every score, or with `reranks` only those of a shortlist."""
     settings, sent = items.settings, broadcast(items.engine.spark, encoder)
-    factor = [] if duration is None else [duration.alias("factor")]
+    reranks, k = reranks and coexistence is not None, settings.k
+    factor = (
+        [duration.factor(coexistence).alias("duration" if reranks else "factor")]
+        if coexistence
+        else []
+    )
     lent = F.col("_lent") if "_lent" in queries.columns else F.lit(None).cast("string")
     of_queries, of_candidates = rule_columns(settings.rules)
     of_queries += [lent.alias("lent"), *factor]
@@ -55,14 +73,17 @@ def best(
     asked = encode(queries, sent, True, of_queries, settings.explains)
     both = JoinInputs(
         rules.with_exclusions(asked, items.data.rules, "query_id"),
-        encode(candidates, sent, False, of_candidates, settings.explains),
+        keep(encode(candidates, sent, False, of_candidates, settings.explains), eager=False),
     )
     vectors = " and ".join(encoder.content.names_of("vector"))
     explain = partial(reasons.explain, vectors) if settings.explains else None
     fallback = columns.NEWEST if items.data.is_dated else columns.POPULAR
-    lists = ranked(items.engine, both, k, settings.rules.cap, fallback, explain)
-    lists = rerank(lists) if rerank else lists
-    if not settings.exploration.slots:
-        return lists
-    new = items.catalog.terms.where("_new")
-    return explore(items.engine, lists, both, new, settings, explain).frame
+    lists = ranked(
+        items.engine, both, shortlist(k) if reranks else k, settings.rules.cap, fallback, explain
+    )
+    if reranks and coexistence:
+        lists = duration.rerank(lists, items.catalog.terms, duration.factor(coexistence), k)
+    if settings.exploration.slots:
+        new = items.catalog.terms.where("_new")
+        lists = explore(items.engine, lists, both, new, settings, explain).frame
+    return Listed(lists, queries, both.candidates, encoder, coexistence)

@@ -19,6 +19,7 @@ from coldrec_spark.core.personal.affinities import Affinities
 from coldrec_spark.core.personal.learning import Learned, Lesson
 from coldrec_spark.core.personal.model import JOB, PersonalModel, Profiles, Weights, content_of
 from coldrec_spark.core.personal.settings import AudienceSettings, PersonalSettings
+from coldrec_spark.core.snapshot import CANDIDATE, LENDER
 from coldrec_spark.core.terms import Vocabulary
 from coldrec_spark.engine.frames import from_columns, keep
 from coldrec_spark.engine.runtime import Engine
@@ -27,7 +28,8 @@ from coldrec_spark.features.exploration import explore
 from coldrec_spark.features.job import Results
 from coldrec_spark.features.lists import JoinInputs, public_lists
 from coldrec_spark.features.rules import candidate_columns
-from coldrec_spark.features.similar import most_similar
+from coldrec_spark.features.similar import as_candidates, most_similar
+from coldrec_spark.features.snapshot import Snapshot
 from coldrec_spark.features.stored import from_frame
 from coldrec_spark.personal import data as steps
 from coldrec_spark.personal.audiences import audiences_of
@@ -119,7 +121,14 @@ class PersonalJob:
         tables = {columns.PERSONAL_RECOMMENDATIONS: lists}
         if self.settings.audiences:
             tables[columns.ITEM_AUDIENCES] = self.audiences(model, today, self.settings.audiences)
-        return Results(tables, today.catalog.candidates)
+        return Results(tables, today.catalog.candidates, self._snapshot(model, today))
+
+    def _snapshot(self, model: PersonalModel, today: Today) -> Snapshot:
+        (facts, beside), parts = today.affinities.stored(), {CANDIDATE: today.vectors.candidates}
+        if content := model.content:
+            lenders = self._lenders(today.catalog)
+            parts[LENDER] = as_candidates(self.engine, lenders, content, content.safe_weights)
+        return Snapshot(facts, parts, beside)
 
     @cached_property
     def like_from(self) -> float | None:
@@ -202,9 +211,13 @@ class PersonalJob:
     def _similar(self, catalog: Catalog, content: Content | None) -> DataFrame | None:
         if content is None:
             return None
-        candidates, warm = catalog.terms.where("_candidate"), catalog.terms.where("_users > 0")
+        candidates, warm = catalog.terms.where("_candidate"), self._lenders(catalog)
+        count = self.settings.hybrid.similar_items
+        return most_similar(self.engine, candidates, warm, content, content.safe_weights, count)
+
+    def _lenders(self, catalog: Catalog) -> DataFrame:
+        warm = catalog.terms.where("_users > 0")
         if len(catalog.warm) == self.settings.hybrid.warm_items:
             ids = from_columns(self.engine.spark, {"item_id": catalog.warm.ids}, "item_id string")
             warm = warm.join(F.broadcast(ids), "item_id", "left_semi")
-        count = self.settings.hybrid.similar_items
-        return most_similar(self.engine, candidates, warm, content, content.safe_weights, count)
+        return warm

@@ -11,17 +11,20 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ColdrecError
+from coldrec_spark.core.snapshot import OF_USERS
 from coldrec_spark.core.stamps import FORMAT_VERSION, Stamp
 from coldrec_spark.tables import lineage, publishing
 from coldrec_spark.tables.store import Store
 
 _INPUTS_WITH_USERS = r"^(events|users|predict|domains\.|user_fields\.|rules\.exclusions)"
+# The profile of a term that one user holds is that user's history. The next run counts them anew.
+_PROFILES = columns.SNAPSHOTS["personal"]
 _BETWEEN_CELLS = r"""[\s"']*(?:[,;|\t{}:]|^|$)[\s"']*"""
 
 
 def erase(store: Store, user_ids: list[str]) -> dict[str, int]:
     """Returns the rows removed from each table."""
-    names = (*columns.WITH_USER_IDS, columns.REJECTED_ROWS)
+    names = (*columns.WITH_USER_IDS, columns.REJECTED_ROWS, _PROFILES)
     tables = {name: frame for name in names if (frame := store.find(name)) is not None}
     removed = {}
     with _any_retention(store.spark):
@@ -30,6 +33,7 @@ def erase(store: Store, user_ids: list[str]) -> dict[str, int]:
         for name, frame in tables.items():
             is_rejected = name == columns.REJECTED_ROWS
             theirs = _in_row(frame, user_ids) if is_rejected else F.col("user_id").isin(user_ids)
+            theirs = F.col("part").startswith(OF_USERS) if name == _PROFILES else theirs
             removed[name] = frame.where(theirs).count()
             stamp = (not is_rejected and lineage.stamp_at(store, name, None)) or Stamp("", "")
             stamp = replace(stamp, action="erase", format_version=FORMAT_VERSION)

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 from coldrec_spark.core.cross_domain.encoder import UserEncoder
 from coldrec_spark.core.cross_domain.model import ItemColumns, Scores
-from coldrec_spark.core.cross_domain.reasons import explain
+from coldrec_spark.core.cross_domain.reasons import Explainer
 from coldrec_spark.core.kernels.topk import Block, top_k
 from coldrec_spark.core.kernels.users import Layout, Users
 
@@ -34,7 +34,7 @@ def test_a_users_reasons_are_the_likes_that_add_most():
     block = Block(pa.table(encoder.items()))
     asked = block.queries(batch)
     hits = top_k(asked, block.candidates, 4, 0, "scipy")
-    reasons = explain(encoder, batch, block, hits)
+    reasons = Explainer(encoder)(batch, None, block, hits)
 
     effects = (embedding * blend[0, :3]) @ loadings.T + 1.5 * together.toarray()
     likes = layout.unit(layout.likes(matrix)).toarray()
@@ -67,9 +67,8 @@ def test_popular_rows_say_so_and_faint_likes_are_not_cited():
     def listed(popularity):
         encoder = UserEncoder.of(model, items, layout, likes, popularity)
         batch, block = pa.table(encoder.users(user, True)), Block(pa.table(encoder.items()))
-        return explain(
-            encoder, batch, block, top_k(block.queries(batch), block.candidates, 2)
-        ).to_pylist()
+        hits = top_k(block.queries(batch), block.candidates, 2)
+        return Explainer(encoder)(batch, None, block, hits).to_pylist()
 
     assert listed(0.5) == [["mainly because it is popular"], ["liked in books: loved"]]
     assert listed(0.0) == listed(0.5)[::-1]

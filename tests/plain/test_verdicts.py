@@ -1,7 +1,6 @@
 import pytest
 
-from coldrec_spark.evaluation.findings import Findings
-from coldrec_spark.evaluation.metrics import Estimate
+from coldrec_spark.evaluation.findings import Estimate, Findings
 from coldrec_spark.evaluation.words import comparisons, verdict
 
 

@@ -14,6 +14,7 @@ from coldrec_spark import ColdrecError, ConfigError
 from coldrec_spark.core.output import Output
 from coldrec_spark.core.stamps import Stamp
 from coldrec_spark.tables import gates, publishing
+from coldrec_spark.tables.gate_settings import GateSettings
 from coldrec_spark.tables.store import Store
 
 CATALOG = "item_id,published,text\n=q,2023-01-01,red fox\n" + "".join(
@@ -57,7 +58,8 @@ def test_the_life_of_an_output(spark, tmp_path, capsys, monkeypatch):
     first = json.loads((tmp_path / "summary.json").read_text())
     assert listed(tmp_path) == ["n0", "n1", "n3", "n2"]
     assert (
-        first["versions"] == {"item_model": 0, LISTS: 0} and first["inputs"]["catalog"]["rows"] == 5
+        first["versions"] == {"item_model": 0, "item_snapshot": 0, LISTS: 0}
+        and first["inputs"]["catalog"]["rows"] == 5
     )
     assert not list((tmp_path / "checkpoints").iterdir())
 
@@ -113,7 +115,7 @@ def test_the_life_of_an_output(spark, tmp_path, capsys, monkeypatch):
         coldrec("explain", config, "=q") == coldrec("runs", config) == coldrec("check", config) == 0
     )
     printed = capsys.readouterr().out
-    assert all(part in printed for part in ("shares: red", "published (live)", "pairs to score"))
+    assert all(part in printed for part in ("shares: red", "published (live)", "Scores to compute"))
     runs = table(tmp_path, "runs").sort_values("started")
     assert runs.status.tolist() == [
         "published",
@@ -216,7 +218,7 @@ def test_gates_warn_until_they_are_given_a_threshold(spark):
     lists = spark.createDataFrame(
         [(q, 1, "x", float("nan"), "fallback_newest") for q in "abcde"], schema
     )
-    strict = gates.GateSettings(
+    strict = GateSettings(
         max_fallback_share=0.9,
         max_item_share=0.9,
         max_change=0.9,
@@ -224,7 +226,7 @@ def test_gates_warn_until_they_are_given_a_threshold(spark):
         max_shrink=0.9,
         max_leader_share=0.9,
     )
-    for settings, outcome in ((gates.GateSettings(), "warned"), (strict, "refused")):
+    for settings, outcome in ((GateSettings(), "warned"), (strict, "refused")):
         checks = gates.check_lists(lists, settings, 100, 1).checks
         checks.append(
             gates.check_change(
@@ -240,7 +242,7 @@ def test_gates_warn_until_they_are_given_a_threshold(spark):
             **limits,
         }
     assert (
-        gates.check_change(lists, lists, "query_id", gates.GateSettings(max_change=0), 2).outcome
+        gates.check_change(lists, lists, "query_id", GateSettings(max_change=0), 2).outcome
         == "passed"
     )
     assert outcomes(gates.check_lists(lists.limit(0), strict, 1, 1).checks)["empty"] == "refused"

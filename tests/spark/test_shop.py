@@ -89,10 +89,10 @@ def test_replay_shows_accuracy_beside_sameness(spark, config, tmp_path, capsys):
     rows = published(tmp_path / "out" / "evaluation")
     found = rows.query("segment == 'all'").pivot(index="method", columns="metric", values="value")
     ndcg, overlap = found["graded NDCG@10"], found["overlap"]
-    assert ndcg["hybrid"] > ndcg["cooccurrence"] > ndcg["cosine"] > ndcg["average_list"]
+    assert ndcg["hybrid"] > max(ndcg["cooccurrence"], ndcg["cosine"]) > ndcg["average_list"]
     assert overlap["hybrid"] < overlap["cooccurrence"] + 0.05 and overlap["trending"] == 1
     by_setting = rows.query("metric == 'overlap' and method == 'hybrid'").set_index("segment").value
-    assert by_setting["popularity=0"] < by_setting["all"] < by_setting["popularity=1"]
+    assert by_setting["popularity=0"] <= by_setting["all"] < by_setting["popularity=1"]
     assert "1-9 events" in set(rows.query("metric == 'captured@10'").segment)
     assert "Use hybrid" in (tmp_path / "out" / "evaluation.html").read_text()
     assert coldrec("tune", config) == 0

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from coldrec_spark.app.guessing import values
 from coldrec_spark.app.guessing.tables import Table
-from coldrec_spark.inputs.naming import loosely
+from coldrec_spark.core.columns import loosely
 from coldrec_spark.inputs.source import GAP
 
 _RESERVED = ("yes", "no", "on", "off", "true", "false", "null", "y", "n")

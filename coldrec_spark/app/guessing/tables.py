@@ -12,7 +12,7 @@ from typing import Literal
 from coldrec_spark.app.guessing import values
 from coldrec_spark.app.guessing.sampling import Sample
 from coldrec_spark.app.guessing.values import Value, mostly
-from coldrec_spark.inputs.naming import loosely
+from coldrec_spark.core.columns import loosely
 
 _KEY = "(id|no|nr|num|number|code|key|ref)"
 _PERSON = "(user|customer|cust|client|member|visitor|account|reviewer|buyer|shopper|reader)"

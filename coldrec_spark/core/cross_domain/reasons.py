@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,55 +15,70 @@ from coldrec_spark.core.cross_domain.encoder import UserEncoder
 from coldrec_spark.core.kernels.operands import Hits
 from coldrec_spark.core.kernels.phrases import phrase, phrases_to_lists
 from coldrec_spark.core.kernels.topk import Block
-from coldrec_spark.core.kernels.vectors import Array, lookup, sparse_rows
+from coldrec_spark.core.kernels.vectors import Array, Vectors, lookup, sparse_rows
 
 REASON_ITEMS = 3
 # A row is there for its popularity if as many likes, drawn at random, give this share of its score.
 MAINLY = 2 / 3
 
 
-def explain(encoder: UserEncoder, batch: pa.Table, block: Block, hits: Hits) -> pa.Array:
-    """The liked items that add most to each score."""
-    scores = encoder.scores
-    likes = sparse_rows(batch["liked"], batch["strengths"], len(scores.embedding))
-    offsets = likes.indptr
-    uses, weights = encoder.uses(likes), encoder.weights.astype(np.float32)
-    dense_weights, (partners, strengths) = weights[:, scores.channel], _padded(scores.cooccurrence)
-    targets = lookup(block.ids, encoder.columns.ids[-1])[hits.candidate]
-    scored = np.flatnonzero(hits.score > 0)
-    bounds = np.searchsorted(hits.query[scored], np.arange(batch.num_rows + 1))
-    place = np.full(len(scores.loadings) + 1, -1)
-    codes = np.full((len(targets), REASON_ITEMS), -1)
-    is_popular = np.zeros(len(targets), bool)
-    for user in np.flatnonzero(np.diff(bounds)):
-        span = slice(offsets[user], offsets[user + 1])
-        items, own = likes.indices[span], scored[bounds[user] : bounds[user + 1]]
-        adds = (
-            scores.loadings[targets[own]] @ (scores.embedding[items] * dense_weights[uses[span]]).T
+@dataclass(frozen=True)
+class Explainer:
+    encoder: UserEncoder
+
+    @cached_property
+    def _partners(self) -> tuple[Array, Array]:
+        return _padded(self.encoder.scores.cooccurrence)
+
+    @cached_property
+    def _names(self) -> pa.Array:
+        return pa.concat_arrays(self.encoder.columns.ids)
+
+    def __call__(self, batch: pa.Table, _: Vectors, block: Block, hits: Hits) -> pa.Array:
+        """The liked items that add most to each score."""
+        encoder, scores = self.encoder, self.encoder.scores
+        likes = sparse_rows(batch["liked"], batch["strengths"], len(scores.embedding))
+        offsets = likes.indptr
+        uses, weights = encoder.uses(likes), encoder.weights.astype(np.float32)
+        dense_weights, (partners, strengths) = weights[:, scores.channel], self._partners
+        targets = lookup(block.ids.take(hits.candidate), encoder.columns.ids[-1])
+        scored = np.flatnonzero(hits.score > 0)
+        bounds = np.searchsorted(hits.query[scored], np.arange(batch.num_rows + 1))
+        place = np.full(len(scores.loadings) + 1, -1)
+        codes = np.full((len(targets), REASON_ITEMS), -1)
+        is_popular = np.zeros(len(targets), bool)
+        for user in np.flatnonzero(np.diff(bounds)):
+            span = slice(offsets[user], offsets[user + 1])
+            items, own = likes.indices[span], scored[bounds[user] : bounds[user + 1]]
+            adds = (
+                scores.loadings[targets[own]]
+                @ (scores.embedding[items] * dense_weights[uses[span]]).T
+            )
+            place[targets[own]] = np.arange(len(own))
+            hit = place[partners[items]]
+            place[targets[own]] = -1
+            like, slot = np.nonzero(hit >= 0)
+            adds[hit[like, slot], like] += (
+                strengths[items[like], slot] * weights[uses[span][like], -1]
+            )
+            adds *= np.maximum(likes.data[span], 0)
+            if encoder.usual is not None:
+                anyone = encoder.usual[encoder.layout.domain_of[items]] * dense_weights[uses[span]]
+                for_anyone = scores.loadings[targets[own]] @ (np.abs(likes.data[span]) @ anyone)
+                is_popular[own] = for_anyone > MAINLY * hits.score[own]
+            for column in range(min(REASON_ITEMS, len(items))):
+                best, each = adds.argmax(axis=1), np.arange(len(own))
+                codes[own, column] = np.where(adds[each, best] > 0, items[best], -1)
+                adds[each, best] = 0
+        codes[is_popular] = -1
+        names, domains = self._names, encoder.layout.domain_of[codes]
+        phrases = [
+            phrase(f"liked in {name}: ", names, np.where(domains == number, codes, -1))
+            for number, name in enumerate(encoder.columns.names)
+        ]
+        return phrases_to_lists(
+            [pc.if_else(is_popular, MAINLY_POPULAR, None), *phrases], "liked by similar users"
         )
-        place[targets[own]] = np.arange(len(own))
-        hit = place[partners[items]]
-        place[targets[own]] = -1
-        like, slot = np.nonzero(hit >= 0)
-        adds[hit[like, slot], like] += strengths[items[like], slot] * weights[uses[span][like], -1]
-        adds *= np.maximum(likes.data[span], 0)
-        if encoder.usual is not None:
-            anyone = encoder.usual[encoder.layout.domain_of[items]] * dense_weights[uses[span]]
-            for_anyone = scores.loadings[targets[own]] @ (np.abs(likes.data[span]) @ anyone)
-            is_popular[own] = for_anyone > MAINLY * hits.score[own]
-        for column in range(min(REASON_ITEMS, len(items))):
-            best, each = adds.argmax(axis=1), np.arange(len(own))
-            codes[own, column] = np.where(adds[each, best] > 0, items[best], -1)
-            adds[each, best] = 0
-    codes[is_popular] = -1
-    names, domains = pa.concat_arrays(encoder.columns.ids), encoder.layout.domain_of[codes]
-    phrases = [
-        phrase(f"liked in {name}: ", names, np.where(domains == number, codes, -1))
-        for number, name in enumerate(encoder.columns.names)
-    ]
-    return phrases_to_lists(
-        [pc.if_else(is_popular, MAINLY_POPULAR, None), *phrases], "liked by similar users"
-    )
 
 
 def _padded(matrix: sp.csr_matrix) -> tuple[Array, Array]:

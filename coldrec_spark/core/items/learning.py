@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
-from scipy.stats import rankdata
 
 from coldrec_spark.core.content import Content
 from coldrec_spark.core.items import warmup
@@ -146,7 +145,7 @@ class _Lesson:
             sparse_vectors(sp.identity(candidates, format="csr")),
         )
         # All but constant, so that it brings the fastest candidates onto the shortlists.
-        level = 1 + 0.01 * rankdata(first.pace)[:, None] / candidates
+        level = 1 + 0.01 * _ranks(first.pace)[:, None] / candidates
         trial = self.trial(
             [*channels, own, (dense_vectors(np.ones((queries, 1))), dense_vectors(level))]
         )
@@ -200,3 +199,10 @@ def _normalised(
     weights = np.append(max(weights[0], least, LEAST_CONTENT * weights.sum()), weights[1:])
     total = float(weights.sum())
     return {name: float(weight / total) for name, weight in zip(names, weights, strict=True)}, total
+
+
+def _ranks(values: Array) -> Array:
+    """From 1, with ties at their mean. Importing scipy.stats would add a second to each command."""
+    ordered = np.sort(values)
+    first, last = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
+    return np.asarray((first + last + 1) / 2)

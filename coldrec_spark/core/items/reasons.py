@@ -34,13 +34,13 @@ def explain(
     split, end = np.searchsorted(candidates.keys, [AUDIENCE_KEYS, POPULAR_KEY])
     own = np.searchsorted(candidates.keys, OWN_KEYS)
     parts = [slice(split), slice(split, end), slice(end, own), slice(own, None)]
-    sides = [(sparse[:, part], candidates.sparse[:, part]) for part in parts]
     terms, lenders = np.full((len(hits.rank), 4), -1), np.full((len(hits.rank), 1), -1)
     alike, is_popular, is_co_viewed = np.zeros((3, len(hits.rank)), bool)
     for start in range(0, len(hits.rank), HITS_AT_A_TIME):
         span = slice(start, start + HITS_AT_A_TIME)
         left, right = hits.query[span], hits.candidate[span]
-        adds = [ours[left].multiply(theirs[right]).tocsr() for ours, theirs in sides]
+        products = sparse[left].multiply(candidates.sparse[right]).tocsr()
+        adds = [products[:, part] for part in parts]
         terms[span], lenders[span] = largest_columns(adds[0], 4), largest_columns(adds[1], 1)
         is_popular[span] = hits.score[span] / 2 < adds[2].sum(axis=1).A1
         is_co_viewed[span] = adds[3].getnnz(axis=1) > 0
@@ -60,7 +60,7 @@ def explain(
 
     codes = np.column_stack([shared_words(columns) for columns in terms.T])
     lender = block.labels.at(hits.candidate, np.where(lenders[:, 0] < 0, -1, lenders[:, 0] + split))
-    is_own = (lender >= 0) & (lender == lookup(block.ids, block.labels.names)[hits.candidate])
+    is_own = (lender >= 0) & (lender == lookup(block.ids.take(hits.candidate), block.labels.names))
     lender[is_own] = -1
     return phrases_to_lists(
         [

@@ -39,3 +39,8 @@ def inherited_share(users: Array) -> Array:
 def pace(recent: Array, days: Array, usual: float) -> Array:
     """Recent users over those expected in so many days. One is added to both, so it starts at 1."""
     return np.asarray((recent + 1) / (days * usual + 1))
+
+
+def faded_days(age: Array) -> Array:
+    """The days that an item has been alive, each faded as that day's events are."""
+    return np.asarray((1 - 0.5 ** (age / HALF_LIFE_DAYS)) / (1 - 0.5 ** (1 / HALF_LIFE_DAYS)))

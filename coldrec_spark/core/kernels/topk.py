@@ -16,7 +16,15 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from coldrec_spark.core.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Hits, Kernel, Queries
-from coldrec_spark.core.kernels.vectors import Array, Vectors, flatten, keep_entries, lookup, single
+from coldrec_spark.core.kernels.vectors import (
+    Array,
+    Vectors,
+    entry_rows,
+    flatten,
+    keep_entries,
+    lookup,
+    single,
+)
 
 
 def top_k(
@@ -73,6 +81,11 @@ class Block:
             rows = lookup(ids, self.ids)
             named = sp.csr_matrix((np.ones(len(rows), bool), rows, offsets), excluded.shape)
             excluded = keep_entries(named, rows >= 0, rows, len(self.ids))
+        if "only" in table.column_names:  # a byte for each pair, so it is for single queries
+            offsets, ids = flatten(table["only"])
+            rows, is_out = lookup(ids, self.ids), np.ones(excluded.shape, bool)
+            is_out[entry_rows(offsets)[rows >= 0], rows[rows >= 0]] = False
+            excluded = sp.csr_matrix(is_out | excluded.toarray())
         match = np.zeros(0, np.int32)
         if "match" in table.column_names:
             match = lookup(table["match"], self.match_keys)

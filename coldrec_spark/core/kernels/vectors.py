@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 VECTORS = "id string, indices array<long>, values array<float>, dense array<float>"
+_INDEXES: dict[int, dict[str, int]] = {}
 
 
 @dataclass
@@ -94,7 +96,17 @@ def positions(wanted: Array, keys: Array) -> Array:
 
 def lookup(wanted: pa.Array | pa.ChunkedArray, among: pa.Array) -> Array:
     """Where each wanted id stands among the ids, or -1."""
+    if len(wanted) * 8 < len(among) and (places := _INDEXES.get(id(among))) is not None:
+        return np.array([places.get(one, -1) for one in wanted.to_pylist()], np.int32)
     return np.asarray(pc.index_in(wanted, value_set=among).fill_null(-1))
+
+
+def index(ids: pa.Array) -> pa.Array:
+    """The same distinct ids. While they live, `lookup` finds a few of them without hashing all."""
+    if id(ids) not in _INDEXES:
+        _INDEXES[id(ids)] = {one: at for at, one in enumerate(ids.to_pylist())}
+        weakref.finalize(ids, _INDEXES.pop, id(ids), None)
+    return ids
 
 
 def keep_entries(

@@ -107,8 +107,7 @@ class PersonalModel:
         header = {"job": JOB, "settings": settings, "like_from": self.like_from, **self.summary}
         if content := self.content:
             header["unseen_idf"] = content.idf.unseen
-            arrays = {"idf_buckets": content.idf.buckets, "idf": content.idf.weights}
-            arrays |= {f"mean of {name}": mean for name, mean in content.means.items()}
+            arrays = arrays_of(content)
         return Stored(header, arrays)
 
     def parts(self) -> dict[str, Never]:
@@ -116,12 +115,11 @@ class PersonalModel:
 
     @classmethod
     def of(cls, stored: Stored) -> Self:
-        header, arrays = stored
-        settings, content = PersonalSettings.model_validate(header["settings"]), None
-        if settings.fields:
-            idf = Idf(arrays["idf_buckets"], arrays["idf"], header["unseen_idf"])
-            means = {n.removeprefix("mean of "): a for n, a in arrays.items() if n[:4] == "mean"}
-            content = content_of(settings.fields, settings.text, idf, means)
+        header = stored.header
+        settings = PersonalSettings.model_validate(header["settings"])
+        content = (
+            stored_content(stored, settings.fields, settings.text) if settings.fields else None
+        )
         learned = Weights(**header["blend"]), tuple(header["learned_from"])
         return cls(settings, content, header["like_from"], *learned)
 
@@ -131,3 +129,17 @@ def content_of(
 ) -> Content:
     ordered = dict(sorted(with_embeddings(fields).items()))
     return Content(ordered, text.buckets, idf, means, text.log_counts is not False, True)
+
+
+def arrays_of(content: Content) -> dict[str, Array]:
+    means = {f"mean of {name}": mean for name, mean in content.means.items()}
+    return {"idf_buckets": content.idf.buckets, "idf": content.idf.weights, **means}
+
+
+def stored_content(
+    stored: Stored, fields: Mapping[str, FieldSettings], text: TextSettings
+) -> Content:
+    header, arrays = stored
+    idf = Idf(arrays["idf_buckets"], arrays["idf"], header["unseen_idf"])
+    means = {n.removeprefix("mean of "): a for n, a in arrays.items() if n[:4] == "mean"}
+    return content_of(fields, text, idf, means)

@@ -1,0 +1,1 @@
+"""`coldrec export`: the published lists as files, for a key-value store or a spreadsheet."""

@@ -1,0 +1,1 @@
+"""Lists in milliseconds, from the snapshot of a run. Nothing here imports pyspark."""
