@@ -16,6 +16,7 @@ from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.errors import ConfigError, InputError
 from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.settings import DAY, epoch
+from coldrec_spark.core.terms import load_models
 from coldrec_spark.cross_domain.data import CrossDomainData
 from coldrec_spark.engine.frames import keep, totals
 from coldrec_spark.engine.runtime import Engine
@@ -83,6 +84,7 @@ class Inputs:
         side_tables: Mapping[str, Given],
     ) -> ItemData:
         """`given` holds `catalog`, and maybe `coviews`, `events`, `queries` and rules' tables."""
+        load_models(settings.fields.values())
         wanted: dict[str, dict[str, Kind]] = {
             name: {settings.column_of(name): "vector" if own.kind == "vector" else "any"}
             for name, own in settings.fields.items()
@@ -173,6 +175,11 @@ class Inputs:
             self.read("catalog", given, Shape({**columns, **ITEM}, CATALOG_EXTRAS), "published")
         self._items = _distinct(self.seen["catalog"], "catalog", "item_id", tuple(columns)).frame
         return self._items
+
+    def users(self, given: Given, columns: Mapping[str, Kind]) -> DataFrame:
+        """One row for each id."""
+        self.read("users", given, Shape({**columns, "user_id": "id"}))
+        return _distinct(self.seen["users"], "user", "user_id", tuple(columns)).frame
 
     def unmatched(self, name: str) -> int:
         """The rows of an input whose `item_id` is not in the catalog."""

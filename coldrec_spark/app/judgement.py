@@ -59,6 +59,14 @@ def _unmatched_ids(rows: Counts, counts: Counts, inputs: Inputs) -> Iterator[str
                 f"catalog. Check that `{source}.columns` and `catalog.columns` name the same kind "
                 f"of id. {_AS_WRITTEN}"
             )
+    if (strays := counts.get("likes_outside_catalog", 0)) > MOST * counts.get("likes", 0):
+        yield (
+            f"{_part(strays, counts['likes'])} of the likes in events are of an item that is not "
+            "in the catalog. Check that `events.columns` and `catalog.columns` name the same kind "
+            f"of id. {_AS_WRITTEN}"
+        )
+    if counts.get("users_with_events_outside_users", 0) == counts.get("users_with_events", 0) > 0:
+        yield f"No listed user has an event. Check `users.columns.user_id`. {_AS_WRITTEN}"
     unknown = counts.get("unknown_users", 0)
     if unknown > MOST * rows.get("users", unknown):
         yield (

@@ -33,6 +33,8 @@ _LABELS = {
     "queries": "Items that will get a list",
     "lists": "Users who will get a list",
     "likes": "Likes (a user and an item that they used or rated well)",
+    "likes_outside_catalog": "Likes of an item that is not in the catalog",
+    "warm_items": "Items with likes, which describe the users",
     "users": "Users in any domain",
     "source_items": "Items in the source domains",
     "target_items": "Items in the target domain",

@@ -10,6 +10,7 @@ from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.core.errors import ConfigError
 from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.log import log
+from coldrec_spark.core.personal.settings import PersonalSettings
 from coldrec_spark.evaluation.settings import TuneSettings
 
 Key = tuple[str, ...]
@@ -39,6 +40,23 @@ def item_space(settings: ItemSettings, is_dated: bool) -> Space:
     if settings.method == "hybrid":
         space["hybrid", "similar_items"] = (5, 10, 20, 40)
         space["hybrid", "audience_size"] = (100, 300)
+    return space
+
+
+def personal_space(settings: PersonalSettings, has_times: bool) -> Space:
+    space: Space = {
+        ("hybrid", "co_used_items"): (50, 100, 200),
+        ("hybrid", "entries"): (150, 300, 600),
+    }
+    for key, fields in (("fields", settings.fields), ("user_fields", settings.user_fields)):
+        if len(fields) > 1:
+            space |= {(key, name, "weight"): (0.25, 1.0, 4.0) for name in sorted(fields)}
+    if settings.fields:
+        space["hybrid", "similar_items"] = (30, 100, 200)
+    if settings.user_fields:
+        space["profiles", "entries"] = (100, 200, 500)
+    if has_times:
+        space["hybrid", "half_life_days"] = (4.0, 14.0, 60.0)
     return space
 
 

@@ -12,9 +12,10 @@ from coldrec_spark.core.items.learning import Weights
 from coldrec_spark.core.items.settings import ItemSettings
 from coldrec_spark.core.kernels.vectors import Array
 from coldrec_spark.core.stored import Stored
+from coldrec_spark.core.terms import with_embeddings
 
 JOB = "items"
-PER_ITEM_PARTS = ("neighbor", "audience", "popularity")
+PER_ITEM_PARTS = ("neighbor", "audience", "popularity", "own", "activity")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class ItemModel:
         arrays |= {f"mean_f{order.index(name)}": mean for name, mean in self.content.means.items()}
         arrays |= {} if self.warm is None else {"warm": np.array(self.warm, object)}
         settings = self.settings.model_dump(mode="json")
-        settings["fields"] = {name: settings["fields"][name] for name in order}
+        settings["fields"] = {
+            name: settings["fields"][name] for name in order if name in settings["fields"]
+        }
         header = {"job": JOB, "settings": settings, "unseen_idf": idf.unseen}
         return Stored(header | self.summary, arrays)
 
@@ -47,7 +50,7 @@ class ItemModel:
         idf = Idf(arrays["idf_buckets"], arrays["idf"], header["unseen_idf"])
         means = {
             n: arrays[f"mean_f{at}"]
-            for at, n in enumerate(settings.fields)
+            for at, n in enumerate(with_embeddings(settings.fields))
             if f"mean_f{at}" in arrays
         }
         warm = pa.array(arrays["warm"], pa.string()) if "warm" in arrays else None
@@ -59,6 +62,6 @@ def content_of(
     settings: ItemSettings, order: list[str], idf: Idf, means: dict[str, Array]
 ) -> Content:
     is_hybrid, chosen = settings.method == "hybrid", settings.text.log_counts
-    fields = {name: settings.fields[name] for name in order}
+    fields = with_embeddings({name: settings.fields[name] for name in order})
     logs_counts = is_hybrid if chosen is None else chosen
     return Content(fields, settings.text.buckets, idf, means, logs_counts, is_hybrid)
