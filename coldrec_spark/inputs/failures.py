@@ -58,7 +58,8 @@ def file_path() -> Column:
 def check_encoding(raw: Raw, source: Source, label: str) -> None:
     """Spark turns bad bytes into U+FFFD, but sound UTF-8 files hold that character too."""
     if source.encoding == "utf-8" and raw.listing:
-        lines = raw.frame.sparkSession.read.text(raw.listing.paths(raw.listing.files))
+        reader = raw.listing.reader(raw.frame.sparkSession, {})
+        lines = reader.text(raw.listing.paths(raw.listing.files))
         if lines.where(~F.is_valid_utf8("value")).isEmpty():
             return
     elif source.encoding.startswith("utf"):

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pyspark.sql import DataFrameReader, SparkSession
 
 from coldrec_spark.core.errors import InputError
-from coldrec_spark.engine.files import File, Files, as_uri, plain
+from coldrec_spark.engine.files import File, Files, as_uri
 from coldrec_spark.inputs import partitions
 from coldrec_spark.inputs.source import EmptyInputError, Source
 
@@ -21,6 +21,11 @@ _FORMATS = {
     **dict.fromkeys(("csv", "tsv"), "csv"),
 }
 _UNREAD = ("xlsx", "xls", "xlsm", "ods", "zip", "xz", "7z", "tar", "avro", "orc")
+# Hadoop cannot name the checksum file of `export 10:00.csv`, and so would refuse the file itself.
+_WITHOUT_CHECKSUMS = {
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
+}
 
 
 @dataclass(frozen=True)
@@ -95,15 +100,18 @@ def list_input(spark: SparkSession, source: Source, label: str, first_day: int |
         raise EmptyInputError(label)
     files.sort(key=lambda file: file.path)
     base = options.get("basepath") or (root if keys else None)
+    own = {"basepath": as_uri(base)} if base else {}
+    if files[0].path.startswith("file:") and any(":" in file.name for file in files):
+        own |= _WITHOUT_CHECKSUMS
     return Listing(
         _one_format(files, source, label),
         files,
-        {"basepath": as_uri(base)} if base else {},
+        own,
         tuple(keys),
         skipped_old,
         entries,
         [
-            f"{label}: {plain(file.path)} is not read, since Spark skips names that start with _. "
+            f"{file.name} is not read, since Spark skips names that start with _. "
             "Rename it if it holds rows."
             for file in hidden
             if file.size and file.name.startswith("_") and file.suffix in _FORMATS

@@ -122,7 +122,7 @@ def check_parts(parts: Sequence[Sequence[str]], source: Source, shape: Shape, la
             )
 
 
-def overlooked(columns: Sequence[str], source: Source, shape: Shape, label: str) -> Iterator[str]:
+def overlooked(columns: Sequence[str], source: Source, shape: Shape) -> Iterator[str]:
     """A warning for each optional column that seems to be there under another name."""
     used = {loosely(str(name)) for name in (*shape.kinds, *source.columns.values())}
     free = [name for name in columns if loosely(name) not in used and not name.startswith("_")]
@@ -130,7 +130,7 @@ def overlooked(columns: Sequence[str], source: Source, shape: Shape, label: str)
         alike = [one for one in free if re.fullmatch(pattern, loosely(one))]
         if alike and name in shape.optional and not (name in columns or source.switches_off(name)):
             yield (
-                f"{label} has no column '{name}', so {_WITHOUT[name]}. If {alike[0]} is that "
+                f"there is no column '{name}', so {_WITHOUT[name]}. If {alike[0]} is that "
                 f"column, add `columns: {{{name}: {alike[0]}}}`; if not, `{{{name}: null}}`."
             )
 

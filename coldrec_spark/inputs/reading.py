@@ -67,11 +67,15 @@ def read_input(
         rows = Rows(raw, source, shape, period)
         typed, survey, warnings = _settled(rows, label)
         if "_day" not in raw.frame.columns or _are_days_true(rows, survey):
-            return _checked(rows, typed, survey, label, warnings)
+            found = _checked(rows, typed, survey, label)
+            warnings += overlooked(raw.frame.columns, source, shape)
+            warnings += raw.listing.warnings if raw.listing else ()
+            # Warnings are stored, and a path may hold a secret.
+            return replace(found, warnings=[f"{name}: {warning}" for warning in warnings])
     whole = source.model_copy(update={"skip_old_partitions": False})
     found = read_input(spark, name, whole, shape, period, versions)
     late = (
-        f"{label}: rows are later than the days that their partitions name, so lookback_days "
+        f"{name}: rows are later than the days that their partitions name, so lookback_days "
         "reads every partition. Choose them in `where`, or set `skip_old_partitions: false`."
     )
     return replace(found, warnings=found.warnings + [late] * ((survey.lag or 0) > 2 * DAY))
@@ -96,10 +100,11 @@ def _settled(rows: Rows, label: str) -> tuple[DataFrame, Survey, list[str]]:
     survey = rows.survey(rows.judged(typed))
     unread = [name for name, way in first.items() if survey.unread[name] and way == PLAIN]
     ways = dict(_ways(rows, typed, unread, label))
-    if rows.time and survey.small_times and (survey.last or 0) < 100 * times.SMALL:
+    has_dates = rows.time in ways or (survey.last or 0) >= 100 * times.SMALL
+    if rows.time and survey.small_times and not has_dates:
         ways[rows.time] = POSITIONS
         warnings.append(
-            f"{label}: column '{rows.source.theirs(rows.time)}' holds small numbers, which are "
+            f"column '{rows.source.theirs(rows.time)}' holds small numbers, which are "
             f"read as seconds in 1970. If they are no times, set `columns: {{{rows.time}: null}}`."
         )
     for name in [name for name, sizes in survey.sizes.items() if len(sizes) > 1]:
@@ -145,9 +150,7 @@ def _ways(rows: Rows, typed: DataFrame, names: list[str], label: str) -> Ways:
     return ways
 
 
-def _checked(
-    rows: Rows, typed: DataFrame, survey: Survey, label: str, warnings: list[str]
-) -> Input:
+def _checked(rows: Rows, typed: DataFrame, survey: Survey, label: str) -> Input:
     raw, source, judged = rows.raw, rows.source, rows.judged(typed)
     if survey.undecoded:
         failures.check_encoding(raw, source, label)
@@ -179,10 +182,5 @@ def _checked(
         survey.latest,
         {why: count for why, count in skipped.items() if count},
         rejected,
-        [
-            *(raw.listing.warnings if raw.listing else ()),
-            *overlooked(raw.frame.columns, source, rows.shape, label),
-            *warnings,
-        ],
-        raw.is_text,
+        is_kept=raw.is_text,
     )

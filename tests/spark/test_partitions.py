@@ -65,7 +65,7 @@ def test_a_delta_table_is_pruned_too(spark, tmp_path):
 
 def test_parts_that_differ(spark, tmp_path):
     nanoseconds = pa.array([datetime(1971, 1, 1)], pa.timestamp("ns"))
-    write(tmp_path / "a.parquet", item_id=[42.0], time=nanoseconds, note=[None])
+    write(tmp_path / "a 10:00.parquet", item_id=[42.0], time=nanoseconds, note=[None])
     write(tmp_path / "b.parquet", item_id=["007"], time=[date(2025, 6, 1)], note=["x"], rating=[1])
     with pytest.raises(InputError, match="only some of its files have the column 'rating'"):
         read(spark, tmp_path)

@@ -52,7 +52,7 @@ LINES = [
         ("in [1].csv", "\ufeff" + CLEAN, {}),
         ("in.csv", UNTIDY, {}),
         ("in.csv", CLEAN.replace("count\n", "count\r\n"), {}),
-        ("in.csv.gz", gzip.compress(CLEAN.encode()), {}),
+        ("at 10:00.csv.gz", gzip.compress(CLEAN.encode()), {}),
         ("in.csv", CLEAN.encode("cp1252"), {"encoding": "windows-1252"}),
         (
             "in.txt",
@@ -163,7 +163,7 @@ def test_spellings_of_one_moment(read):
         ('item_id\ttext\n1\t"open\n2\tb\n3\t12"\n', 'swallows the next rows.*quote: ""'),
         ('item_id;text\n1;"a \\"b\\"; c"\n', "options: {escape"),
         ('{"item_id": 1, "text": "a"}', "`format: jsonl`"),
-        (HEADER + "1,a,2024-12-31,1\n2,a,64,1", "1 of 2 rows.*`date_format`.*{time: null}"),
+        (HEADER + "1,a,31.12.2024,1\n2,a,64,1", "(?s)1 of 2 rows.*`date_format`.*time: null.*,64,"),
         ('item_id,text\n1,"open\n2,"b"\n3,c\n', "unclosed quote"),
         (
             'item_id,text,vector\n1,a,"[1,2]"\n2,a,"[1,2]"\nodd,a,[1]\n',
@@ -212,6 +212,11 @@ def test_a_column_is_switched_off_or_pointed_out(read, tmp_path):
     assert rows(found, "*") == [("1", "a", "5")]
     assert "_old.csv is not read" in found.warnings[0]
     assert "`columns: {time: timestamp}`" in found.warnings[1]
+
+
+def test_times_that_are_only_positions(read):
+    found = read(HEADER + "1,a,0,1\n2,a,7,1")
+    assert (found.rows, found.latest) == (2, 7) and "small numbers" in found.warnings[0]
 
 
 def test_nested_json(read):
