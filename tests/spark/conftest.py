@@ -19,7 +19,7 @@ TALKS = {
         "shape": {"kind": "vector"},
     },
 }
-RULES = {"blocked": "blocked.csv", "same": "language", "group": "speaker", "group_cap": 2}
+RULES = {"blocked": "blocked.csv", "same": "language", "group": "speaker", "max_per_group": 2}
 FILMS = {
     "job": "cross_domain",
     "domains": {"books": "books.csv", "films": "films.csv"},
@@ -77,7 +77,7 @@ def write_inputs(folder):
 
 @pytest.fixture(scope="session")
 def ran(spark, tmp_path_factory):
-    """A name in CONFIGS gives a folder with `job.yaml`, its inputs and `out`. Change only copies."""
+    """A name in CONFIGS gives a folder with `job.yaml`, inputs and `out`. Change only copies."""
 
     @functools.cache
     def folder_of(name):

@@ -78,7 +78,8 @@ def test_spark_reads_and_writes_the_same(folder, capsys, monkeypatch):
         assert coldrec("runs", config) == coldrec("explain", config, "viewer-050") == 0
         found = {"printed": capsys.readouterr().out}
         for name, flags in forms.items():
-            assert coldrec("export", config, file := folder / name, *flags) == 0
+            file = folder / name
+            assert coldrec("export", config, file, *flags) == 0
             if name.endswith("jsonl"):
                 found[name] = list(map(json.loads, file.read_text().splitlines()))
                 continue
