@@ -4,29 +4,40 @@ from __future__ import annotations
 
 import logging
 import re
+import time
 from collections.abc import Callable, Iterable, Sequence
 
 from rich.console import Console
-from rich.status import Status
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
 from coldrec_spark.core.log import log
+from coldrec_spark.engine import session
 from coldrec_spark.evaluation import words
 from coldrec_spark.evaluation.findings import Findings
 from coldrec_spark.evaluation.metrics import Estimate
 
+LONG_SECONDS = 3
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Progress(logging.Handler):
-    """Stages on standard error: with a spinner on a terminal, and as plain lines elsewhere."""
+    """One line on standard error for each stage that has ended.
+
+    A terminal also shows the running stage, with its time and a bar of Spark's tasks.
+    """
 
     def __init__(self, hide: Callable[[str], str]) -> None:
         super().__init__()
         self._hide, self._console = hide, Console(stderr=True)
-        self._status = Status("", console=self._console)
-        self._running: list[str] = []
+        self._running: list[tuple[str, float]] = []
+        self._spinner = Spinner("dots")
+        self._live = Live(
+            console=self._console, get_renderable=self._now, transient=True, redirect_stdout=False
+        )
         self.setFormatter(
             logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S")
         )
@@ -36,12 +47,12 @@ class Progress(logging.Handler):
         log.setLevel(logging.DEBUG)
 
     def __exit__(self, *_: object) -> None:
-        self._status.stop()
+        self._live.stop()
         log.removeHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
         if started := getattr(record, "started", None):
-            self._running.append(started)
+            self._running.append((_plain(self._hide(started)), time.monotonic()))
         elif hasattr(record, "ended"):
             del self._running[-1:]
         if record.levelno < logging.INFO:
@@ -53,11 +64,20 @@ class Progress(logging.Handler):
             )
         else:
             self._console.out(_plain(self._hide(self.format(record))), highlight=False)
-        if self._running and self._console.is_terminal:
-            self._status.update(Text(self._running[-1]))
-            self._status.start()
+        if self._running and self._console.is_interactive:
+            self._live.start()
         else:
-            self._status.stop()
+            self._live.stop()
+
+    def _now(self) -> Table:
+        """Rich calls this from a thread of its own, four times a second."""
+        line = Table.grid(padding=(0, 1))
+        for name, start in self._running[-1:]:
+            seconds = time.monotonic() - start
+            done, tasks = session.running_tasks() if seconds > LONG_SECONDS else (0, 0)
+            bar = (ProgressBar(tasks, done, width=24), Text(f"{done}/{tasks} tasks"))
+            line.add_row(self._spinner, Text(f"{name}: {seconds:.0f} s"), *(bar if tasks else ()))
+        return line
 
 
 def say(text: str) -> None:

@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+import pyspark
 from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from coldrec_spark.core.log import log
-from coldrec_spark.engine import connect, stack
+from coldrec_spark.engine import connect, jvm_output, stack
 from coldrec_spark.engine.kind import is_connect
 
 _DELTA, _GRAPHS = "io/delta/tables/DeltaTable.class", "org/graphframes/GraphFrame.class"
@@ -63,6 +64,29 @@ def has_graphframes(spark: SparkSession) -> bool:
 
 
 @contextmanager
+def under_way(name: str) -> Iterator[None]:
+    """Tell a progress display what is being waited for, and when that ends, however it ends."""
+    log.debug("%s ...", name, extra={"started": name})
+    try:
+        yield
+    finally:
+        log.debug("%s ended", name, extra={"ended": name})
+
+
+def running_tasks() -> tuple[int, int]:
+    """The finished tasks and all tasks of Spark's running stages. Spark Connect tells of none."""
+    context = getattr(getattr(pyspark, "SparkContext", None), "_active_spark_context", None)
+    if context is None or getattr(context, "_jsc", None) is None:
+        return 0, 0
+    try:
+        tracker = context.statusTracker()
+        stages = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
+    except Exception:  # the JVM has died, which the command itself will report
+        return 0, 0
+    return sum(one.numCompletedTasks for one in stages), sum(one.numTasks for one in stages)
+
+
+@contextmanager
 def labelled(label: str) -> Iterator[None]:
     """Name the jobs in Spark's UI and event log."""
     spark = SparkSession.getActiveSession()
@@ -100,7 +124,11 @@ def start(
         ours["spark.sql.warehouse.dir"] = Path(catalog_folder, "spark-warehouse").as_uri()
         ours["spark.driver.extraJavaOptions"] += f' "-Dderby.system.home={catalog_folder}"'
     builder = SparkSession.builder.config(map={**ours, **given})
-    return (builder if submitted else builder.appName(name)).getOrCreate()
+    if submitted:
+        return builder.getOrCreate()
+    with under_way("starting Spark"):
+        jvm_output.launch_quietly({**ours, **given})
+        return builder.appName(name).getOrCreate()
 
 
 def _adjusted(spark: SparkSession, given: Mapping[str, str]) -> SparkSession:

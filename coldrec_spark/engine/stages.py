@@ -16,7 +16,7 @@ from typing import ParamSpec, Protocol, TypeVar
 from pyspark.sql import DataFrame
 
 from coldrec_spark.core.log import log
-from coldrec_spark.engine.session import labelled
+from coldrec_spark.engine.session import labelled, under_way
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -49,15 +49,14 @@ class Record:
     warnings: list[str] = field(default_factory=list)
 
     def __call__(self, name: str, call: partial[T], proceed: Callable[[], T]) -> T:
-        log.debug("%s ...", name, extra={"started": name})
         start, booked = time.perf_counter(), sum(self.seconds.values())
         try:
-            with labelled(f"coldrec: {name}"):
+            with under_way(name), labelled(f"coldrec: {name}"):
                 result = proceed()
         finally:
             took = time.perf_counter() - start - (sum(self.seconds.values()) - booked)
             self.seconds[name] = self.seconds.get(name, 0.0) + took
-        log.info("%s: %.1f s", name, took, extra={"ended": name})
+        log.info("%s: %.1f s", name, took)
         if isinstance(result, Noted):
             self.counts.update(result.counts)
             for warning in result.warnings:
