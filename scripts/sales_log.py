@@ -25,8 +25,18 @@ ROOMS = (
     ("picnic rug", "flask", "cool box", "deckchair", "parasol", "hamper"),
     ("cushion", "candle", "lampshade", "throw", "vase", "photo frame"),
 )
-STYLES = ("Striped", "Dotted", "Floral", "Tartan", "Coral")
-STYLES += ("Indigo", "Mustard", "Woodland", "Harbour", "Vintage")
+STYLES = (
+    "Striped",
+    "Dotted",
+    "Floral",
+    "Tartan",
+    "Coral",
+    "Indigo",
+    "Mustard",
+    "Woodland",
+    "Harbour",
+    "Vintage",
+)
 OPENING_RANGE, LAUNCHES_A_DAY, ORDERS_A_DAY, CUSTOMERS = 150, 1.7, 30, 400
 
 

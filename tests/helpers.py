@@ -26,6 +26,9 @@ class LocalBlocks(list):
     def sum(self, function, *arguments):
         return add_up(function(block, *arguments) for block in self)
 
+    def map(self, function, *arguments):
+        return LocalBlocks(function(block, *arguments) for block in self)
+
 
 def random_side(random, prefix, count, is_query, others=()):
     """Small whole numbers make every score exact, and many of them tie."""

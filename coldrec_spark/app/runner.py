@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from functools import reduce
 from typing import TypeVar, cast
 
 from pyspark.sql import DataFrame
@@ -21,6 +20,7 @@ from coldrec_spark.core.errors import ConfigError, GateError
 from coldrec_spark.core.log import log
 from coldrec_spark.core.settings import epoch
 from coldrec_spark.core.stamps import Stamp
+from coldrec_spark.engine.frames import together
 from coldrec_spark.engine.stages import Record, stage, warn, watching
 from coldrec_spark.features.job import Job, Results
 from coldrec_spark.features.stored import Fitted, to_frame
@@ -142,7 +142,7 @@ def _keep_rejected(inputs: Inputs, store: Store, run_id: str) -> None:
         if seen.rejected is not None
     ]
     if frames:
-        store.append(columns.REJECTED_ROWS, reduce(lambda a, b: a.unionByName(b), frames))
+        store.append(columns.REJECTED_ROWS, together(*frames))
 
 
 def _best_effort(done: str, action: Callable[[], object]) -> None:

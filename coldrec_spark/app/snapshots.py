@@ -11,7 +11,8 @@ from coldrec_spark.app import titles
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.core import snapshot
-from coldrec_spark.features.snapshot import Snapshot, prefixed, rows_of, together
+from coldrec_spark.engine.frames import together
+from coldrec_spark.features.snapshot import Snapshot, prefixed, rows_of
 from coldrec_spark.features.stop_words import stop_words
 
 

@@ -9,7 +9,7 @@ from coldrec_spark.app.config import Config, CrossDomainConfig
 from coldrec_spark.app.inputs import ITEM, Inputs
 from coldrec_spark.core.columns import SNAPSHOTS, column_name
 from coldrec_spark.core.snapshot import TITLE
-from coldrec_spark.features.snapshot import together
+from coldrec_spark.engine.frames import together
 from coldrec_spark.inputs.source import Shape
 from coldrec_spark.tables.store import Store
 

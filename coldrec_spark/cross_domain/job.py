@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -101,7 +101,13 @@ class CrossDomainJob:
         )
         users = matrix.blocks.emit(_encoded, QUERIES, encoder, self.settings.explains)
         items = from_columns(self.engine.spark, encoder.items(), CANDIDATES)
-        return self.with_rules(users, items), encoder
+        both = self.with_rules(users, items)
+        if matrix.left_out and self.data.catalog is not None:
+            both = replace(
+                both,
+                queries=ranking.without_owned(both.queries, self.data, items, self.settings.target),
+            )
+        return both, encoder
 
     def with_rules(self, users: DataFrame, items: DataFrame) -> JoinInputs:
         rules = self.settings.rules

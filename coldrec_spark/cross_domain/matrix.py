@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.cross_domain.model import CrossDomainModel, ItemColumns
@@ -18,7 +18,7 @@ from coldrec_spark.core.errors import ConfigError, InputError
 from coldrec_spark.core.kernels.users import Layout, Packed, Users, pack
 from coldrec_spark.core.kernels.vectors import Array, single
 from coldrec_spark.cross_domain.data import CrossDomainData
-from coldrec_spark.engine.frames import Columns
+from coldrec_spark.engine.frames import Columns, keep, together
 from coldrec_spark.engine.rows import RowBlocks
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.stages import Noted, stage
@@ -28,6 +28,7 @@ BYTES_PER_ITEM = 200
 # The solver's peak, in float64 matrices of items x components: three parts with two products
 # each, their successors, and the results of a pass.
 DRIVER_MATRICES = 22
+MODEL_COPIES = 3
 
 
 class MatrixSettings(NamedTuple):
@@ -35,11 +36,14 @@ class MatrixSettings(NamedTuple):
 
     target: str
     like_from: float | None
+    max_items: int
     seed: int
 
     @staticmethod
     def of(settings: CrossDomainSettings) -> MatrixSettings:
-        return MatrixSettings(settings.target, settings.ratings.like_from, settings.seed)
+        return MatrixSettings(
+            settings.target, settings.ratings.like_from, settings.max_items, settings.seed
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +60,8 @@ class Matrix(Noted):
     """For each domain, its users."""
     all_users: int
     shared_users: int
+    left_out: int
+    """The items beyond `max_items`."""
 
 
 @stage("row blocks")
@@ -81,13 +87,13 @@ def build_matrix(
         rated = theirs
     is_rated = np.array([rated[name] for name in names])
     frames = [_rows(data.domains[n], at) for at, n in enumerate(names) if n in data.domains]
-    rows = reduce(lambda a, b: a.unionByName(b), frames)
+    rows = together(*frames)
     size = (data.rows or rows.count()) * BYTES_PER_ROW
     rounds = math.ceil(size / (engine.settings.block_mb * 2**20 * engine.partitions))
     count = max(1, rounds) * engine.partitions  # as many for each task
     packer = partial(pack, is_rated=is_rated, seed=settings.seed)
     packed = RowBlocks.pack(engine, rows, "user_id", count, packer)
-    table = _item_table(engine, packed)
+    table, left_out = _item_table(packed, settings.max_items)
     if not table.num_rows:
         raise InputError("No domain has usable rows up to as_of.")
     domain_of, found = np.asarray(table["domain"]), single(table["item_id"])
@@ -111,8 +117,21 @@ def build_matrix(
             raise _no_shared_user(data, name, settings.target)
     counted = {"users": int(everyone), "shared_users": int(shared), "source_items": layout.sources}
     counted |= {"target_items": len(ids[-1]), "repeated_ratings": int(np.sum(table["repeats"]))}
-    sizes = (users, int(everyone), int(shared))
-    return Matrix(engine, blocks, items, layout, per_item, likes, *sizes, counts=counted)
+    sizes = (users, int(everyone), int(shared), left_out)
+    warning = (
+        f"The {left_out:,} least used items are beyond max_items, and have no part in a score."
+    )
+    return Matrix(
+        engine,
+        blocks,
+        items,
+        layout,
+        per_item,
+        likes,
+        *sizes,
+        counts=counted,
+        warnings=[warning] * bool(left_out),
+    )
 
 
 def check_size(matrix: Matrix, settings: CrossDomainSettings) -> None:
@@ -121,8 +140,8 @@ def check_size(matrix: Matrix, settings: CrossDomainSettings) -> None:
         raise ConfigError(
             f"{count:,} items with {settings.lcca.components} components need about "
             f"{needed / 2**20:,.0f} MB on the driver, and engine.driver_mb allows "
-            f"{allowed / 2**20:,.0f}. Lower lcca.components and hybrid.svd_rank, drop rare items "
-            "with `where`, or raise engine.driver_mb."
+            f"{allowed / 2**20:,.0f}. Lower lcca.solved_items, max_items, lcca.components and "
+            "hybrid.svd_rank, or raise engine.driver_mb."
         )
 
 
@@ -131,7 +150,11 @@ def driver_bytes(items: int, settings: CrossDomainSettings) -> int:
     width = components + max(4, components // 8)
     if settings.method == "hybrid":
         width = max(width, settings.hybrid.svd_rank)
-    return items * width * 8 * DRIVER_MATRICES
+    solving = min(items, settings.lcca.solved_items) * width * 8 * DRIVER_MATRICES
+    columns = components
+    if settings.method == "hybrid":
+        columns += settings.hybrid.svd_rank + 2 * settings.hybrid.cooccurring
+    return max(solving, items * columns * 4 * MODEL_COPIES) + items * BYTES_PER_ITEM
 
 
 def _rows(domain: DataFrame, number: int) -> DataFrame:
@@ -146,8 +169,8 @@ def _rows(domain: DataFrame, number: int) -> DataFrame:
     )
 
 
-def _item_table(engine: Engine, packed: RowBlocks[Packed]) -> pa.Table:
-    """One row for each item. Bound: engine.driver_mb."""
+def _item_table(packed: RowBlocks[Packed], most: int) -> tuple[pa.Table, int]:
+    """One row for each of the most used items, and the number of the others. Bound: `most`."""
     sums = "count double, total double, lowest double, highest double, repeats double"
     items = packed.emit(_item_sums, f"domain int, item_id string, {sums}")
     items = items.groupBy("domain", "item_id").agg(
@@ -155,11 +178,18 @@ def _item_table(engine: Engine, packed: RowBlocks[Packed]) -> pa.Table:
         F.min("lowest").alias("lowest"),
         F.max("highest").alias("highest"),
     )
-    most = int(engine.driver_bytes // BYTES_PER_ITEM)
-    table = items.limit(min(most + 1, 2**31 - 1)).toArrow()
+    table, left_out = items.limit(min(most + 1, 2**31 - 1)).toArrow(), 0
     if table.num_rows > most:
-        raise ConfigError(f"The ids of over {most:,} items do not fit into engine.driver_mb.")
-    return table.sort_by([("domain", "ascending"), ("item_id", "ascending")])
+        # By its place within its domain, so that a small domain is kept whole.
+        place = F.row_number().over(
+            Window.partitionBy("domain").orderBy(F.desc("count"), "item_id")
+        )
+        items = keep(items.withColumn("place", place))
+        table, left_out = (
+            items.orderBy("place", "domain").limit(most).toArrow(),
+            items.count() - most,
+        )
+    return table.sort_by([("domain", "ascending"), ("item_id", "ascending")]), left_out
 
 
 def _item_sums(block: Packed) -> Columns:

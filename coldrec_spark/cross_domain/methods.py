@@ -44,12 +44,14 @@ def lcca(matrix: Matrix, settings: CrossDomainSettings) -> tuple[CCA, Scores, Le
 def hybrid(matrix: Matrix, settings: CrossDomainSettings) -> tuple[CCA, Scores, Learned]:
     held_out = learning.held_out_share(matrix.shared_users) if settings.hybrid.learn else 0.0
     found = fit_lcca(matrix, settings.lcca, settings.seed, held_out).cca
-    joint = fit_joint(matrix, settings.hybrid, settings.seed, held_out)
+    joint = fit_joint(matrix, settings.hybrid, settings.lcca.solved_items, settings.seed, held_out)
     scores = joint.added_to(shrunk_scores(found))
     learned = fit_weights(matrix, scores, held_out, settings)
     if held_out > REFIT_ABOVE:
         found = fit_lcca(matrix, settings.lcca, settings.seed, start=found).cca
-        joint = fit_joint(matrix, settings.hybrid, settings.seed, start=joint)
+        joint = fit_joint(
+            matrix, settings.hybrid, settings.lcca.solved_items, settings.seed, start=joint
+        )
         scores = joint.added_to(shrunk_scores(found))
     return found, scores, learned
 

@@ -53,8 +53,10 @@ def fit_ratings(
     held_out = min(HELD_OUT_SHARE, MAX_HELD_OUT / matrix.shared_users)
     pairs = matrix.blocks.map(ratings.residual_pair, model, layout, held_out)
     solving = (settings.components, settings.ridge, TOLERANCE, settings.max_passes)
-    found = cca.solve(pairs, *solving, seed, matrix.engine.settings.kernel)
-    squares = 1 - found.ridges[0] * np.square(found.source).sum(axis=0)
+    found = cca.solve(
+        pairs, *solving, seed, matrix.engine.settings.kernel, None, settings.solved_items
+    )
+    squares = np.diag(found.grams[0])
     deviation = np.sqrt(np.maximum(squares, 1e-12) / (matrix.shared_users * (1 - held_out)))
     model = replace(model, projection=found.source / deviation)
     model = replace(model, factors=ratings.fit_factors(pairs, model, item_ridge))

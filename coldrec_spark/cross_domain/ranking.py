@@ -42,3 +42,15 @@ def eligible(items: DataFrame, data: CrossDomainData, settings: RuleSettings, as
     )
     items = keep(items.fillna({"prior": 0.0}), eager=False)
     return Rows(items, counts=counts(items, eligible_candidates=F.count("*")))
+
+
+def without_owned(
+    users: DataFrame, data: CrossDomainData, known: DataFrame, target: str
+) -> DataFrame:
+    """A catalog may offer items that the matrix left out, so its rows cannot say who has them."""
+    if target not in data.domains:
+        return users
+    owned = data.domains[target].join(
+        known.select(F.col("id").alias("item_id")), "item_id", "left_anti"
+    )
+    return rules.with_exclusions(users, rules.RuleTables(exclusions=owned), "user_id")

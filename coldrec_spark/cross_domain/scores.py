@@ -7,6 +7,7 @@ co-occurrence  likes . the largest entries of ZᵀZ
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +21,8 @@ from coldrec_spark.core.cross_domain.settings import (
     LccaSettings,
 )
 from coldrec_spark.core.kernels import cca, svd
+from coldrec_spark.core.kernels.operands import Kernel
+from coldrec_spark.core.kernels.products import ByItem, times
 from coldrec_spark.core.kernels.users import Layout, Users, with_data
 from coldrec_spark.core.kernels.vectors import (
     Array,
@@ -73,14 +76,17 @@ def fit_lcca(
 ) -> Solved:
     pairs = matrix.blocks.map(_shared_likes, matrix.layout, held_out)
     limits = (settings.components, settings.ridge, settings.tolerance, settings.max_passes)
-    found = cca.solve(pairs, *limits, seed, matrix.engine.settings.kernel, start)
+    kernel = matrix.engine.settings.kernel
+    found = cca.solve(pairs, *limits, seed, kernel, start, settings.solved_items)
     warning = f"LCCA had not converged after {settings.max_passes} passes: raise lcca.max_passes."
     return Solved(found, warnings=[warning] * (not found.converged))
 
 
 def shrunk_scores(found: cca.CCA) -> Scores:
     """As the ridge leaves them, for `hybrid`, whose other scores bring the tastes."""
-    return _only_lcca(np.vstack([found.source * found.correlations, found.target]), found.loadings)
+    return _only_lcca(
+        [found.source * found.correlations.astype("f4"), found.target], found.loadings
+    )
 
 
 @stage("item vectors")
@@ -88,18 +94,19 @@ def fitted_scores(matrix: Matrix, found: cca.CCA) -> Scores:
     """By least squares. One step through all target users, shared or not, smooths the loadings."""
     root = np.sqrt(matrix.likes[matrix.layout.sources :])[:, None]
     before = found.cross * reciprocal(root)
-    after = matrix.blocks.sum(_target_step, matrix.layout, before * reciprocal(root))[
-        0
-    ] * reciprocal(root)
+    kernel = matrix.engine.settings.kernel
+    (after,) = matrix.blocks.sum(_target_step, matrix.layout, before * reciprocal(root), kernel)
+    after *= reciprocal(root)
     # The step would shrink the tastes again, so each component keeps its length.
     after *= np.linalg.norm(before, axis=0) * reciprocal(np.linalg.norm(after, axis=0))
-    return _only_lcca(np.vstack(cca.least_squares(found)), after * root)
+    return _only_lcca(cca.least_squares(found), after * root)
 
 
-def _only_lcca(embedding: Array, loadings: Array) -> Scores:
+def _only_lcca(sides: Sequence[Array], loadings: Array) -> Scores:
+    embedding = np.vstack(sides, dtype=np.float32)
     nothing = sp.csr_matrix((len(embedding), len(loadings)), dtype=np.float32)
     channel = np.zeros(embedding.shape[1], int)
-    return Scores(embedding.astype(np.float32), loadings.astype(np.float32), channel, nothing)
+    return Scores(embedding, loadings.astype(np.float32), channel, nothing)
 
 
 @dataclass(frozen=True)
@@ -110,22 +117,26 @@ class Joint:
     vectors: Array
     cooccurrence: sp.csr_matrix
     normalised: RowBlocks[Users]
+    kernel: Kernel
 
     def added_to(self, scores: Scores) -> Scores:
         """LCCA's loadings also take one step through all target users, shared or not."""
         sources = len(self.degrees) - len(scores.loadings)
         root = np.sqrt(self.degrees)[:, None]
-        embedding = [scores.embedding, self.vectors * reciprocal(root), root > 0]
+        embedding = np.hstack([scores.embedding, self.vectors, root > 0], dtype=np.float32)
+        embedding[:, len(scores.channel) : -1] *= reciprocal(root)
         popular = root[sources:] / max(root[sources:].max(), 1)
-        (spread,) = self.normalised.sum(_one_step, scores.loadings * reciprocal(root[sources:]))
-        loadings = [spread * root[sources:], (self.vectors * root)[sources:], popular]
+        (spread,) = self.normalised.sum(
+            _one_step, scores.loadings * reciprocal(root[sources:]), self.kernel
+        )
+        loadings = [spread * root[sources:], self.vectors[sources:] * root[sources:], popular]
         weighted = scale_rows(self.cooccurrence, reciprocal(root[:, 0]))
-        weighted = with_data(weighted, weighted.data * np.sqrt(root[sources:, 0])[weighted.indices])
+        weighted.data *= np.sqrt(root[sources:, 0], dtype=np.float32)[weighted.indices]
         return Scores(
-            np.hstack(embedding, dtype=np.float32),
+            embedding,
             np.hstack(loadings, dtype=np.float32),
             np.repeat(np.arange(3), [part.shape[1] for part in loadings]),
-            weighted.astype(np.float32),
+            weighted,
         )
 
 
@@ -133,6 +144,7 @@ class Joint:
 def fit_joint(
     matrix: Matrix,
     settings: BlendSettings,
+    solved_items: int,
     seed: int,
     held_out: float = 0.0,
     start: Joint | None = None,
@@ -145,14 +157,14 @@ def fit_joint(
         rounds = settings.svd_passes if start is None else max(2, settings.svd_passes // 2)
         first = None if start is None else start.vectors
         values, vectors = svd.right_vectors(
-            normalised, len(likes), settings.svd_rank, rounds, seed, kernel, first
+            normalised, likes, settings.svd_rank, rounds, seed, kernel, first, solved_items
         )
-        vectors = vectors[:, values > cca.NEGLIGIBLE]
+        vectors = vectors[:, : np.count_nonzero(values > cca.NEGLIGIBLE)]
     cooccurrence = sp.csr_matrix((len(likes), len(likes) - layout.sources), dtype=np.float32)
     if settings.cooccurring:
         share = settings.max_users / matrix.all_users
         cooccurrence = _cooccurrence(matrix.engine, normalised, layout, settings.cooccurring, share)
-    return Joint(likes, vectors, cooccurrence, normalised)
+    return Joint(likes, vectors, cooccurrence, normalised, kernel)
 
 
 @stage("co-occurrence")
@@ -206,14 +218,15 @@ def _normalised(block: Users, layout: Layout, held_out: float, item_scale: Array
     return replace(block, matrix=with_data(likes, likes.data * item_scale[likes.indices]))
 
 
-def _one_step(block: Users, values: Array) -> tuple[Array]:
+def _one_step(block: Users, values: Array, kernel: Kernel) -> tuple[ByItem]:
     target = block.matrix[:, -len(values) :]
-    return (target.T @ (target @ values),)
+    return (ByItem(target, times(target, values, kernel), kernel),)
 
 
-def _target_step(block: Users, layout: Layout, values: Array) -> tuple[Array]:
+def _target_step(block: Users, layout: Layout, values: Array, kernel: Kernel) -> tuple[ByItem]:
     likes = layout.split(layout.likes(block.matrix))[1]
-    return (likes.T @ (likes @ values * reciprocal(likes @ np.ones(len(values)))[:, None]),)
+    means = likes @ values * reciprocal(likes @ np.ones(len(values)))[:, None]
+    return (ByItem(likes, means, kernel),)
 
 
 def _by_item(block: Users, share: float) -> Columns:

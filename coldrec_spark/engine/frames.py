@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -95,3 +95,7 @@ def columns_of(table: pa.Table) -> dict[str, pa.ChunkedArray]:
 
 def ddl(frame: DataFrame, *names: str) -> list[str]:
     return [f"{name} {frame.schema[name].dataType.simpleString()}" for name in names]
+
+
+def together(*frames: DataFrame) -> DataFrame:
+    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)

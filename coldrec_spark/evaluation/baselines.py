@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import reduce
 
 from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from coldrec_spark.engine.frames import keep, seeded_hash, totals
+from coldrec_spark.engine.frames import keep, seeded_hash, together, totals
 from coldrec_spark.engine.session import parallelism
 from coldrec_spark.engine.stages import stage
 from coldrec_spark.engine.topk import first_rows
@@ -40,7 +39,7 @@ def stacked(domains: Mapping[str, DataFrame], target: str, joined: bool) -> Data
         for name, frame in domains.items()
         if joined or name == target
     ]
-    rows = reduce(lambda a, b: a.unionByName(b), frames).groupBy("user_id", "domain", "item_id")
+    rows = together(*frames).groupBy("user_id", "domain", "item_id")
     return keep(rows.agg(F.mean("rating").alias("rating")))
 
 

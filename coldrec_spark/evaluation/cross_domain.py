@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -16,7 +16,7 @@ from coldrec_spark.core.settings import DAY, day_number, epoch
 from coldrec_spark.cross_domain import predictions
 from coldrec_spark.cross_domain.job import CrossDomainJob
 from coldrec_spark.cross_domain.methods import METHODS
-from coldrec_spark.engine.frames import keep
+from coldrec_spark.engine.frames import keep, together
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.stages import stage, watching
 from coldrec_spark.engine.topk import score_pairs
@@ -79,9 +79,7 @@ class Judge:
                 self._ages(inputs[ours].candidates),
             )
             marks.append(self._list_marks(inputs, lists))
-        segmented = metrics.also_by_segment(
-            reduce(lambda a, b: a.unionByName(b), marks), self.fold.segments
-        )
+        segmented = metrics.also_by_segment(together(*marks), self.fold.segments)
         return Round(segmented, lists, self._likes, ages, summary)
 
     def quality(self, method: str, metric: str, strength: float = 0.0) -> float:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 
 import numpy as np
 import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.engine.frames import keep
+from coldrec_spark.engine.frames import keep, together
 from coldrec_spark.engine.stages import stage
 from coldrec_spark.evaluation import metrics
 from coldrec_spark.evaluation.findings import (
@@ -46,7 +45,7 @@ class Round:
 
 def by_method(frames: Mapping[str, DataFrame]) -> DataFrame:
     named = (frame.withColumn("method", F.lit(name)) for name, frame in frames.items())
-    return keep(reduce(lambda a, b: a.unionByName(b), named))
+    return keep(together(*named))
 
 
 def at_popularities(current: float, lists: Callable[[float], DataFrame]) -> dict[str, DataFrame]:
@@ -64,7 +63,7 @@ def summarise(found: Findings, rounds: Iterable[Round], k: int) -> Findings | No
             alike[method].append(figures)
     if not marks:
         return None
-    estimates = _estimates(reduce(lambda a, b: a.unionByName(b), marks), found.method)
+    estimates = _estimates(together(*marks), found.method)
     for method, by_round in alike.items():
         means = zip(SAMENESS, np.mean(by_round, axis=0).tolist(), strict=True)
         estimates[method] += [

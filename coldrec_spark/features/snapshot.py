@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.stored import Stored
-from coldrec_spark.engine.frames import from_columns
-from coldrec_spark.features.stored import SCHEMA
+from coldrec_spark.engine.frames import together
+from coldrec_spark.features.stored import stored_rows
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Snapshot:
     def to_frame(self, spark: SparkSession, **header: object) -> DataFrame:
         facts = Stored({**self.facts.header, **header, "parts": [*self.parts]}, self.facts.arrays)
         frames = [
-            prefixed(from_columns(spark, stored.to_columns(), SCHEMA), prefix)
+            prefixed(stored_rows(spark, stored), prefix)
             for prefix, stored in {"": facts, **self.beside}.items()
         ]
         frames += [rows_of(name, frame) for name, frame in self.parts.items()]
@@ -39,7 +38,3 @@ def rows_of(part: str, frame: DataFrame) -> DataFrame:
 
 def prefixed(rows: DataFrame, prefix: str) -> DataFrame:
     return rows.withColumn("part", F.concat(F.lit(prefix), "part"))
-
-
-def together(*frames: DataFrame) -> DataFrame:
-    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import reduce
 from typing import Protocol
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -11,7 +10,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.core.settings import JobSettings
 from coldrec_spark.core.stored import LIST_TYPES, Stored
-from coldrec_spark.engine.frames import from_columns
+from coldrec_spark.engine.frames import from_columns, together
 
 SCHEMA = "part string, id string, " + ", ".join(f"{n} array<{t}>" for n, t in LIST_TYPES.items())
 
@@ -39,8 +38,11 @@ def to_frame(spark: SparkSession, fitted: Fitted, with_rules: bool) -> DataFrame
         key: value for key, value in header["settings"].items() if with_rules or key != "rules"
     }
     stored = Stored({**header, "settings": settings, "parts": list(parts)}, arrays)
-    whole = from_columns(spark, stored.to_columns(), SCHEMA)
-    return reduce(lambda a, b: a.unionByName(b), parts.values(), whole)
+    return together(stored_rows(spark, stored), *parts.values())
+
+
+def stored_rows(spark: SparkSession, stored: Stored) -> DataFrame:
+    return together(*(from_columns(spark, piece, SCHEMA) for piece in stored.pieces()))
 
 
 def from_frame(rows: DataFrame, job: str, per_item: Iterable[str] = ()) -> Stored:

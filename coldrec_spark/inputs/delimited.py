@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from functools import reduce
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -12,6 +11,7 @@ from pyspark.sql import functions as F
 from coldrec_spark.core.columns import loosely
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.files import File, Files
+from coldrec_spark.engine.frames import together
 from coldrec_spark.inputs.header import Header, find_header
 from coldrec_spark.inputs.listing import Listing
 from coldrec_spark.inputs.naming import check_parts, match_columns, quoted
@@ -49,7 +49,7 @@ def read_delimited(
     ]
     if len(frames) > 1:
         check_parts([frame.columns for frame in frames], source, shape, label)
-    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
+    return together(*frames)
 
 
 def _part(label: str, listing: Listing, file: File) -> str:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from functools import reduce
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from coldrec_spark.engine.files import Columns, File, Files
+from coldrec_spark.engine.frames import together
 from coldrec_spark.inputs.listing import Listing
 from coldrec_spark.inputs.naming import check_parts, quoted, renamed
 from coldrec_spark.inputs.source import Shape, Source
@@ -33,7 +33,7 @@ def read_parquet(
         described = {"_file": F.col("_metadata.file_path")}
         frames.append(renamed(_as_meant(rows, columns), source, shape, label, described))
     check_parts([frame.columns for frame in frames], source, shape, label)
-    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), _alike(frames))
+    return together(*_alike(frames))
 
 
 def _as_meant(rows: DataFrame, columns: Columns) -> DataFrame:

@@ -24,6 +24,9 @@ class OneBlock(tuple[sp.csr_matrix, ...]):
     def sum(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
         return add_up([function(self, *arguments)])
 
+    def map(self, function: Callable[..., Any], *arguments: Any) -> OneBlock:
+        return OneBlock(function(self, *arguments))
+
 
 if __name__ == "__main__":
     likes = [pd.read_csv(path).query("rating >= 3") for path in sys.argv[1:3]]

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from helpers import LocalBlocks, exact_cca
 
 from coldrec_spark.core.cross_domain.settings import LccaSettings
-from coldrec_spark.core.kernels import cca, svd
+from coldrec_spark.core.kernels import cca, folding, svd
 from coldrec_spark.core.kernels.passes import Triangle, add_up
 from coldrec_spark.core.kernels.products import ByItem, arranged, times
 from coldrec_spark.core.kernels.users import Layout, Users, pack
@@ -43,6 +43,25 @@ def test_lcca_equals_the_exact_ridge_cca(components):
     np.testing.assert_allclose(found.loadings, y.T @ (y @ found.target), atol=1e-8)
 
 
+def test_items_that_are_folded_in_come_close_to_solved_ones(monkeypatch):
+    monkeypatch.setattr(folding, "ITEMS_AT_A_TIME", 70)
+    x, y = planted()
+    passes = LocalBlocks((x[at::2], y[at::2]) for at in range(2))
+    whole, folded = (cca.solve(passes, 9, 4, 1e-4, 40, 0, most_items=n) for n in (500, 300))
+    for name in ("source", "target", "loadings", "cross"):
+        angles = scipy.linalg.subspace_angles(getattr(whole, name), getattr(folded, name))
+        assert 0.9 < np.cos(angles).min() < 0.99999, name
+    passes = LocalBlocks(Users(None, None, x[at::2]) for at in range(2))
+    vectors = svd.right_vectors(passes, x.getnnz(axis=0), 9, 12, 0, most_items=200)[1]
+    exact = np.linalg.svd(x.toarray(), full_matrices=False)[2][:9].T
+    assert np.cos(scipy.linalg.subspace_angles(vectors, exact)).min() > 0.95
+
+
+def test_a_small_side_leaves_its_places_to_the_other():
+    chosen = folding.most_used([np.array([1, 5, 0, 4, 3]), np.array([0, 2])], 4)
+    assert [one.tolist() for one in chosen] == [[1, 3, 4], [1]]
+
+
 def test_the_blocks_do_not_matter():
     one, many = (solve(*planted(), 5, blocks) for blocks in (1, 7))
     np.testing.assert_allclose(one.correlations, many.correlations, rtol=1e-8)
@@ -73,7 +92,7 @@ def test_stacked_triangles_give_the_whole_matrix_s_r(own_share):
 def test_svd_equals_numpy_s():
     x = planted()[0]
     passes = LocalBlocks(Users(None, None, x[at::2]) for at in range(2))
-    values, vectors = svd.right_vectors(passes, x.shape[1], 9, 12, 0)
+    values, vectors = svd.right_vectors(passes, x.getnnz(axis=0), 9, 12, 0)
     _, exact, vt = np.linalg.svd(x.toarray(), full_matrices=False)
     np.testing.assert_allclose(values, exact[:9] ** 2, rtol=1e-4)
     assert np.cos(scipy.linalg.subspace_angles(vectors, vt[:9].T)).min() > 0.999

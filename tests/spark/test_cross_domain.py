@@ -147,3 +147,15 @@ def test_lcca_follows_tastes_where_half_of_all_events_follow_popularity(spark):
     )
     lists = pandas(fitted.fit(given).recommend(given, users=cold))
     assert (lists.user_id.astype(int) % 20 == lists.item_id.astype(int) // 100).mean() > 0.55
+
+
+def test_items_beyond_the_bounds_are_folded_in_or_left_out(spark):
+    ratings = planted_ratings(3, users=300)
+    domains = frames(spark, ratings)
+    catalog = frame(spark, ratings["films"][["item_id"]].drop_duplicates())
+    bounded = {"lcca": {"components": 4, "solved_items": 80}, "max_items": 140}
+    settings = {"target": "films", "method": "lcca", "k": 80, **bounded}
+    fitted = CrossDomainRecommender(spark, **settings).fit(domains)
+    lists = pandas(fitted.recommend(domains, catalog=catalog))
+    assert lists.merge(ratings["films"]).empty and len(lists) + len(ratings["films"]) == 300 * 80
+    assert lists.item_id[lists.origin == "model"].nunique() == 70

@@ -113,7 +113,7 @@ def test_unknown_ids_are_reported_and_bad_input_is_named(ran):
         (lambda: scorer.predict({}, []), "predicts no ratings"),
         (lambda: scorer.add_items([{"title": "No id"}]), "item_id must be"),
         (lambda: items.for_item({"title": "x" * 2_000_000}), "'title' is over"),
-        (lambda: items.for_item({"shape": "[1, 2]"}), "shape"),
+        (lambda: scorer.add_items([{**TWIN, "shape": "[1, 2]"}]), "'shape' has 3 numbers"),
         (lambda: Scorer.load(ran("cosine")), "No run has published"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -63,6 +63,8 @@ class Scores:
 
     def onto(self, columns: Array, sources: int, own_sources: int) -> Scores:
         """For another set of items, whose places among ours are `columns`, or -1."""
+        if np.array_equal(columns, np.arange(len(self.embedding))):
+            return self
         items = selector(columns, len(self.embedding))
         targets = items[sources:, own_sources:]
         cooccurrence = (items @ self.cooccurrence @ targets.T).tocsr()
@@ -146,7 +148,9 @@ class CrossDomainModel:
         layout, scores = group("layout"), group("scores")
         shape = (len(scores["embedding"]), len(scores["loadings"]))
         cooccurrence = sp.csr_matrix(tuple(group("cooccurrence").values()), shape, np.float32)
-        embedding, loadings = (scores[n].astype(np.float32) for n in ("embedding", "loadings"))
+        embedding, loadings = (
+            scores[n].astype(np.float32, copy=False) for n in ("embedding", "loadings")
+        )
         ratings = group("ratings")
         return cls(
             CrossDomainSettings.model_validate(header["settings"]),
@@ -164,4 +168,8 @@ class CrossDomainModel:
 
 def _arrays(prefix: str, source: Any, *skipped: str) -> dict[str, Array]:
     names = [field.name for field in fields(source) if field.name not in skipped]
-    return {f"{prefix}_{name}": np.asarray(getattr(source, name)) * 1 for name in names}
+    return {f"{prefix}_{name}": _numeric(np.asarray(getattr(source, name))) for name in names}
+
+
+def _numeric(array: Array) -> Array:
+    return array * 1 if array.dtype == bool else array

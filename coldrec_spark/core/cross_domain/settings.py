@@ -18,6 +18,8 @@ class LccaSettings(Settings):
     """Stop when no correlation grows by more than this share in one pass."""
     max_passes: int = Field(40, ge=2)
     """Stop, with a warning, after this many passes."""
+    solved_items: int = Field(100_000, ge=10)
+    """LCCA and the SVD are solved on this many of the most used items. The rest is folded in."""
 
 
 class RatingSettings(Settings):
@@ -51,6 +53,8 @@ class CrossDomainSettings(JobSettings):
     """`hybrid` blends LCCA, a joint SVD and co-occurrence."""
     target: str
     """The domain to recommend in. Every other domain is a source."""
+    max_items: int = Field(1_000_000, ge=10)
+    """The model holds this many of the most used items, of all domains together."""
     lcca: LccaSettings = LccaSettings()
     ratings: RatingSettings = RatingSettings()
     hybrid: BlendSettings = BlendSettings()

@@ -17,7 +17,8 @@ Alternating full solves, as the paper does, takes hundreds of passes to get as f
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from coldrec_spark.core.kernels import folding
 from coldrec_spark.core.kernels.operands import Kernel
 from coldrec_spark.core.kernels.passes import Passes, Triangle
 from coldrec_spark.core.kernels.products import ByItem, arranged, times
@@ -47,6 +49,8 @@ class CCA:
     """YᵀXM: each target item's covariance with the source variates."""
     correlations: Array
     ridges: tuple[float, float]
+    grams: tuple[Array, Array]
+    """Of the variates XM and YN, as the items that were solved on make them."""
     history: list[Array]
     """The correlations after each pass."""
     converged: bool
@@ -79,16 +83,39 @@ def solve(
     seed: int,
     kernel: Kernel = "numba",
     start: CCA | None = None,
+    most_items: int | None = None,
 ) -> CCA:
     """`passes` holds pairs (X, Y). λ is `ridge` times the mean non-zero diagonal of XᵀX."""
     diagonals = passes.sum(_diagonals)
     ridges = [ridge * float(d[d > 0].mean()) if d.any() else ridge for d in diagonals]
+    known = [] if start is None else [start.source, start.target]
+    limits = (components, tolerance, max_passes, seed, kernel)
+    if most_items is None or sum(map(len, diagonals)) <= most_items:
+        return _iterate(passes, diagonals, ridges, known, *limits)
+    chosen = folding.most_used(diagonals, most_items)
+    own, known = (
+        [a[c] for a, c in zip(arrays, chosen, strict=False)] for arrays in (diagonals, known)
+    )
+    found = _iterate(passes.map(_only, chosen), own, ridges, known, *limits)
+    return _with_others(passes, found, chosen, diagonals, kernel)
+
+
+def _iterate(
+    passes: Passes,
+    diagonals: Sequence[Array],
+    ridges: list[float],
+    start: list[Array],
+    components: int,
+    tolerance: float,
+    max_passes: int,
+    seed: int,
+    kernel: Kernel,
+) -> CCA:
     width = components + max(4, components // 8)  # spare columns speed up the last wanted ones
     random = np.random.default_rng(seed)
     steps = [random.standard_normal((len(d), width)) * (d > 0)[:, None] for d in diagonals]
-    if start is not None:
-        for step, known in zip(steps, (start.source, start.target), strict=True):
-            step[:, : known.shape[1]] = known
+    for step, known in zip(steps, start, strict=False):
+        step[:, : known.shape[1]] = known
     parts: list[list[_Basis]] = [[], []]
     history: list[Array] = []
     converged = False
@@ -113,7 +140,47 @@ def solve(
     loadings = (y.own - ridges[1] * y.v)[:, :rank]
     source, target = x.v[:, :rank].copy(), y.v[:, :rank].copy()
     found = (source, target, loadings, x.cross[:, :rank].copy(), history[-1])
-    return CCA(*found, (ridges[0], ridges[1]), history, converged)
+    grams = [np.eye(rank) - r * v.T @ v for v, r in zip((source, target), ridges, strict=True)]
+    return CCA(*found, (ridges[0], ridges[1]), (grams[0], grams[1]), history, converged)
+
+
+def _with_others(
+    passes: Passes, found: CCA, chosen: list[Array], diagonals: Sequence[Array], kernel: Kernel
+) -> CCA:
+    """An item j gets xⱼᵀ(YN / correlations - XM) / (xⱼᵀxⱼ + λ), as a solved item has."""
+    source = folding.spread(found.source, chosen[0], len(diagonals[0]))
+    target, loadings, cross = (
+        folding.spread(rows, chosen[1], len(diagonals[1]))
+        for rows in (found.target, found.loadings, found.cross)
+    )
+    solved = (chosen, (found.source, found.target), found.correlations, kernel)
+    for side, vectors in enumerate((source, target)):
+        for items in folding.others(diagonals[side], chosen[side]):
+            lacking, *covariances = passes.sum(_of_others, side, items, *solved)
+            vectors[items] = lacking / (diagonals[side][items] + found.ridges[side])[:, None]
+            if covariances:
+                loadings[items] = covariances[0]
+                cross[items] = (lacking + covariances[0]) * found.correlations
+    return replace(found, source=source, target=target, loadings=loadings, cross=cross)
+
+
+def _only(block: Pair, chosen: list[Array]) -> Pair:
+    return block[0][:, chosen[0]], block[1][:, chosen[1]]
+
+
+def _of_others(
+    block: Pair,
+    side: int,
+    items: Array,
+    chosen: list[Array],
+    vectors: tuple[Array, Array],
+    correlations: Array,
+    kernel: Kernel,
+) -> tuple[ByItem, ...]:
+    variates = [times(z, v, kernel) for z, v in zip(_only(block, chosen), vectors, strict=True)]
+    back = partial(ByItem, arranged(block[side][:, items]), kernel=kernel)
+    lacking = back(variates[1 - side] / correlations - variates[side])
+    return (lacking, back(variates[1])) if side else (lacking,)
 
 
 def least_squares(found: CCA) -> tuple[Array, Array]:
@@ -123,14 +190,12 @@ def least_squares(found: CCA) -> tuple[Array, Array]:
     popularity, hardly at all. A least-squares fit of Y on the variates undoes that. A component
     is then damped by how much of its covariance is each user's own, and so repeats in nobody else.
     """
-    identity, sides = (
-        np.eye(len(found.correlations)),
-        zip((found.source, found.target), found.ridges, strict=True),
-    )
-    source, target = (identity - ridge * side.T @ side for side, ridge in sides)
+    source, target = found.grams
     repeats = 1 - np.diag(source) / np.square(found.cross).sum(axis=0)
     fit = np.linalg.pinv(source) * np.sqrt(np.maximum(repeats, LEAST_RELIABILITY))
-    return found.source @ fit, found.target @ (np.linalg.pinv(target) * found.correlations) @ fit
+    back = (np.linalg.pinv(target) * found.correlations) @ fit
+    kind = found.source.dtype
+    return found.source @ fit.astype(kind), found.target @ back.astype(kind)
 
 
 def _diagonals(block: Pair) -> tuple[Array, ...]:

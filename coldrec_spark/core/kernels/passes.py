@@ -20,6 +20,9 @@ class Passes(Protocol):
     def sum(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
         """The sums over all blocks, part by part, of `function(block, *arguments)`."""
 
+    def map(self, function: Callable[..., Any], *arguments: Any) -> Passes:
+        """New blocks: `function(block, *arguments)` of each."""
+
 
 def add_up(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
     """The sums, part by part, of the results of some blocks."""

@@ -2,26 +2,55 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from coldrec_spark.core.kernels import folding
 from coldrec_spark.core.kernels.cca import whitener
 from coldrec_spark.core.kernels.operands import Kernel
 from coldrec_spark.core.kernels.passes import Passes
 from coldrec_spark.core.kernels.products import ByItem, arranged, times
 from coldrec_spark.core.kernels.users import Users
-from coldrec_spark.core.kernels.vectors import Array
+from coldrec_spark.core.kernels.vectors import Array, reciprocal
 
 
 def right_vectors(
     passes: Passes,
-    columns: int,
+    uses: Array,
     rank: int,
     rounds: int,
     seed: int,
     kernel: Kernel = "numba",
     start: Array | None = None,
+    most_items: int | None = None,
 ) -> tuple[Array, Array]:
-    """The eigenvalues and eigenvectors of ZᵀZ by LOBPCG, in `rounds` passes of one product each."""
+    """The eigenvalues and eigenvectors of ZᵀZ. `uses` says how much each column is used."""
+    if most_items is None or len(uses) <= most_items:
+        return _iterate(passes, len(uses), rank, rounds, seed, kernel, start)
+    (chosen,) = folding.most_used([uses], most_items)
+    start = None if start is None else start[chosen]
+    values, solved = _iterate(
+        passes.map(_only, chosen), len(chosen), rank, rounds, seed, kernel, start
+    )
+    vectors = folding.spread(solved, chosen, len(uses))
+    for items in folding.others(uses, chosen):
+        vectors[items] = passes.sum(_of_others, items, chosen, solved * reciprocal(values), kernel)[
+            0
+        ]
+    return values, vectors
+
+
+def _iterate(
+    passes: Passes,
+    columns: int,
+    rank: int,
+    rounds: int,
+    seed: int,
+    kernel: Kernel,
+    start: Array | None,
+) -> tuple[Array, Array]:
+    """LOBPCG, in `rounds` passes of one product each."""
     step = np.random.default_rng(seed).standard_normal((columns, rank))
     if start is not None:
         step[:, : start.shape[1]] = start
@@ -43,3 +72,14 @@ def right_vectors(
 def _product(block: Users, step: Array, kernel: Kernel) -> tuple[ByItem]:
     matrix = arranged(block.matrix)
     return (ByItem(matrix, times(matrix, step, kernel), kernel),)
+
+
+def _only(block: Users, chosen: Array) -> Users:
+    return replace(block, matrix=block.matrix[:, chosen])
+
+
+def _of_others(
+    block: Users, items: Array, chosen: Array, solved: Array, kernel: Kernel
+) -> tuple[ByItem]:
+    users = times(block.matrix[:, chosen], solved, kernel)
+    return (ByItem(arranged(block.matrix[:, items]), users, kernel),)

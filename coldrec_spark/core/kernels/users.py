@@ -11,7 +11,14 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from coldrec_spark.core.kernels.text import unit_hashes
-from coldrec_spark.core.kernels.vectors import Array, entry_rows, only_entries, reciprocal, single
+from coldrec_spark.core.kernels.vectors import (
+    Array,
+    entry_rows,
+    keep_entries,
+    only_entries,
+    reciprocal,
+    single,
+)
 
 
 @dataclass(frozen=True)
@@ -83,8 +90,9 @@ class Packed:
     """For each column, how many repeated rows were merged."""
 
     def onto(self, columns: Array, width: int) -> Users:
-        own = self.users.matrix
-        moved = sp.csr_matrix((own.data, columns[own.indices], own.indptr), (own.shape[0], width))
+        """Entries whose column is -1 are dropped."""
+        places = columns[self.users.matrix.indices]
+        moved = keep_entries(self.users.matrix, places >= 0, places, width)
         return replace(self.users, matrix=moved.sorted_indices())
 
 
