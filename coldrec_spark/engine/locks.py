@@ -1,4 +1,4 @@
-"""Delta's log store for local files keeps rival commits apart only within one JVM."""
+"""Keep the processes of one machine apart."""
 
 from __future__ import annotations
 
@@ -15,11 +15,17 @@ from coldrec_spark.engine.kind import is_connect
 
 @contextmanager
 def commit_lock(spark: SparkSession, table: str | None) -> Iterator[None]:
-    """Hold a local table's log folder. The kernel lets go however the process ends."""
+    """Delta's log store for local files keeps rival commits apart only within one JVM."""
     if not table or not as_uri(table).startswith("file:") or is_connect(spark):
         yield
         return
-    folder = os.path.join(plain(as_uri(table)), "_delta_log")
+    with holding(os.path.join(plain(as_uri(table)), "_delta_log")):
+        yield
+
+
+@contextmanager
+def holding(folder: str | os.PathLike[str]) -> Iterator[None]:
+    """Make a local folder and lock it. The kernel lets go however the process ends."""
     os.makedirs(folder, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:

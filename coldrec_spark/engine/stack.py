@@ -15,6 +15,7 @@ from pathlib import Path
 
 from coldrec_spark.core.errors import ConfigError
 from coldrec_spark.core.log import log
+from coldrec_spark.engine.locks import holding
 
 SPARK_MINORS = ("4.0", "4.1")
 JAVA_VERSIONS = (17, 21)
@@ -80,13 +81,15 @@ def jars(properties: Mapping[str, str]) -> list[Path]:
     wanted = ",".join(filter(None, [*packages(), properties.get("spark.jars.packages")]))
     folder = cache_folder() / f"jars-{hashlib.sha256(wanted.encode()).hexdigest()[:12]}"
     if not folder.exists():
-        _fetch(wanted, {k: v for k, v in properties.items() if k.startswith("spark.jars.")}, folder)
+        for_maven = {k: v for k, v in properties.items() if k.startswith("spark.jars.")}
+        with holding(folder.parent):  # two downloads at once break each other in Ivy's cache
+            if not folder.exists():
+                _fetch(wanted, for_maven, folder)
     return sorted(folder.glob("*.jar"))
 
 
 def _fetch(wanted: str, properties: Mapping[str, str], folder: Path) -> None:
     log.info("fetching %s (once)", wanted)
-    folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         script, fetched = Path(scratch, "paths.py"), Path(scratch, "jars")
         script.write_text("import sys; print(*sys.path, sep='\\n')")
@@ -110,7 +113,7 @@ def _fetch(wanted: str, properties: Mapping[str, str], folder: Path) -> None:
             # Ivy names a jar group_artifact-version. Spark's own copy of a library must win.
             if not in_spark & {_artifact(jar.name), _artifact(jar.name.partition("_")[2])}:
                 shutil.copy(jar, fetched)
-        if not folder.exists():  # another run may have been faster
+        if not folder.exists():  # where there are no locks, another run may have been faster
             fetched.rename(folder)
 
 

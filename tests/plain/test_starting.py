@@ -1,0 +1,23 @@
+"""What happens before Spark runs."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from coldrec_spark.engine import stack
+
+
+def test_two_first_runs_at_once_fetch_the_jars_once(tmp_path, monkeypatch):
+    fetches = []
+
+    def slow_fetch(wanted, properties, folder):
+        fetches.append(wanted)
+        time.sleep(0.2)
+        folder.mkdir(exist_ok=True)
+        (folder / "one.jar").touch()
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("COLDREC_JARS", raising=False)
+    monkeypatch.setattr(stack, "_fetch", slow_fetch)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(stack.jars, [{}, {}])
+    assert len(fetches) == len(first) == 1 and first == second
