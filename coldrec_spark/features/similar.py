@@ -11,12 +11,10 @@ from coldrec_spark.core.content import Content, ContentEncoder
 from coldrec_spark.engine.broadcast import broadcast
 from coldrec_spark.engine.frames import keep
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.stages import stage
 from coldrec_spark.engine.topk import top_k_join
 from coldrec_spark.features.content import encode
 
 
-@stage("similar items")
 def most_similar(
     engine: Engine,
     terms: DataFrame,

@@ -8,7 +8,11 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 
 from coldrec_spark.core.items.encoder import HybridEncoder
+from coldrec_spark.core.items.model import ItemModel
 from coldrec_spark.core.settings import day_number
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.engine.stages import stage
+from coldrec_spark.features.catalog import is_listed
 from coldrec_spark.features.similar import most_similar
 from coldrec_spark.items import warmup
 from coldrec_spark.items.audience import collect_warm, only
@@ -25,13 +29,10 @@ class Encoding(NamedTuple):
 
 
 def with_inherited_audiences(both: Encoding, items: Items, fitted: FittedItems) -> Encoding:
-    model, terms = fitted.model, items.catalog.terms
+    model = fitted.model
     if model.warm is None or fitted.audiences is None:
         return both
-    count, weights = model.settings.hybrid.similar_items, model.weights.similarity
-    similar = most_similar(
-        items.engine, terms, only(terms, model.warm), model.content, weights, count
-    )
+    similar = similar_warm_items(items.engine, items.catalog.terms, items.data.queries, model)
     return Encoding(
         both.queries.join(similar, "item_id", "left").join(fitted.audiences, "item_id", "left"),
         both.candidates.join(similar, "item_id", "left"),
@@ -39,12 +40,23 @@ def with_inherited_audiences(both: Encoding, items: Items, fitted: FittedItems) 
     )
 
 
+@stage("similar items")
+def similar_warm_items(
+    engine: Engine, terms: DataFrame, queries: DataFrame | None, model: ItemModel
+) -> DataFrame:
+    """For the queries and the candidates, which may be few of the items."""
+    assert model.warm is not None
+    asked = is_listed(terms, queries, "_asked").where("_asked OR _candidate") if queries else terms
+    count, weights = model.settings.hybrid.similar_items, model.weights.similarity
+    return most_similar(engine, asked, only(terms, model.warm), model.content, weights, count)
+
+
 def with_first_events(both: Encoding, items: Items, fitted: FittedItems) -> Encoding:
     if not fitted.model.weights.warms_up:
         return both
     if (activity := fitted.activity_for(items)) is None:
         return both
-    pace = warmup.pace(activity, items.in_scope, day_number(items.settings.as_of))
+    pace = warmup.pace(activity, items.catalog.in_scope, day_number(items.settings.as_of))
     return Encoding(
         both.queries.join(activity.own, "item_id", "left"),
         both.candidates.join(pace.candidates, "item_id", "left"),

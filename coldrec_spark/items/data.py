@@ -53,6 +53,8 @@ class ItemData:
 class Catalog(Noted):
     terms: DataFrame
     """`item_id, _day, _new, _candidate, _match, _group`, and the fields' terms."""
+    in_scope: DataFrame
+    """The candidates before any rule, so that a rule never changes a score."""
     size: int
     candidates: int
     first_day: int | None
@@ -109,16 +111,11 @@ class Items:
         return terms if self.all_to_all else terms.where(~F.col("_new"))
 
     @cached_property
-    def in_scope(self) -> DataFrame:
-        """The candidates before any rule, so that a rule never changes a score."""
-        return self.catalog.terms if self.all_to_all else self.catalog.terms.where("_new")
-
-    @cached_property
     def activity(self) -> warmup.Activity | None:
         today, size = day_number(self.settings.as_of), self.settings.hybrid.audience_size
         if self.pairs is None:
             return None
-        return warmup.activity(self.pairs, self.views, self.in_scope, today, size)
+        return warmup.activity(self.pairs, self.views, self.catalog.in_scope, today, size)
 
     @property
     def candidates(self) -> DataFrame:
@@ -159,7 +156,8 @@ def describe(
         first_day=F.min(F.when(in_scope, F.col("_day"))),
     )
     first_day = found.pop("first_day")
-    return Catalog(terms, found["items"], found["eligible_candidates"], first_day, counts=found)
+    size, candidates = found["items"], found["eligible_candidates"]
+    return Catalog(terms, terms.where(in_scope), size, candidates, first_day, counts=found)
 
 
 @stage("queries")

@@ -23,6 +23,7 @@ from coldrec_spark.core.snapshot import CANDIDATE, LENDER
 from coldrec_spark.core.terms import Vocabulary
 from coldrec_spark.engine.frames import from_columns, keep
 from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.engine.stages import stage
 from coldrec_spark.features.content import fit_idf, vocabulary_of
 from coldrec_spark.features.exploration import explore
 from coldrec_spark.features.job import Results
@@ -79,7 +80,7 @@ class PersonalJob:
         co_use = fit_co_use(self.engine, histories, warm, hybrid.co_used_items, most)
         profiles = self._profiles(histories, catalog)
         found = Affinities(warm, co_use, catalog.clock, self._user_content, profiles)
-        return self.encoded(model, found, self._similar(catalog, model.content))
+        return self.encoded(model, found, model.content and self._similar(catalog, model.content))
 
     def encoded(self, model: PersonalModel, found: Affinities, similar: DataFrame | None) -> Today:
         """The only step that `popularity` changes."""
@@ -208,9 +209,8 @@ class PersonalJob:
             self.engine, histories, users, self._user_content, catalog.warm, sizes, most
         )
 
-    def _similar(self, catalog: Catalog, content: Content | None) -> DataFrame | None:
-        if content is None:
-            return None
+    @stage("similar items")
+    def _similar(self, catalog: Catalog, content: Content) -> DataFrame:
         candidates, warm = catalog.terms.where("_candidate"), self._lenders(catalog)
         count = self.settings.hybrid.similar_items
         return most_similar(self.engine, candidates, warm, content, content.safe_weights, count)

@@ -14,6 +14,7 @@ from coldrec_spark.app import jobs
 from coldrec_spark.app.config import Config
 from coldrec_spark.app.inputs import Inputs
 from coldrec_spark.core.errors import InputError
+from coldrec_spark.core.log import log
 from coldrec_spark.core.settings import JobSettings
 from coldrec_spark.engine.stages import warn
 from coldrec_spark.evaluation import tuning
@@ -78,6 +79,7 @@ class Protocol(Generic[J]):
             return
         for day in [plan.days[0] - plan.horizon] if for_tuning else plan.days:
             as_of = date(1970, 1, 1) + timedelta(day)
+            log.info("replaying %s", as_of)
             changes = {"as_of": as_of}
             if since := getattr(self.config, "new_since", None):
                 changes["new_since"] = since + (as_of - self.config.as_of)
@@ -89,7 +91,7 @@ class Protocol(Generic[J]):
             except InputError as error:
                 warn(f"{as_of} is not replayed: {error}")
                 continue
-            yield cast(J, job), lambda log, day=day: replay.after(log, day, plan.horizon)  # type: ignore[misc]
+            yield cast(J, job), lambda rows, day=day: replay.after(rows, day, plan.horizon)  # type: ignore[misc]
 
     @property
     def replay_described(self) -> str:
