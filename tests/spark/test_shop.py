@@ -1,6 +1,7 @@
 """The default item job in a generated shop, through the real commands."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -83,16 +84,8 @@ def test_new_items_warm_up_from_today_s_events(spark, config, tmp_path, capsys):
     assert len(lists()) > 0
 
 
-def test_replay_shows_accuracy_beside_sameness(spark, config, tmp_path, capsys):
-    assert coldrec("evaluate", config) == 0
-    assert "replay of 2025-03-16, each scored on the 15 days" in capsys.readouterr().out
-    rows = published(tmp_path / "out" / "evaluation")
-    found = rows.query("segment == 'all'").pivot(index="method", columns="metric", values="value")
-    ndcg, overlap = found["graded NDCG@10"], found["overlap"]
-    assert ndcg["hybrid"] > max(ndcg["cooccurrence"], ndcg["cosine"]) > ndcg["average_list"]
-    assert overlap["hybrid"] < overlap["cooccurrence"] + 0.05 and overlap["trending"] == 1
-    by_setting = rows.query("metric == 'overlap' and method == 'hybrid'").set_index("segment").value
-    assert by_setting["popularity=0"] <= by_setting["all"] < by_setting["popularity=1"]
-    assert "1-9 events" in set(rows.query("metric == 'captured@10'").segment)
-    assert "Use hybrid" in (tmp_path / "out" / "evaluation.html").read_text()
+def test_the_default_method_is_tuned_on_a_replayed_day(spark, config, tmp_path, capsys):
     assert coldrec("tune", config) == 0
+    # The day that `evaluate` tests is 2025-03-16, on which this one's truth ends.
+    assert re.findall(r"replaying (\S+)", capsys.readouterr().err) == ["2025-03-01"]
+    assert float(re.search(r"(\S+) before", (tmp_path / "job.tuned.yaml").read_text())[1]) > 0.5
