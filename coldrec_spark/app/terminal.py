@@ -15,7 +15,6 @@ from rich.table import Table
 from rich.text import Text
 
 from coldrec_spark.core.log import log
-from coldrec_spark.engine import session
 from coldrec_spark.evaluation import words
 from coldrec_spark.evaluation.findings import Estimate, Findings
 
@@ -72,6 +71,8 @@ class Progress(logging.Handler):
         """Rich calls this from a thread of its own, four times a second."""
         line = Table.grid(padding=(0, 1))
         for name, start in self._running[-1:]:
+            from coldrec_spark.engine import session  # only commands with Spark have stages
+
             seconds = time.monotonic() - start
             done, tasks = session.running_tasks() if seconds > LONG_SECONDS else (0, 0)
             bar = (ProgressBar(tasks, done, width=24), Text(f"{done}/{tasks} tasks"))

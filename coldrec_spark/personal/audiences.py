@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.columns import ACTIVE, FALLBACK_REASONS, FROM_MODEL
+from coldrec_spark.core.columns import ACTIVE, FALLBACK_REASONS, FROM_MODEL, MAINLY_POPULAR
 from coldrec_spark.core.errors import ConfigError
 from coldrec_spark.core.kernels.operands import Hits
 from coldrec_spark.core.kernels.topk import Block, Explainer
@@ -74,13 +74,15 @@ def audiences_of(
     order = [F.desc("score"), F.when(~from_model, F.col("activity")).desc(), F.asc("user_id")]
     rows = first_rows(map_groups(sharded, 2 * shards - 1, match, _PAIRS), "item_id", order, k)
     why = F.array(F.lit(FALLBACK_REASONS[ACTIVE])) if explain else F.lit(None)
+    # The item's popularity is the same for all its users, so any other reason replaces it.
+    fit = F.when(F.array_size("reasons") > 1, F.array_remove("reasons", MAINLY_POPULAR))
     rows = rows.select(
         "item_id",
         "rank",
         "user_id",
         "score",
         F.when(from_model, FROM_MODEL).otherwise(ACTIVE).alias("origin"),
-        F.when(from_model, F.col("reasons")).otherwise(why).alias("reasons"),
+        F.when(from_model, F.coalesce(fit, "reasons")).otherwise(why).alias("reasons"),
     )
     rows = keep(rows, eager=False)
     found = counts(rows, audiences=F.count_if(F.col("rank") == 1), audience_rows=F.count("*"))

@@ -6,11 +6,7 @@ k: 10
 events:
   path: ${COLDREC_DATA}/retail
   columns: {user_id: CustomerID, item_id: StockCode, time: InvoiceDate}
-  where: &sales quantity > 0 and unitprice > 0 and item_id rlike '^[0-9]'
-catalog:
-  path: ${COLDREC_DATA}/retail
-  from_log: true
-  columns: {item_id: StockCode, time: InvoiceDate, title: Description}
-  where: *sales
+  where: quantity > 0.0 and unitprice > 0.0 and stockcode rlike '^[0-9]'
+catalog: {from_log: true}
 fields:
-  title: {kind: text}
+  description: {kind: text}

@@ -104,7 +104,9 @@ def test_a_fit_a_day_of_scoring_and_what_follows(spark, shop):
         "--as-of=2025-07-01", "--set=mode=score", "--set=audiences.max_per_user=null"
     )
     assert summary["counts"]["title.texts_embedded"] == 1
-    assert told.user_id[told.item_id == "talk-999"].isin(bakers).mean() > 0.7
+    told = told[told.item_id == "talk-999"]
+    assert told.user_id.isin(bakers).mean() > 3 * len(bakers) / len(viewers)
+    assert not any("mainly because it is popular" in why for why in told.reasons)
     assert len(later[later.origin == "exploration"].merge(explored[["user_id", "item_id"]])) < 200
 
     pd.concat([blocked, audiences[["item_id"]][:1]]).to_csv(shop / "blocked.csv", index=False)
