@@ -91,7 +91,7 @@ def test_spark_reads_and_writes_the_same(folder, capsys, monkeypatch):
         return found, capsys.readouterr().err.count("Spark writes this export")
 
     plain, by_spark = results()
-    assert by_spark == 0 and commonest not in json.dumps([plain[name] for name in forms])
+    assert by_spark == 0 and f'"{commonest}"' not in json.dumps([plain[name] for name in forms])
     assert plain["lists.csv"][0]["user_id"] == plain["flat.csv"][0]["user_id"] == "'=nobody"
     titles = pd.read_csv(folder / "talks.csv").set_index("item_id").title
     assert all(row["title"] == titles[row["item_id"]] for row in plain["flat.csv"])

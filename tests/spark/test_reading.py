@@ -210,8 +210,8 @@ def test_a_column_is_switched_off_or_pointed_out(read, tmp_path):
     (tmp_path / "parts" / "a.csv").write_text("item_id,text,count,TIMESTAMP\n1,a,yes,5\n2,b,no,6")
     found = read(None, "parts", columns={"count": None}, where="count = 'yes'")
     assert rows(found, "*") == [("1", "a", "5")]
-    assert "_old.csv is not read" in found.warnings[0]
-    assert "`columns: {time: timestamp}`" in found.warnings[1]
+    assert "`columns: {time: timestamp}`" in found.warnings[0]
+    assert "_old.csv is not read" in found.warnings[1]
 
 
 def test_times_that_are_only_positions(read):

@@ -39,12 +39,17 @@ def explain(
     for start in range(0, len(hits.rank), HITS_AT_A_TIME):
         span = slice(start, start + HITS_AT_A_TIME)
         left, right = hits.query[span], hits.candidate[span]
-        products = sparse[left].multiply(candidates.sparse[right]).tocsr()
+        offered = candidates.sparse[right]
+        products = sparse[left].multiply(offered).tocsr()
         adds = [products[:, part] for part in parts]
         terms[span], lenders[span] = largest_columns(adds[0], 4), largest_columns(adds[1], 1)
-        is_popular[span] = hits.score[span] / 2 < adds[2].sum(axis=1).A1
+        dense = np.einsum("ij,ij->i", queries.dense[left], candidates.dense[right])
+        # Half of the score would go with the constant, and with a pace above the usual one.
+        whole, constant = products.sum(axis=1).A1 + dense, adds[2].sum(axis=1).A1
+        lift = np.maximum(offered[:, parts[2]].sum(axis=1).A1, 1)
+        is_popular[span] = ((whole - constant) / lift < whole / 2) & (whole > 0)
         is_co_viewed[span] = adds[3].getnnz(axis=1) > 0
-        alike[span] = np.einsum("ij,ij->i", queries.dense[left], candidates.dense[right]) > 0
+        alike[span] = dense > 0
 
     offsets, words = flatten(batch["words"])
     known = lookup(words, block.labels.names)
