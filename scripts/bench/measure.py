@@ -43,9 +43,11 @@ def process(*arguments: str | Path) -> Measured:
     return Measured(time.perf_counter() - start, peaks)
 
 
-def job(config: Path, method: str, overrides: Sequence[str] = ()) -> tuple[Measured, Path]:
+def job(
+    config: Path, method: str, overrides: Sequence[str] = (), name: str = ""
+) -> tuple[Measured, Path]:
     """`coldrec run` into an empty output, which is returned too."""
-    output = FOLDER / "outputs" / f"{config.parent.name}-{method}"
+    output = FOLDER / "outputs" / f"{config.parent.name}-{name or method}"
     shutil.rmtree(output, ignore_errors=True)
     settings = [f"--set={one}" for one in (f"method={method}", f"output={output}", *overrides)]
     found = process(
@@ -54,7 +56,7 @@ def job(config: Path, method: str, overrides: Sequence[str] = ()) -> tuple[Measu
     stages = json.loads((output / "summary.json").read_text())["seconds"]
     print(f"{method}: {found.seconds:.0f} s; peak MB {found.peak_mb}")
     print(
-        "  " + ", ".join(f"{name} {took:.0f}" for name, took in stages.items() if took >= 0.5),
+        "  " + ", ".join(f"{stage} {took:.0f}" for stage, took in stages.items() if took >= 0.5),
         flush=True,
     )
     return found, output
