@@ -75,7 +75,7 @@ def _run(config: Config, inputs: Inputs, store: Store, summary: RunSummary) -> N
         warn(doubt)
     _enforce(summary, _check_results(config, results, store, live).checks)
     tables = dict(results.tables)
-    if is_own := config.mode == "fit" or config.model in (None, config.output):
+    if is_own := _has_own_model(config):
         tables[columns.MODELS[config.job]] = stored
     left = snapshots.table_of(results.snapshot, config, inputs, None if is_own else stored)
     tables[columns.SNAPSHOTS[config.job]] = left
@@ -83,6 +83,10 @@ def _run(config: Config, inputs: Inputs, store: Store, summary: RunSummary) -> N
     summary.versions = publishing.publish(
         store, config.job, tables, stamp, config.gates.allow_backfill
     )
+
+
+def _has_own_model(config: Config) -> bool:
+    return config.mode == "fit" or config.model in (None, config.output)
 
 
 @stage("loading the model")
@@ -106,8 +110,11 @@ def _check_inputs(
     if live and live.as_of > config.as_of.isoformat():
         # An allowed backfill has fewer dated rows than the published run by its nature.
         rows = {name: count for name, count in rows.items() if name not in latest}
+    # Scoring some users with another output's model needs only their own rows of each domain.
+    is_for_some = "users" in rows and not _has_own_model(config)
+    theirs = [name for name in rows if is_for_some and name.startswith("domains.")]
     return [
-        *gates.check_shrinkage(rows, live.rows if live else {}, config.gates),
+        *gates.check_shrinkage(rows, live.rows if live else {}, config.gates, theirs),
         *gates.check_staleness(latest, epoch(config.as_of), config.gates),
     ]
 

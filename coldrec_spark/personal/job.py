@@ -80,7 +80,8 @@ class PersonalJob:
         co_use = fit_co_use(self.engine, histories, warm, hybrid.co_used_items, most)
         profiles = self._profiles(histories, catalog)
         found = Affinities(warm, co_use, catalog.clock, self._user_content, profiles)
-        return self.encoded(model, found, model.content and self._similar(catalog, model.content))
+        similar = self._similar(catalog, model.content) if model.content else None
+        return self.encoded(model, found, similar)
 
     def encoded(self, model: PersonalModel, found: Affinities, similar: DataFrame | None) -> Today:
         """The only step that `popularity` changes."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -71,7 +71,7 @@ def check_lists(lists: DataFrame, settings: GateSettings, candidates: int, k: in
         message = f"{fallback:.0%} of the rows are fallbacks"
         checks.append(_limit(settings, "max_fallback_share", fallback, message))
         # With few candidates every item is in most lists, which is no news.
-        if settings.max_item_share is not None or candidates > 5 * k:
+        if settings.max_item_share is not None or (candidates > 5 * k and most[0] >= FEW_LISTS):
             message = f"The item {most[1]!r} is in {exposure:.0%} of the lists. {_REMEDY}"
             checks.append(_limit(settings, "max_item_share", exposure, message))
         # Nor is it news that the only candidate leads, or that one does in a handful of lists.
@@ -104,9 +104,12 @@ def check_change(
 
 
 def check_shrinkage(
-    rows: Mapping[str, int], before: Mapping[str, int] | None, settings: GateSettings
+    rows: Mapping[str, int],
+    before: Mapping[str, int] | None,
+    settings: GateSettings,
+    of_the_users: Collection[str] = (),
 ) -> list[Check]:
-    """Each input's rows now, and in the live run."""
+    """Each input's rows now, and in the live run. Those `of_the_users` vary as `users` does."""
     if before is None:
         message = "The live run left no record of its inputs, so gates.max_shrink is not checked."
         return [Check("max_shrink", "warned", 0, message)]
@@ -114,10 +117,11 @@ def check_shrinkage(
     for name in [name for name in rows if before.get(name)]:
         lost = max(0.0, 1 - rows[name] / before[name])
         message = f"{name} has {rows[name]:,} rows, and had {before[name]:,} in the published run"
+        may_shrink = name in of_the_users or (name in _SELECTIONS and rows[name])
         if name in _OPTIONAL:
             outcome: Outcome = "passed" if rows[name] else "warned"
             checks.append(Check("max_shrink", outcome, lost, f"{message}."))
-        elif settings.max_shrink is not None or (name in _SELECTIONS and rows[name]):
+        elif settings.max_shrink is not None or may_shrink:
             checks.append(_limit(settings, "max_shrink", lost, message))
         else:
             usual = GateSettings(max_shrink=WARN_ABOVE["max_shrink"])

@@ -25,7 +25,8 @@ def load(server: redis.Redis, path: str, name: str) -> int:
         with open(path, encoding="utf-8") as file:
             while lines := list(islice(file, BATCH)):
                 lists = {next(iter(json.loads(line).values())): line.strip() for line in lines}
-                batch = server.pipeline().hset(staging, mapping=lists)
+                batch = server.pipeline()
+                batch.hset(staging, mapping=lists)
                 batch.expire(staging, ABANDONED_SECONDS).execute()
                 count += len(lines)
         if server.hlen(staging) != count:

@@ -27,3 +27,9 @@ def test_an_input_that_had_ten_rows(name, rows, outcomes):
 def test_a_gate_that_cannot_be_checked_says_so():
     (check,) = check_shrinkage({"catalog": 1}, None, GateSettings())
     assert check.outcome == "warned" and "not checked" in check.message
+
+
+def test_the_histories_of_a_few_scored_users_may_shrink():
+    rows, before = {"domains.books": 0, "catalog": 1}, {"domains.books": 9, "catalog": 9}
+    checks = check_shrinkage(rows, before, GateSettings(), ["domains.books"])
+    assert [check.outcome for check in checks] == ["warned", "refused"]

@@ -10,7 +10,7 @@ from coldrec_spark.core.items.encoder import HybridEncoder
 from coldrec_spark.core.items.exercise import by_hiding
 from coldrec_spark.core.items.learning import learn_weights
 from coldrec_spark.core.items.model import content_of
-from coldrec_spark.core.items.settings import ItemSettings
+from coldrec_spark.core.items.settings import HybridSettings, ItemSettings
 from coldrec_spark.core.kernels.topk import Block, search
 from coldrec_spark.core.terms import Vocabulary
 
@@ -56,3 +56,13 @@ def test_no_log_makes_an_item_lose_its_text_twin_to_a_fallback(seed, size, densi
     new = Block(encoded(terms("new", size, groups), False))
     lists = search(encoded(old, True), new, 1, 0, "numba", None)
     assert lists["item_id"].to_pylist() == [f"new{n:03}" for n in range(size)]
+
+
+def test_the_audiences_of_a_tiny_log_count_for_little():
+    def audience_weight(size):
+        old, ring = terms("old", size, 1), np.roll(np.eye(size, dtype="f4"), 1, axis=1)
+        settings = SETTINGS.model_copy(update={"hybrid": HybridSettings(learn=False)})
+        exercise = by_hiding(old, sp.csr_matrix(ring + ring.T), 0)
+        return learn_weights(CONTENT, settings, exercise).audience
+
+    assert 0 < audience_weight(5) < audience_weight(100) / 5

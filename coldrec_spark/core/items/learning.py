@@ -23,7 +23,7 @@ from coldrec_spark.core.kernels.vectors import (
     single,
     sparse_vectors,
 )
-from coldrec_spark.core.kernels.weights import Channel, Trial, clearly_better
+from coldrec_spark.core.kernels.weights import MIN_QUERIES, Channel, Trial, clearly_better
 from coldrec_spark.core.settings import day_number
 
 # Beside content's 1, in units of each part's typical leading score.
@@ -76,7 +76,9 @@ def learn_weights(content: Content, settings: ItemSettings, exercise: Exercise) 
     options = [usual, (usual + learned) / 2, np.eye(len(names))[0]] if trial.can_learn else [usual]
     similarity, inherited = lesson.best_similarity([_normalised(names, one)[0] for one in options])
 
-    weights = np.append(weights / weights.sum(), SAFE_AUDIENCE_WEIGHT)
+    # In a log of a few items, one chance co-view is a whole audience, and must not beat the text.
+    trust = min(1, len(exercise.warm.ids) / MIN_QUERIES)
+    weights = np.append(weights / weights.sum(), SAFE_AUDIENCE_WEIGHT * trust)
     if exercise.first_events is None:
         trial, weights, found = lesson.from_hidden([*channels, inherited], weights)
     else:
