@@ -14,7 +14,7 @@ import typer
 
 from coldrec_spark.app import destinations, terminal
 from coldrec_spark.app.failures import explained
-from coldrec_spark.app.labels import label
+from coldrec_spark.app.labels import labelled
 from coldrec_spark.app.loading import Loaded, Secrets, as_written, load
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ColdrecError, ConfigError
@@ -94,9 +94,7 @@ def check(config: ConfigPath, as_of: AsOf = None, overrides: Overrides = None) -
 
     loaded = _load(config, overrides, as_of)
     found = checking.check(loaded.config)
-    terminal.table(
-        ["what", "count"], [(label(key), f"{n:>15,}") for key, n in found.counts.items()]
-    )
+    terminal.table(["what", "count"], labelled(found.counts))
     if not found.doubts:
         terminal.say(f"\nNothing looks wrong. Next: coldrec run {config}")
         return
@@ -126,9 +124,7 @@ def run(
             summary.write_text(result.to_json(), encoding="utf-8")
 
     result, output = runner.run(loaded, report), loaded.config.output
-    terminal.say(
-        ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in result.counts.items() if n)
-    )
+    terminal.table(["what", "count"], labelled({k: n for k, n in result.counts.items() if n}))
     terminal.say(
         _secrets.hide(f"Published {', '.join(result.versions)} in {output.path or output.database}")
     )

@@ -37,11 +37,11 @@ target: films
 lcca: {components: 2, tolerance: 0.5}
 """
 USERS = 30
-COMMITS = 6  # its `runs` row, its model, the correlations, the lists, and dropping the old model
+COMMITS = 6  # its `runs` row, model, correlations, snapshot and lists, and dropping the old model
 
 
 def read(output: Path, table: str) -> pd.DataFrame:
-    return DeltaTable(output / table).to_pandas()
+    return DeltaTable(output / table).to_pyarrow_table().to_pandas()
 
 
 def lists(output: Path) -> pd.DataFrame:

@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,7 +72,8 @@ def simulate(
             coldrec(["run", str(config), f"--as-of={as_of}", f"--set=mode={action}"])
             published.append(day)
         took = time.perf_counter() - start
-        best = DeltaTable(output / "item_recommendations").to_pandas().query("rank == 1")
+        best = DeltaTable(output / "item_recommendations").to_pyarrow_table().to_pandas()
+        best = best.query("rank == 1")
         expected = {f"old{n}": f"new{published[-1]}-{n}" for n in range(5)}
         if dict(zip(best["query_id"], best["item_id"], strict=True)) != expected:
             raise SystemExit(f"The lists of day {day} are wrong.")
@@ -80,13 +82,13 @@ def simulate(
 
 
 def main(folder: Path) -> None:
-    nights = list(simulate(session.start("nights"), folder, year()))
-    periods = {}
+    nights, periods = simulate(session.start("nights"), folder, year()), {}
     for first, last in ((0, 49), (50, 99), (100, 149), (210, 299), (300, 349), (350, 399)):
-        own = [night for night in nights if first <= night.day <= last]
+        own = list(islice(nights, sum(first <= day <= last for day, _ in year())))
         files, size = max(n.files for n in own), max(n.size for n in own)
         periods[first] = (statistics.median(n.seconds for n in own), files, size)
-        print(f"days {first}-{last}: %.1f s a night, at most %d files, %d bytes" % periods[first])
+        told = f"days {first}-{last}: %.1f s a night, at most %d files, %d bytes"
+        print(told % periods[first], flush=True)
     if any(late > 1.5 * early for early, late in zip(periods[100], periods[350], strict=True)):
         raise SystemExit("The output or the run's time has not levelled off.")
 

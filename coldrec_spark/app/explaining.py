@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from coldrec_spark.app import published
-from coldrec_spark.app.config import Config, CrossDomainConfig
+from coldrec_spark.app.config import Config, CrossDomainConfig, ItemsConfig
 from coldrec_spark.core import columns, snapshot
 from coldrec_spark.core.errors import ConfigError, InputError
 
@@ -28,10 +28,13 @@ def published_list(config: Config, key: str, limit: int) -> list[str]:
     if found is None:
         raise InputError(f"There is no table {where(table)}: run the job first.")
     if not (rows := found.sort_by("rank").slice(0, max(limit, 0)).to_pylist()):
-        raise InputError(
-            f"{where(table)} has no list for '{key}'. To see what it would get, add --history or "
-            "--field."
-        )
+        near = reader.matching(table, columns.LIST_KEYS[table], [f"{key}.0"])
+        advice = "To see what such a user would get, add --history or --field."
+        if near is not None and near.num_rows:
+            advice = f"It has one for '{key}.0': ids stay as the input writes them."
+        elif config.job == "items":
+            advice = "New items get one only with `scope: all`. For a what-if, add --field."
+        raise InputError(f"{where(table)} has no list for '{key}'. {advice}")
     return _lines(config, reader, key, rows)
 
 
@@ -46,6 +49,7 @@ def what_if(
     if history and config.job == "items":
         raise ConfigError("The item job has lists for items: give --field, and no --history.")
     row = dict(_pair(one, "--field", "NAME=VALUE") for one in fields)
+    _check_names(config, row)
     scorer = Scorer(tables, config.job, kernel="scipy")  # one call does not repay numba's start
     if config.job == "items":
         found = scorer.for_item({"item_id": key, **row}, limit)
@@ -57,6 +61,19 @@ def what_if(
     lines = _lines(config, published.reader(config), key or "", rows)
     unknown = ", ".join(found.unknown_ids)
     return lines + [f"The live run knows nothing of {unknown}."] * bool(unknown)
+
+
+def _check_names(config: Config, names: Iterable[str]) -> None:
+    """The Scorer passes over columns that it has no use for, which would hide a slip here."""
+    is_item = isinstance(config, ItemsConfig)
+    fields = getattr(config, "fields" if is_item else "user_fields", {})
+    known = [one.column or name for name, one in fields.items()]
+    known += filter(None, [config.rules.same, is_item and "published"])
+    source = config.catalog if is_item else getattr(config, "users", None)
+    theirs = [str(source.theirs(name)) for name in known] if source else []
+    for name in names:
+        if columns.loosely(name) not in map(columns.loosely, [*known, *theirs]):
+            raise ConfigError(f"--field takes {', '.join(known) or 'nothing here'}, not '{name}'.")
 
 
 def _pair(text: str, flag: str, form: str) -> tuple[str, str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 _OF_AN_INPUT = {
     "rows": "rows used",
     "bad": "bad rows, left out",
@@ -17,7 +19,7 @@ _LABELS = {
     "new_items": "New items",
     "old_items": "Old items",
     "eligible_candidates": "Items that may be recommended",
-    "candidates_without_likes": "Of those, items that nobody has used yet",
+    "candidates_without_likes": "Items that may be recommended, and that nobody has used yet",
     "repeated_catalog_ids": "Catalog rows that repeat an item, left out",
     "repeated_user_ids": "Rows of users that repeat a user, left out",
     "repeated_events": "Events that repeat an item for a user or basket, merged",
@@ -31,7 +33,13 @@ _LABELS = {
     "coview_pairs": "Pairs of items that were used together",
     "terms": "Words and categories, summed over all items",
     "queries": "Items that will get a list",
-    "lists": "Users who will get a list",
+    "lists": "Lists",
+    "rows": "Rows in all lists",
+    "fallback_rows": "Rows that only fill a list up, with the newest or most popular",
+    "fallback_lists": "Lists that hold nothing else",
+    "exploration_rows": "Rows given to new items that few lists show",
+    "audiences": "New items with an audience",
+    "audience_rows": "Rows in all audiences",
     "likes": "Likes (a user and an item that they used or rated well)",
     "likes_outside_catalog": "Likes of an item that is not in the catalog",
     "warm_items": "Items with likes, which describe the users",
@@ -50,7 +58,11 @@ _LABELS = {
 }
 
 
-def label(key: str) -> str:
+def labelled(counts: Mapping[str, int]) -> list[tuple[str, str]]:
+    return [(_label(key), f"{n:>15,}") for key, n in counts.items()]
+
+
+def _label(key: str) -> str:
     name, _, what = key.rpartition(".")
     if not name:
         return _LABELS.get(key, key.replace("_", " ").capitalize())

@@ -63,7 +63,7 @@ def meaning(metric: str) -> str:
 def breakdown(metric: str) -> str:
     if metric.startswith("captured"):
         return f"{metric}, by the events that a candidate had of its own"
-    return f"{metric}, by the items that a user had there already"
+    return f"{metric}, by the length of a user's history"
 
 
 def verdict(found: Findings) -> Verdict:
@@ -87,7 +87,7 @@ def verdict(found: Findings) -> Verdict:
     if (leads[best].low or 0) > 0:
         return Verdict(f"Use {method}: it beats every baseline.", grounds, True)
     if (leads[rival].low or 0) > 0:
-        advice = f"Use {method} if lists should differ. If one list for all will do, use {best}."
+        advice = f"Use {method} if lists should differ. One list for all, {best}, is more accurate."
         return Verdict(advice, grounds, True)
     if (leads[best].high or 0) < 0:
         return Verdict(f"Do not use {method} as it is set: {best} does better.", grounds, False)
@@ -122,13 +122,13 @@ def _against(found: Findings, metric: str, rival: str) -> str:
     ours, theirs = values[found.method].value, values[rival].value
     span = f" (95% interval {lead.low:+.3f} to {lead.high:+.3f})" if lead.low is not None else ""
     sentence = (
-        f"Against {rival} ({METHODS[rival]}), its {metric} is {ours:.3f} to {theirs:.3f}: a lead "
-        f"of {lead.value:+.3f}{span}, on {lead.units:,} {found.unit}."
+        f"Against {rival} ({METHODS[rival]}), its {metric} is {ours:.3f} where theirs is "
+        f"{theirs:.3f}: a difference of {lead.value:+.3f}{span}, on {lead.units:,} {found.unit}."
     )
     overlaps = found.overall(OVERLAP)
     if metric not in ERRORS and {found.method, rival} <= overlaps.keys():
         alike = overlaps[found.method].value, overlaps[rival].value
         sentence += (
-            f" Two of its lists share {alike[0]:.0%} of a top ten, and theirs {alike[1]:.0%}."
+            f" Two of its top tens have {alike[0]:.0%} in common, and two of theirs {alike[1]:.0%}."
         )
     return sentence

@@ -102,7 +102,8 @@ def as_id(value: object, what: str) -> str:
 
 
 def listed(values: object, what: str, most: int = MAX_ENTRIES) -> list[object]:
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+    is_table = hasattr(values, "columns")  # it would pass for a list of its columns' names
+    if is_table or isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"{what} must be a list, not {_kind(values)}.")
     if len(found := [value for value, _ in zip(values, range(most + 1), strict=False)]) > most:
         raise InputError(f"{what} has over {most:,} entries.")
@@ -216,4 +217,7 @@ def _vector(values: list[object], name: str) -> list[float]:
 
 
 def _kind(value: object) -> str:
-    return "None" if value is None else f"a {type(value).__name__}"
+    name = type(value).__name__
+    way = {"DataFrame": ': call its to_dict("records")', "Series": ": call its to_dict()"}
+    article = "an" if name[0] in "aeiou" else "a"
+    return "None" if value is None else f"{article} {name}{way.get(name, '')}"

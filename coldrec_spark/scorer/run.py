@@ -34,7 +34,9 @@ class Run:
         jobs = [job] if job else list(columns.LISTS)
         found = {name: table for name in jobs if (table := tables.find(columns.LISTS[name]))}
         if not found:
-            raise InputError(f"No run has published lists in {tables.path}. {_FIT_AGAIN}")
+            raise InputError(
+                f"No run has published lists in {tables.path}: give a config's `output`."
+            )
         if len(found) > 1:
             raise InputError(f"{tables.path} holds the jobs {list(found)}: choose one with job=.")
         ((job, lists),) = found.items()

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.dataset as ds
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
+from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
 from coldrec_spark.core.errors import InputError
 from coldrec_spark.core.stamps import STAMP_KEY, Stamp
@@ -23,6 +25,13 @@ class Table:
 
     delta: DeltaTable
     where: str
+    folder: str | None
+    """Of a local table."""
+
+    def _dataset(self) -> ds.Dataset:
+        """Through delta-rs's file system, Arrow's threads can abort Python as it exits."""
+        local = self.folder and SubTreeFileSystem(self.folder, LocalFileSystem())
+        return self.delta.to_pyarrow_dataset(filesystem=local)
 
     @property
     def stamp(self) -> Stamp | None:
@@ -39,7 +48,7 @@ class Table:
         if stamp := self.stamp:
             return stamp.run_id
         with _reading(self.where):
-            first = self.delta.to_pyarrow_dataset().head(1, ["run_id"])
+            first = self._dataset().head(1, ["run_id"])
         return next(iter(first["run_id"].to_pylist()), None)
 
     @property
@@ -50,12 +59,12 @@ class Table:
         self, where: pc.Expression | None = None, columns: list[str] | None = None
     ) -> pa.Table:
         with _reading(self.where):
-            return self.delta.to_pyarrow_dataset().to_table(columns, where)
+            return self._dataset().to_table(columns, where)
 
     def matching(self, column: str, values: Sequence[str]) -> pa.Table:
         """Of a row group without any of these values, only the one column is read."""
         with _reading(self.where):
-            dataset, wanted = self.delta.to_pyarrow_dataset(), pa.array(values, pa.string())
+            dataset, wanted = self._dataset(), pa.array(values, pa.string())
             found = [dataset.schema.empty_table()]
             for file in dataset.get_fragments():
                 for group in file.split_by_row_group():
@@ -66,7 +75,7 @@ class Table:
 
     def count(self) -> int:
         with _reading(self.where):
-            return int(self.delta.to_pyarrow_dataset().count_rows())
+            return int(self._dataset().count_rows())
 
 
 @dataclass(frozen=True)
@@ -77,11 +86,13 @@ class Tables:
     def find(self, name: str, version: int | None = None) -> Table | None:
         where = f"{self.path.rstrip('/')}/{name}"
         uri = re.sub(r"^file:/+", "/", re.sub(r"^s3[an]:", "s3:", where))
-        if "://" not in uri and not os.path.isdir(f"{uri}/_delta_log"):
+        folder = None if "://" in uri else os.path.abspath(uri)
+        if folder and not os.path.isdir(f"{folder}/_delta_log"):
             return None
         with _reading(where):
             try:
-                return Table(DeltaTable(uri, version, dict(self.storage_options or {})), where)
+                delta = DeltaTable(uri, version, dict(self.storage_options or {}))
+                return Table(delta, where, folder)
             except TableNotFoundError:
                 return None
 

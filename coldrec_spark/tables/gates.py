@@ -28,7 +28,7 @@ WARN_ABOVE = {
 _SELECTIONS = ("users", "queries", "rules.eligible_items")
 _OPTIONAL = ("rules.blocked", "rules.exclusions", "predict")
 FEW_LISTS = 5
-_REMEDY = "For lists that differ more, lower `popularity`, or put the item in rules.blocked"
+_REMEDY = "For lists that differ more, lower `popularity` (try 0.25), or put it in rules.blocked"
 CHANGE_SAMPLE = 50_000
 Outcome = Literal["passed", "warned", "refused"]
 

@@ -17,7 +17,7 @@ def findings(units=99, **baselines):
     ("found", "advice"),
     [
         (findings(cosine=0.2, trending=0.4), "Use hybrid: it beats every baseline."),
-        (findings(cosine=0.2, trending=0.7), "If one list for all will do, use trending."),
+        (findings(cosine=0.2, trending=0.7), "One list for all, trending, is more accurate."),
         (findings(cooccurrence=0.6, trending=0.1), "Do not use hybrid as it is set: cooccurrence"),
         (findings(cooccurrence=0.48), "No clear gain"),
         (findings(9, cosine=0.1), "Too early to say"),

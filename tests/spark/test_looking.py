@@ -60,6 +60,8 @@ def test_explain_gives_titles_and_what_ifs(ran, capsys):
     assert "users of similar club" in explained("personal", "--field=club=baking club")
     assert coldrec("explain", ran("cosine") / "job.yaml", "nothing") == 2
     assert coldrec("explain", ran("cosine") / "job.yaml", "--field=title") == 2
+    assert coldrec("explain", ran("cosine") / "job.yaml", "--field=titel=Compost") == 2
+    assert "not 'titel'" in capsys.readouterr().err
 
 
 def test_spark_reads_and_writes_the_same(folder, capsys, monkeypatch):

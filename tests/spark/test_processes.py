@@ -39,8 +39,8 @@ def test_cron_needs_no_environment_and_never_overlaps(tmp_path):
         assert subprocess.run(command, check=False).returncode == 75
     done = subprocess.run(command, capture_output=True, check=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
-    logged = (tmp_path / "job.yaml.log").read_text().splitlines()
-    assert [line for line in logged[:-2] if not re.match(r"\S+ (INFO|WARNING) ", line)] == []
+    logged = (tmp_path / "job.yaml.log").read_text().partition("\nwhat ")[0].splitlines()
+    assert [line for line in logged if not re.match(r"\S+ (INFO|WARNING) ", line)] == []
     summary = json.loads((tmp_path / "job.yaml.summary.json").read_text())
     assert (summary["status"], summary["counts"]["rows"]) == ("published", 6)
 

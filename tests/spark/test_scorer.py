@@ -6,6 +6,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from helpers import coldrec, published
 
@@ -104,6 +105,7 @@ def test_unknown_ids_are_reported_and_bad_input_is_named(ran):
     items = Scorer.load(ran("cosine") / "out")
     for call, cause in [
         (lambda: scorer.for_user("talk-001"), "must be a list, not a str"),
+        (lambda: scorer.for_user(pd.DataFrame({"item_id": ["talk-001"]})), "to_dict"),
         (lambda: scorer.for_user([1.5]), "not a float"),
         (lambda: scorer.for_user(range(10**9)), "over 100,000 entries"),
         (lambda: scorer.for_user([{"item_id": "a", "time": "soon"}]), "'time' is not a date"),

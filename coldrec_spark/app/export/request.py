@@ -39,8 +39,8 @@ class Request:
         suffix = destination.rpartition(".")[2].lower()
         if (kind := kind or (suffix if suffix in FORMATS else "jsonl")) not in FORMATS:
             raise ConfigError(f"--format is one of {', '.join(FORMATS)}, not '{kind}'.")
-        if audiences and config.job != "personal":
-            raise ConfigError("--audiences is for a config with `job: personal`.")
+        if audiences and not getattr(config, "audiences", None):
+            raise ConfigError("--audiences is for a config with `job: personal` and `audiences`.")
         destinations.refuse_job_s_own(config, destination)
         table = columns.ITEM_AUDIENCES if audiences else columns.LISTS[config.job]
         return Request(table, destination, kind, suffix in FORMATS, flat, raw_keys)

@@ -77,7 +77,7 @@ class Draft:
     def _path(self, paths: list[Path]) -> str:
         """One path, or a glob that matches just these, and later files like them if it can."""
         if len(paths) == 1:
-            return os.path.relpath(paths[0], self.folder)
+            return self._written(paths[0], paths[0].is_absolute())
         root = Path(os.path.commonpath([path.absolute() for path in paths]))
         names = [str(path.absolute().relative_to(root)) for path in paths]
         start = re.sub(r"[\d_-]*\d[\d_-]*$", "", _shared_start(names))
@@ -87,7 +87,12 @@ class Draft:
         whole = {root / name for name in names}
         fitting = (g for g in globs if {p for p in root.glob(g) if p.name[0] not in "._"} == whole)
         listed = ",".join(re.sub(r"[*\[\]{},]", "?", name) for name in names)
-        return os.path.relpath(root / next(fitting, f"{{{listed}}}"), self.folder)
+        return self._written(root / next(fitting, f"{{{listed}}}"), paths[0].is_absolute())
+
+    def _written(self, path: Path, was_absolute: bool) -> str:
+        """From the config's folder, unless it lies elsewhere and was given in full."""
+        relative = os.path.relpath(path, self.folder)
+        return str(path) if was_absolute and relative.startswith("..") else relative
 
 
 def _shared_start(texts: list[str]) -> str:

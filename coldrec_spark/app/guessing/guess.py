@@ -50,6 +50,7 @@ def guess_config(paths: Sequence[Path], folder: Path, encoding: str, job: str | 
             "an item in each row)." + "".join(f"\n  {line}" for line in [*seen, *unused.values()])
         )
     draft.add("k", 30, "the length of each list")
+    draft.note("popularity: 0.5  # from 0, for lists that differ most, to 1, for best sellers")
     for table in tables:
         if table not in draft.used:
             why = f"it looks like {_LOOKS_LIKE[table.role]}, which has no place in this config."
