@@ -1,5 +1,7 @@
 """The names of the published tables, their columns, and the values of `origin`."""
 
+from functools import lru_cache
+
 import regex
 
 ITEM_RECOMMENDATIONS = "item_recommendations"
@@ -82,6 +84,7 @@ def column_name(header: str) -> str:
     return str(regex.sub(r"[^\p{L}\p{M}\p{N}]+", "_", header.lower()).strip("_"))
 
 
+@lru_cache(maxsize=4096)
 def loosely(name: str) -> str:
     """`Item ID`, `itemId` and `item_id` are one name."""
     return column_name(name).replace("_", "")

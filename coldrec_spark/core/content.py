@@ -109,7 +109,7 @@ class Content:
 
     def vectors(self, batch: pa.Table, weights: Mapping[str, float], is_query: bool) -> Vectors:
         """The channels side by side. Their weights go on the query's side."""
-        keys, sparse = [np.zeros(0, np.int64)], [sp.csr_matrix((batch.num_rows, 0), dtype="f4")]
+        keys, sparse = [np.zeros(0, np.int64)], []
         dense = [np.zeros((batch.num_rows, 0), np.float32)]
         for number, name in enumerate(self.safe_weights):
             if weights.get(name):
@@ -118,7 +118,9 @@ class Content:
                 keys.append(channel.keys + number * CHANNEL)
                 sparse.append(channel.sparse * scale)
                 dense.append(channel.dense * scale)
-        return Vectors(np.concatenate(keys), sp.hstack(sparse, format="csr"), np.hstack(dense))
+        sparse = sparse or [sp.csr_matrix((batch.num_rows, 0), dtype="f4")]
+        joined = sp.hstack(sparse, format="csr") if len(sparse) > 1 else sparse[0]
+        return Vectors(np.concatenate(keys), joined, np.hstack(dense))
 
     def words(self, batch: pa.Table) -> tuple[Array, pa.Array]:
         """Each row's terms, as the row number and the term."""

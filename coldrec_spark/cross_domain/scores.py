@@ -23,7 +23,7 @@ from coldrec_spark.core.cross_domain.settings import (
 from coldrec_spark.core.kernels import cca, svd
 from coldrec_spark.core.kernels.operands import Kernel
 from coldrec_spark.core.kernels.products import ByItem, times
-from coldrec_spark.core.kernels.users import Layout, Users, with_data
+from coldrec_spark.core.kernels.users import Layout, Users
 from coldrec_spark.core.kernels.vectors import (
     Array,
     entry_rows,
@@ -32,6 +32,7 @@ from coldrec_spark.core.kernels.vectors import (
     scale_rows,
     sparse_columns,
     sparse_rows,
+    with_data,
 )
 from coldrec_spark.cross_domain.matrix import Matrix
 from coldrec_spark.engine.frames import Columns, keep

@@ -9,7 +9,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from coldrec_spark.core.cross_domain.model import CrossDomainModel, ItemColumns, Scores
-from coldrec_spark.core.kernels.users import Layout, Users, with_data
+from coldrec_spark.core.kernels.users import Layout, Users
 from coldrec_spark.core.kernels.vectors import (
     VECTORS,
     Array,
@@ -20,6 +20,7 @@ from coldrec_spark.core.kernels.vectors import (
     row_lists,
     scale_rows,
     sparse_columns,
+    with_data,
 )
 
 QUERIES = f"{VECTORS}, exclude array<string>, liked array<int>, strengths array<float>"

@@ -7,13 +7,12 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from coldrec_spark.core.columns import MAINLY_POPULAR
 from coldrec_spark.core.cross_domain.encoder import UserEncoder
 from coldrec_spark.core.kernels.operands import Hits
-from coldrec_spark.core.kernels.phrases import phrase, phrases_to_lists
+from coldrec_spark.core.kernels.phrases import phrase, phrases_to_lists, said_if
 from coldrec_spark.core.kernels.topk import Block
 from coldrec_spark.core.kernels.vectors import Array, Vectors, lookup, sparse_rows
 
@@ -77,7 +76,7 @@ class Explainer:
             for number, name in enumerate(encoder.columns.names)
         ]
         return phrases_to_lists(
-            [pc.if_else(is_popular, MAINLY_POPULAR, None), *phrases], "liked by similar users"
+            [said_if(is_popular, MAINLY_POPULAR), *phrases], "liked by similar users"
         )
 
 

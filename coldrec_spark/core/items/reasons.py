@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from coldrec_spark.core.columns import MAINLY_POPULAR
 from coldrec_spark.core.items.audience import AUDIENCE_KEYS
 from coldrec_spark.core.items.warmup import OWN_KEYS, POPULAR_KEY
 from coldrec_spark.core.kernels.operands import Hits
-from coldrec_spark.core.kernels.phrases import largest_columns, phrase, phrases_to_lists
+from coldrec_spark.core.kernels.phrases import largest_columns, phrase, phrases_to_lists, said_if
 from coldrec_spark.core.kernels.topk import Block
 from coldrec_spark.core.kernels.vectors import (
     Array,
@@ -69,11 +68,11 @@ def explain(
     lender[is_own] = -1
     return phrases_to_lists(
         [
-            pc.if_else(is_popular, MAINLY_POPULAR, None),
+            said_if(is_popular, MAINLY_POPULAR),
             phrase("shares: ", block.labels.names, codes),
             phrase("inherits the audience of ", block.labels.names, lender[:, None]),
-            pc.if_else(is_own | is_co_viewed, "viewed by the same people", None),
-            pc.if_else(alike, f"similar {vector_fields}", None),
+            said_if(is_own | is_co_viewed, "viewed by the same people"),
+            said_if(alike, f"similar {vector_fields}"),
             batch["lent"].take(hits.query),
         ],
         "similar content",

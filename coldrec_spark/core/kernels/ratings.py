@@ -16,8 +16,8 @@ import scipy.sparse as sp
 
 from coldrec_spark.core.kernels.biases import Biases
 from coldrec_spark.core.kernels.passes import Passes
-from coldrec_spark.core.kernels.users import Layout, Users, with_data
-from coldrec_spark.core.kernels.vectors import Array, entry_rows, reciprocal, scale_rows
+from coldrec_spark.core.kernels.users import Layout, Users
+from coldrec_spark.core.kernels.vectors import Array, entry_rows, reciprocal, scale_rows, with_data
 
 SPREADS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)
 REGRESSION_PASSES = 4

@@ -18,6 +18,7 @@ from coldrec_spark.core.kernels.vectors import (
     only_entries,
     reciprocal,
     single,
+    with_data,
 )
 
 
@@ -94,10 +95,6 @@ class Packed:
         places = columns[self.users.matrix.indices]
         moved = keep_entries(self.users.matrix, places >= 0, places, width)
         return replace(self.users, matrix=moved.sorted_indices())
-
-
-def with_data(matrix: sp.csr_matrix, data: Array) -> sp.csr_matrix:
-    return sp.csr_matrix((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def pack(rows: pa.Table, is_rated: Array, seed: int) -> Packed:

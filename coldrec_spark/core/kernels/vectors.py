@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import weakref
 from dataclasses import dataclass
 from typing import Any
@@ -113,14 +114,17 @@ def keep_entries(
     matrix: sp.csr_matrix, is_kept: Array, columns: Array, width: int
 ) -> sp.csr_matrix:
     """The stored entries that `is_kept` marks, moved to `columns`."""
-    offsets = np.concatenate([[0], np.cumsum(is_kept)])[matrix.indptr]
+    offsets = np.concatenate([[0], np.cumsum(is_kept)])[matrix.indptr].astype(matrix.indptr.dtype)
     return sp.csr_matrix(
         (matrix.data[is_kept], columns[is_kept], offsets), (matrix.shape[0], width)
     )
 
 
 def only_entries(matrix: sp.csr_matrix, is_kept: Array) -> sp.csr_matrix:
-    return keep_entries(matrix, is_kept, matrix.indices, matrix.shape[1])
+    kept = with_data(matrix, matrix.data[is_kept])
+    offsets = np.concatenate([[0], np.cumsum(is_kept)])[matrix.indptr]
+    kept.indices, kept.indptr = matrix.indices[is_kept], offsets.astype(matrix.indptr.dtype)
+    return kept
 
 
 def entry_rows(offsets: Array) -> Array:
@@ -128,14 +132,22 @@ def entry_rows(offsets: Array) -> Array:
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
 
 
+def with_data(matrix: sp.csr_matrix, data: Array) -> sp.csr_matrix:
+    """The same entries with other values. For one row, SciPy's checks would be most of the work."""
+    other = copy.copy(matrix)
+    other.data = data
+    return other
+
+
 def row_squares(matrix: sp.csr_matrix) -> Array:
-    squares = sp.csr_matrix((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
-    return np.asarray(squares @ np.ones(matrix.shape[1], matrix.dtype))
+    return np.asarray(with_data(matrix, matrix.data**2) @ np.ones(matrix.shape[1], matrix.dtype))
 
 
 def scale_rows(matrix: sp.csr_matrix, factors: Array) -> sp.csr_matrix:
     data = matrix.data * np.repeat(factors.astype(matrix.dtype), np.diff(matrix.indptr))
-    return sp.csr_matrix((data, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+    scaled = with_data(matrix, data)
+    scaled.indices, scaled.indptr = matrix.indices.copy(), matrix.indptr.copy()
+    return scaled
 
 
 def reciprocal(values: Array) -> Array:
@@ -166,11 +178,18 @@ def largest_per_row(matrix: sp.csr_matrix, count: int) -> sp.csr_matrix:
 
 
 def single(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def flatten(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     """A list column as CSR offsets and its values. A null list is an empty one."""
+    if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
+        column = column.chunk(0)
+    if isinstance(column, pa.ListArray) and len(column) and not column.null_count:
+        offsets = column.offsets.to_numpy().astype(np.int64)
+        return offsets - offsets[0], column.values[offsets[0] : offsets[-1]]
     lengths = np.asarray(pc.list_value_length(column).fill_null(0))
     return np.concatenate([[0], np.cumsum(lengths)]), single(pc.list_flatten(column))
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from coldrec_spark.core.columns import MAINLY_POPULAR
 from coldrec_spark.core.kernels.operands import Hits
-from coldrec_spark.core.kernels.phrases import largest_columns, phrase, phrases_to_lists
+from coldrec_spark.core.kernels.phrases import largest_columns, phrase, phrases_to_lists, said_if
 from coldrec_spark.core.kernels.topk import Block
 from coldrec_spark.core.kernels.vectors import Array, Vectors, entry_rows, positions
 from coldrec_spark.core.personal.encoders import GOES_WITH, LIKED, PACE, RESEMBLES, SPACE
@@ -34,7 +33,7 @@ class Explainer:
         that was scored by the user's likes and fields alone."""
         items, score = block.candidates.vectors, hits.score
         cited, own = _cited(users, items, hits)
-        paced = _pace(users)[hits.query] * _pace(items)[hits.candidate]
+        paced = _pace(users, hits.query) * _pace(items, hits.candidate)
         borrowed = np.maximum(score - paced - own, 0)
         power = max(self.weights.lift + self.weights.lean, 0)
         lifted = np.maximum(block.candidates.prior[hits.candidate], 1) ** power
@@ -43,24 +42,25 @@ class Explainer:
         similar = f"popular with users of similar {self.user_fields}"
         return phrases_to_lists(
             [
-                pc.if_else(own / lifted + borrowed < score / 2, MAINLY_POPULAR, None),
+                said_if(own / lifted + borrowed < score / 2, MAINLY_POPULAR),
                 *(
                     phrase(opening, self.warm, np.where(is_named & (spaces == space), warm, -1))
                     for space, opening in OPENINGS.items()
                 ),
-                pc.if_else(borrowed > score / 10, similar, None),
+                said_if(borrowed > score / 10, similar),
             ],
             MAINLY_POPULAR,
         )
 
 
-def _pace(vectors: Vectors) -> Array:
-    """Each row's entry in the space PACE, whose one key is the last that a row can hold."""
+def _pace(vectors: Vectors, chosen: Array) -> Array:
+    """These rows' entries in the space PACE, whose one key is the last that a row can hold."""
     rows, (column,) = vectors.sparse, positions(np.array([PACE * SPACE]), vectors.keys)
     if column < 0:
-        return np.zeros(len(vectors))
-    last = np.maximum(rows.indptr[1:] - 1, 0)
-    return np.where((rows.indices[last] == column) & (np.diff(rows.indptr) > 0), rows.data[last], 0)
+        return np.zeros(len(chosen))
+    start, end = rows.indptr[chosen], rows.indptr[chosen + 1]
+    last = np.maximum(end - 1, 0)
+    return np.where((rows.indices[last] == column) & (end > start), rows.data[last], 0)
 
 
 def _cited(users: Vectors, items: Vectors, hits: Hits) -> tuple[Array, Array]:
