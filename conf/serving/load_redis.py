@@ -27,7 +27,8 @@ def load(server: redis.Redis, path: str, name: str) -> int:
                 lists = {next(iter(json.loads(line).values())): line.strip() for line in lines}
                 batch = server.pipeline()
                 batch.hset(staging, mapping=lists)
-                batch.expire(staging, ABANDONED_SECONDS).execute()
+                batch.expire(staging, ABANDONED_SECONDS)
+                batch.execute()
                 count += len(lines)
         if server.hlen(staging) != count:
             raise SystemExit(f"{path} is not one list for each id, or Redis evicted some of them.")
