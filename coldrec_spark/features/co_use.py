@@ -94,3 +94,11 @@ def both_ways(pairs: DataFrame) -> DataFrame:
     ends = [("item_a", "item_b"), ("item_b", "item_a")]
     edges = [F.struct(F.col(src).alias("src"), F.col(dst).alias("dst")) for src, dst in ends]
     return pairs.select(F.inline(F.array(*edges)), "count")
+
+
+def largest_co_views(edges: DataFrame, size: int) -> DataFrame:
+    """A row for each `src`, with two lists: the `dst` of its largest counts, and those counts."""
+    largest = first_rows(edges, "src", [F.desc("count"), F.xxhash64("src", "dst")], size)
+    entries = F.collect_list(F.struct("dst", F.col("count").cast("float").alias("count")))
+    rows = largest.groupBy("src").agg(entries.alias("entries"))
+    return rows.select("src", "entries.dst", "entries.count")

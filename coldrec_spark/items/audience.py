@@ -11,8 +11,7 @@ from coldrec_spark.core.items.audience import WarmItems
 from coldrec_spark.core.kernels.vectors import single
 from coldrec_spark.engine.frames import from_columns, keep, seeded_hash
 from coldrec_spark.engine.stages import stage
-from coldrec_spark.engine.topk import first_rows
-from coldrec_spark.features.co_use import both_ways, popularity
+from coldrec_spark.features.co_use import both_ways, largest_co_views, popularity
 from coldrec_spark.items.data import Items
 
 
@@ -26,18 +25,28 @@ def fit_audiences(
     numbered = {"dst": ids, "at": np.arange(len(ids))}
     warm = from_columns(pairs.sparkSession, numbered, "dst string, at int")
     edges = both_ways(pairs).join(F.broadcast(warm), "dst", "inner").drop("dst")
-    largest = first_rows(edges, "src", [F.desc("count"), F.xxhash64("src", "at")], size)
-    entries = F.collect_list(F.struct("at", F.col("count").cast("float").alias("count")))
-    rows = largest.groupBy(F.col("src").alias("item_id")).agg(entries.alias("entries"))
-    rows = rows.select(
-        "item_id", F.col("entries.at").alias("seen_with"), F.col("entries.count").alias("counts")
-    )
-    return ids, keep(rows)
+    rows = largest_co_views(edges.withColumnRenamed("at", "dst"), size)
+    return ids, keep(rows.toDF("item_id", "seen_with", "counts"))
+
+
+@stage("audiences")
+def fit_tail(pairs: DataFrame, warm: pa.Array, size: int) -> DataFrame | None:
+    """`item_id, tail_ids, tail_counts`: each item's largest co-views with those beyond `warm`."""
+    edges = both_ways(pairs).join(_listed(pairs, warm).toDF("dst"), "dst", "left_anti")
+    tail = keep(largest_co_views(edges, size).toDF("item_id", "tail_ids", "tail_counts"))
+    return None if tail.isEmpty() else tail
 
 
 def only(frame: DataFrame, ids: pa.Array) -> DataFrame:
-    listed = from_columns(frame.sparkSession, {"item_id": ids}, "item_id string")
-    return frame.join(F.broadcast(listed), "item_id", "left_semi")
+    return frame.join(_listed(frame, ids), "item_id", "left_semi")
+
+
+def without(frame: DataFrame, ids: pa.Array) -> DataFrame:
+    return frame.join(_listed(frame, ids), "item_id", "left_anti")
+
+
+def _listed(beside: DataFrame, ids: pa.Array) -> DataFrame:
+    return F.broadcast(from_columns(beside.sparkSession, {"item_id": ids}, "item_id string"))
 
 
 @stage("warm items")
@@ -53,3 +62,10 @@ def audiences_of(items: Items) -> tuple[WarmItems | None, DataFrame | None]:
         items.pairs, hybrid.warm_items, hybrid.audience_size, items.settings.seed
     )
     return (collect_warm(ids, audiences), audiences) if len(ids) else (None, None)
+
+
+def tail_of(items: Items, warm: WarmItems) -> DataFrame | None:
+    hybrid = items.settings.hybrid
+    if items.pairs and hybrid.long_tail and len(warm.ids) == hybrid.warm_items:
+        return fit_tail(items.pairs, warm.ids, hybrid.audience_size)
+    return None

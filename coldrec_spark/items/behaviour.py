@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from coldrec_spark.core.items.encoder import HybridEncoder
 from coldrec_spark.core.items.model import ItemModel
@@ -15,7 +16,7 @@ from coldrec_spark.engine.stages import stage
 from coldrec_spark.features.catalog import is_listed
 from coldrec_spark.features.similar import most_similar
 from coldrec_spark.items import warmup
-from coldrec_spark.items.audience import collect_warm, only
+from coldrec_spark.items.audience import collect_warm, only, without
 from coldrec_spark.items.data import Items
 from coldrec_spark.items.model import FittedItems
 
@@ -49,6 +50,35 @@ def similar_warm_items(
     asked = is_listed(terms, queries, "_asked").where("_asked OR _candidate") if queries else terms
     count, weights = model.settings.hybrid.similar_items, model.weights.similarity
     return most_similar(engine, asked, only(terms, model.warm), model.content, weights, count)
+
+
+def with_long_tail(both: Encoding, items: Items, fitted: FittedItems) -> Encoding:
+    """An item of the tail lends where it is more similar than the last of the warm lenders."""
+    if fitted.tail is None or fitted.audiences is None:
+        return both
+    similar = similar_tail_items(items, fitted.audiences, fitted.tail, fitted.model)
+    is_full = F.array_size("similarities") == fitted.model.settings.hybrid.similar_items
+    least = F.when(is_full, F.array_min("similarities")).otherwise(0.0)
+    above = F.transform("tail_similarities", lambda one: F.when(one > least, one).otherwise(0.0))
+    return both._replace(
+        queries=both.queries.join(fitted.tail, "item_id", "left"),
+        candidates=both.candidates.join(similar, "item_id", "left").withColumn(
+            "tail_similarities", above
+        ),
+    )
+
+
+@stage("long tail")
+def similar_tail_items(
+    items: Items, audiences: DataFrame, tail: DataFrame, model: ItemModel
+) -> DataFrame:
+    """`item_id, tail_ids, tail_similarities`, for the candidates."""
+    assert model.warm is not None
+    co_viewed = audiences.select("item_id").union(tail.select("item_id"))
+    among = without(items.catalog.terms, model.warm).join(co_viewed, "item_id", "left_semi")
+    count, weights = model.settings.hybrid.similar_items, model.weights.similarity
+    similar = most_similar(items.engine, items.candidates, among, model.content, weights, count)
+    return similar.toDF("item_id", "tail_ids", "tail_similarities")
 
 
 def with_first_events(both: Encoding, items: Items, fitted: FittedItems) -> Encoding:

@@ -13,8 +13,13 @@ from coldrec_spark.core.items.model import ItemModel, content_of
 from coldrec_spark.features.co_use import popularity
 from coldrec_spark.features.content import fit_idf
 from coldrec_spark.items import duration
-from coldrec_spark.items.audience import audiences_of
-from coldrec_spark.items.behaviour import Encoding, with_first_events, with_inherited_audiences
+from coldrec_spark.items.audience import audiences_of, tail_of
+from coldrec_spark.items.behaviour import (
+    Encoding,
+    with_first_events,
+    with_inherited_audiences,
+    with_long_tail,
+)
 from coldrec_spark.items.data import Items
 from coldrec_spark.items.expansion import expand
 from coldrec_spark.items.model import FittedItems
@@ -56,7 +61,8 @@ def fit_hybrid(items: Items) -> FittedItems:
     weights = fit_weights(items, fitted.model.content, warm).weights
     model = replace(fitted.model, weights=weights)
     if warm and weights.audience:
-        model, fitted = replace(model, warm=warm.ids), replace(fitted, audiences=audiences)
+        model = replace(model, warm=warm.ids)
+        fitted = replace(fitted, audiences=audiences, tail=tail_of(items, warm))
     return replace(fitted, model=model, activity=items.activity)
 
 
@@ -67,6 +73,7 @@ def hybrid(items: Items, fitted: FittedItems) -> Listed:
         HybridEncoder.of(fitted.model, items.settings.popularity),
     )
     both = with_inherited_audiences(both, items, fitted)
+    both = with_long_tail(both, items, fitted)
     both = with_first_events(both, items, fitted)
     coexistence = duration.coexistence(
         items, None if both.encoder.is_timed else fitted.model.weights.power

@@ -26,6 +26,8 @@ class FittedItems:
     """`item_id, seen_with, counts`: positions among the warm items, and co-views with them."""
     activity: Activity | None = None
     """That of the fit's day, for scoring that is given no events."""
+    tail: DataFrame | None = None
+    """`item_id, tail_ids, tail_counts`: co-views with the items that are not among the warm."""
 
     @property
     def settings(self) -> ItemSettings:
@@ -50,6 +52,7 @@ class FittedItems:
                 self.audiences,
                 {"indices": F.col("seen_with"), "values": F.col("counts")},
             ),
+            "tail": (self.tail, {"labels": F.col("tail_ids"), "values": F.col("tail_counts")}),
             "popularity": (self.popularity, {"values": F.array("coviews")}),
         }
         if self.activity:
@@ -72,10 +75,11 @@ class FittedItems:
             "audience": {"seen_with": numbers, "counts": values.cast("array<float>")},
             "own": {"own_ids": F.col("labels"), "own_counts": values.cast("array<float>")},
             "activity": {"users": values[0], "recent": values[1], "first_day": values[2]},
+            "tail": {"tail_ids": F.col("labels"), "tail_counts": values.cast("array<float>")},
         }
-        popularity, neighbors, audiences, own, active = (
+        popularity, neighbors, audiences, own, active, tail = (
             part_of(rows, name, **columns) if name in stored.header["parts"] else None
             for name, columns in described.items()
         )
         activity = Activity(own, active) if own and active else None
-        return FittedItems(ItemModel.of(stored), popularity, neighbors, audiences, activity)
+        return FittedItems(ItemModel.of(stored), popularity, neighbors, audiences, activity, tail)

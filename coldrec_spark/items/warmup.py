@@ -11,8 +11,7 @@ from coldrec_spark.core.items.warmup import HALF_LIFE_DAYS
 from coldrec_spark.core.settings import DAY
 from coldrec_spark.engine.frames import keep, totals
 from coldrec_spark.engine.stages import stage
-from coldrec_spark.engine.topk import first_rows
-from coldrec_spark.features.co_use import both_ways
+from coldrec_spark.features.co_use import both_ways, largest_co_views
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +36,7 @@ def co_viewed(pairs: DataFrame, candidates: DataFrame, size: int) -> DataFrame:
     edges = both_ways(pairs).join(
         candidates.select(F.col("item_id").alias("dst")), "dst", "left_semi"
     )
-    largest = first_rows(edges, "src", [F.desc("count"), F.xxhash64("src", "dst")], size)
-    entries = F.collect_list(F.struct("dst", F.col("count").cast("float").alias("count")))
-    rows = largest.groupBy(F.col("src").alias("item_id")).agg(entries.alias("entries"))
-    return rows.select("item_id", "entries.dst", "entries.count").toDF(
-        "item_id", "own_ids", "own_counts"
-    )
+    return largest_co_views(edges, size).toDF("item_id", "own_ids", "own_counts")
 
 
 @stage("first events")

@@ -136,6 +136,9 @@ class Items(Job):
         rows = self.run.model_rows(("audience",)).select(["id", "indices", "values"])
         audiences = rows.rename_columns(["id", "seen_with", "counts"])
         self._rows.append(_ById(audiences))
+        if (tail := self.run.model_rows(("tail",))).num_rows:
+            named = {"id": "id", "labels": "tail_ids", "values": "tail_counts"}
+            self._rows.append(_ById(tail.select(list(named)).rename_columns(named)))
         lenders = Block(self.run.part(snapshot.LENDER))
         index(lenders.ids)
         encoder, count = (

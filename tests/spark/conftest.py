@@ -34,7 +34,13 @@ FILMS = {
 CONFIGS = {
     "cosine": {**TALKS, "job": "items", "method": "cosine", "rules": RULES},
     "paper": {**TALKS, "job": "items", "method": "paper", "coviews": "coviews.csv"},
-    "hybrid": {**TALKS, "job": "items", "events": "views.csv", "rules": RULES},
+    "hybrid": {
+        **TALKS,
+        "job": "items",
+        "events": "views.csv",
+        "rules": RULES,
+        "hybrid": {"warm_items": 150},
+    },
     "personal": {
         **TALKS,
         "job": "personal",

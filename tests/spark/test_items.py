@@ -267,3 +267,30 @@ def test_the_core_s_terms_and_idf_equal_spark_ml_s(spark, engine):
         holders.update({*ours["f0"]["indices"], *ours["f1"]["indices"]})
     expected = [math.log((len(rows) + 1) / (holders[bucket] + 1)) for bucket in range(1024)]
     assert job.fit().model.content.idf.of(np.arange(1024)) == pytest.approx(expected)
+
+
+def test_the_long_tail_lends_its_audiences_as_warm_items_do(spark, tmp_path):
+    """Item 2n is co-viewed only with 2n + 1, and new item 1000 + n has the words of old item n."""
+    old = [(n, date(2020, 1, 1), f"own{n} word{n}") for n in range(60)]
+    new = [(1000 + n, date(2024, 1, 20), text) for n, _, text in old]
+    catalog = frame(spark, pd.DataFrame(old + new, columns=["item_id", "published", "text"]))
+    pairs = pd.DataFrame({"item_a": range(0, 60, 2), "item_b": range(1, 60, 2)})
+    pairs = frame(spark, pairs.assign(count=100 - pairs.item_a))
+
+    def fitted(**hybrid):
+        settings = {"fields": TEXT, "k": 2, "as_of": "2024-01-31", "hybrid": hybrid, **SMALL}
+        return ItemRecommender(spark, **settings).fit(catalog, coviews=pairs)
+
+    def lenders(model):
+        lists = pandas(model.recommend(catalog, as_of="2024-01-31"))
+        lent = lists.reasons.map(" ".join).str.extract(r"inherits the audience of (\d+)")[0]
+        return set(
+            lists.assign(lent=lent)[["query_id", "item_id", "lent"]].dropna().itertuples(False)
+        )
+
+    def expected(queries):
+        return {(str(n), str(1000 + (n ^ 1)), str(n ^ 1)) for n in range(queries)}
+
+    assert lenders(fitted(warm_items=20, long_tail=False)) == expected(20)
+    fitted(warm_items=20).save(tmp_path)
+    assert lenders(ItemRecommender.load(spark, tmp_path)) == expected(60)

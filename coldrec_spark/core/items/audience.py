@@ -47,8 +47,12 @@ class WarmItems:
         return WarmItems(ids, sparse_rows(rows["seen_with"], rows["counts"], ids))
 
     @cached_property
+    def keys(self) -> Array:
+        return AUDIENCE_KEYS + np.arange(len(self.ids))
+
+    @cached_property
     def y(self) -> sp.csr_matrix:
-        return audience_rows(self.counts)
+        return unit_rows(self.counts.log1p())
 
     @cached_property
     def common(self) -> Array:
@@ -57,11 +61,6 @@ class WarmItems:
         for column in np.flatnonzero(np.diff(columns.indptr) > len(self.ids) / 4):
             levels[column] = np.quantile(columns[:, column].toarray(), 0.75)
         return np.asarray(1.5 * np.maximum(levels - levels.sum() / max(len(levels), 1), 0))
-
-
-def audience_rows(counts: sp.csr_matrix) -> sp.csr_matrix:
-    """Co-view counts to rows of Y."""
-    return unit_rows(counts.log1p())
 
 
 def onto_itself(

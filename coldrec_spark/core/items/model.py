@@ -15,7 +15,7 @@ from coldrec_spark.core.stored import Stored
 from coldrec_spark.core.terms import with_embeddings
 
 JOB = "items"
-PER_ITEM_PARTS = ("neighbor", "audience", "popularity", "own", "activity")
+PER_ITEM_PARTS = ("neighbor", "audience", "tail", "popularity", "own", "activity")
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,9 @@ class HybridSettings(Settings):
     similar_items: int = Field(10, ge=1, le=200)
     """An item inherits the audiences of this many warm items."""
     warm_items: int = Field(20_000, ge=10, le=200_000)
-    """Only this many of the most co-viewed items lend audiences. It bounds what is collected."""
+    """This many of the most co-viewed items are collected, and the weights are learned on them."""
+    long_tail: bool = True
+    """The other co-viewed items lend their audiences too, at the cost of one more top-k join."""
     audience_size: int = Field(300, ge=1, le=2000)
     """An audience keeps this many of its largest entries."""
     inherit: bool = True

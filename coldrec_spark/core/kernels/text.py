@@ -116,3 +116,10 @@ def buckets_of(terms: pa.Array, buckets: int) -> Array:
 def unit_hashes(ids: Iterable[str], seed: int) -> Array:
     """A number in [0, 1) for each id, which depends on the id and the seed alone."""
     return np.array([mmh3.hash64(one, seed, signed=False)[0] for one in ids], np.uint64) / 2.0**64
+
+
+def keys_above(ids: pa.Array | pa.ChunkedArray, first: int) -> Array:
+    """A sparse key from `first` to twice that for each id, which is the same on every day."""
+    encoded = pc.dictionary_encode(single(ids))
+    hashes = [mmh3.hash64(one)[0] % first for one in encoded.dictionary.to_pylist()]
+    return np.asarray(first + np.array(hashes, np.int64)[np.asarray(encoded.indices)])
