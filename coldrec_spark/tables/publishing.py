@@ -12,6 +12,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -21,6 +22,7 @@ from coldrec_spark.core.errors import GateError
 from coldrec_spark.core.log import log
 from coldrec_spark.core.stamps import Stamp
 from coldrec_spark.engine.stages import stage
+from coldrec_spark.engine.threads import side_by_side
 from coldrec_spark.tables import lineage
 from coldrec_spark.tables.store import Store
 
@@ -49,21 +51,25 @@ def publish(
         refuse_backfill(live, stamp.as_of)
     stamp = with_next_ticket(stamp, live)
     of_model = replace(stamp, run_id=str(stamp.model_run_id))
-    versions, others = {}, set()
+    others: set[str] = set()
     audiences = columns.ITEM_AUDIENCES
     if audiences in columns.REPLACED[job] and audiences not in tables:
         # An earlier run's audiences would go on being mailed, whatever today's rules say.
         earlier = store.find(audiences)
         if earlier is not None and columns.IDENTIFYING[audiences] <= set(earlier.columns):
             tables = {**tables, audiences: earlier.drop("run_id").limit(0)}
+    commits = {
+        name: partial(store.overwrite, name, _signed(tables[name], stamp), stamp)
+        for name in sorted(tables.keys() - {model, lists})
+    }
     if model in tables:
         held = _models_in(store, model)
         others = held - {of_model.run_id}
         if of_model.run_id not in held:
             commit = store.add if held else store.overwrite
-            versions[model] = commit(model, _signed(tables[model], of_model), of_model)
-    for name in [*sorted(tables.keys() - {model, lists}), lists]:
-        versions[name] = store.overwrite(name, _signed(tables[name], stamp), stamp)
+            commits[model] = partial(commit, model, _signed(tables[model], of_model), of_model)
+    versions = side_by_side(store.spark, commits)
+    versions[lists] = store.overwrite(lists, _signed(tables[lists], stamp), stamp)
     if others:
         try:
             versions[model] = store.keep_only(model, replace(of_model, ticket=stamp.ticket + 1))
