@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 from pyspark.ml.feature import IDF, HashingTF
-from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, StructType
@@ -19,6 +18,7 @@ from coldrec_spark.core.kernels.vectors import VECTORS, Array, flatten
 from coldrec_spark.core.terms import FieldSettings, TextSettings, Vocabulary
 from coldrec_spark.engine.broadcast import Broadcast
 from coldrec_spark.engine.frames import Columns, columns_of, ddl, keep, map_batches, totals
+from coldrec_spark.engine.idf import weights_of
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.stages import stage
 from coldrec_spark.features.embedding import embedded
@@ -106,12 +106,7 @@ def fit_idf(
     # Each task holds a dense count of every bucket, so few tasks are faster than many.
     few = terms.select("_all").coalesce(max(1, documents // 100_000))
     model, unseen = IDF(inputCol="_all", outputCol="idf").fit(few), math.log(documents + 1)
-    # `model.idf` would come number by number. Weighing a vector of ones gives it through Arrow.
-    ones = array_to_vector(F.array_repeat(F.col("id") + 1.0, vocabulary.buckets)).alias("_all")
-    weighed = model.transform(terms.sparkSession.range(0, 1, 1, 1).select(ones))
-    weights = np.asarray(
-        flatten(weighed.select(F.unwrap_udt(F.col("idf"))["values"]).toArrow()[0])[1]
-    )
+    weights = weights_of(terms.sparkSession, model, vocabulary.buckets)
     used = np.flatnonzero(weights < unseen - 1e-9)
     fields = vocabulary.fields.items()
     means = {one.name: _mean(terms, at, one.name) for at, one in fields if one.kind == "vector"}

@@ -76,7 +76,11 @@ def best(
         keep(encode(candidates, sent, False, of_candidates, settings.explains), eager=False),
     )
     vectors = " and ".join(encoder.content.names_of("vector"))
-    explain = partial(reasons.explain, vectors) if settings.explains else None
+    explain = (
+        partial(reasons.explain, vectors, items.engine.settings.kernel)
+        if settings.explains
+        else None
+    )
     fallback = columns.NEWEST if items.data.is_dated else columns.POPULAR
     lists = ranked(
         items.engine, both, shortlist(k) if reranks else k, settings.rules.cap, fallback, explain

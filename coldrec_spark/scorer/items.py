@@ -63,7 +63,7 @@ class Items(Job):
             encoder = HybridEncoder.of(model, settings.popularity)
             self._encoder = replace(encoder, warm=self._warm(model), **header["pace"])
         vectors = " and ".join(model.content.names_of("vector"))
-        self.explain = partial(reasons.explain, vectors) if settings.explains else None
+        self.explain = partial(reasons.explain, vectors, run.kernel) if settings.explains else None
         self.shelf = Shelf(run.part(snapshot.CANDIDATE))
 
     def for_item(self, row: Cells, as_of: date) -> Query:

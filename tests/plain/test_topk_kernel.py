@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coldrec_spark.core.kernels.operands import Candidates, Queries
-from coldrec_spark.core.kernels.topk import Block, pair_scores, top_k
+from coldrec_spark.core.kernels.topk import Block, pair_products, pair_scores, top_k
 from coldrec_spark.core.kernels.vectors import dense_vectors, largest_per_row, sparse_vectors
 
 KERNELS = pytest.mark.parametrize("kernel", ["numba", "scipy"])
@@ -93,3 +93,14 @@ def test_pair_scores_are_dot_products():
 def test_pruning_keeps_the_largest_and_breaks_ties_by_column():
     pruned = largest_per_row(sp.csr_matrix([[1.0, 3, 2, 2], [0, 5, 0, 0]]), 2)
     assert pruned.toarray().tolist() == [[0, 3, 2, 0], [0, 5, 0, 0]]
+
+
+@KERNELS
+@given(seed=st.integers(0, 1000), pairs=st.integers(1, 40))
+def test_a_pair_s_products_equal_those_of_dense_rows(kernel, seed, pairs):
+    random = np.random.default_rng(seed)
+    left, right = (random.integers(-1, 3, (n, 9)).astype("f4") for n in (4, 7))
+    left[0], right[0] = 0, 0
+    query, candidate = random.integers(4, size=pairs), random.integers(7, size=pairs)
+    found = pair_products(sp.csr_matrix(left), sp.csr_matrix(right), query, candidate, kernel)
+    assert (found.toarray() == left[query] * right[candidate]).all() and found.data.all()

@@ -44,6 +44,21 @@ def top_k(
     return Hits(query, (rank + 1).astype(np.int32), rows[query, rank], scores[query, rank])
 
 
+def pair_products(
+    queries: sp.csr_matrix,
+    candidates: sp.csr_matrix,
+    query: Array,
+    candidate: Array,
+    kernel: Kernel,
+) -> sp.csr_matrix:
+    """A row for each given pair of rows: their products column by column, without zeros."""
+    if kernel == "numba":
+        from coldrec_spark.core.kernels.topk_numba import products
+
+        return products(queries, candidates, query, candidate)
+    return queries[query].multiply(candidates[candidate]).tocsr()
+
+
 def pair_scores(queries: Vectors, candidates: Vectors, query: Array, candidate: Array) -> Array:
     """The dot product of each given pair of rows, in float64."""
     sparse = queries.onto(candidates.keys).astype(np.float64)

@@ -24,6 +24,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy import float32 as f4
 
 from coldrec_spark.core.kernels.compiled import compiled, prefetch
@@ -62,6 +63,19 @@ def fill(queries: Queries, candidates: Candidates, cap: int, rows: Array, scores
         part = query_dense[start : start + len(tile)]
         np.matmul(part, block_dense.T, out=tile[: len(part)])
         _search(start, start + len(part), tile, False, *fixed, rows, scores)
+
+
+def products(
+    queries: sp.csr_matrix, candidates: sp.csr_matrix, query: Array, candidate: Array
+) -> sp.csr_matrix:
+    """A query's row is spread out once for all of its pairs, where SciPy would copy it for each."""
+    room = int((candidates.indptr[candidate + 1] - candidates.indptr[candidate]).sum()) + 1
+    offsets, columns = np.zeros(len(query) + 1, np.int32), np.empty(room, np.int32)
+    values, weights = np.empty(room, np.float32), np.zeros(candidates.shape[1], np.float32)
+    pairs = (query.astype(np.int64), candidate.astype(np.int64))
+    _products(_parts(queries), _parts(candidates), pairs, weights, (offsets, columns, values))
+    found = (values[: offsets[-1]], columns[: offsets[-1]], offsets)
+    return sp.csr_matrix(found, (len(query), len(weights)))
 
 
 def _parts(matrix: Any) -> tuple[Array, Array, Array]:
@@ -311,3 +325,21 @@ def _release(candidates: Array, group: Array, taken: Array) -> None:
     if len(group):
         for candidate in candidates:
             taken[group[candidate]] = 0
+
+
+@compiled()
+def _products(asked: Any, offered: Any, pairs: Any, weights: Array, found: Any) -> None:
+    (offsets, terms, values), (starts, block_terms, block_values) = asked, offered
+    (query, candidate), (ends, columns, products), count = pairs, found, 0
+    for at, q in enumerate(query):
+        if at == 0 or q != query[at - 1]:
+            for i in range(offsets[q], offsets[q + 1]):
+                weights[terms[i]] = values[i]
+        for j in range(starts[candidate[at]], starts[candidate[at] + 1]):
+            columns[count] = block_terms[j]
+            products[count] = weights[block_terms[j]] * block_values[j]
+            count += products[count] != 0
+        ends[at + 1] = count
+        if at + 1 == len(query) or q != query[at + 1]:
+            for i in range(offsets[q], offsets[q + 1]):
+                weights[terms[i]] = 0
