@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import re
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 
@@ -41,6 +43,8 @@ class Progress(logging.Handler):
         )
 
     def __enter__(self) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a title's letters
+            sys.stdout.reconfigure(errors="backslashreplace")
         log.addHandler(self)
         log.setLevel(logging.DEBUG)
 

@@ -32,12 +32,13 @@ def test_a_process_without_pyspark_or_java_reads_everything(folder):
     done = subprocess.run(
         [sys.executable, "-c", WITHOUT_SPARK],
         cwd=folder,
-        env={"PATH": ""},
+        env={"PATH": "", "PYTHONIOENCODING": "ascii"},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
     assert all(part in done.stdout for part in ("published (live)", "  6. talk-", "scored 6"))
+    assert "and \\xe9" in done.stdout
     assert len(pd.read_csv(folder / "a.csv")) == len(
         published(folder / "out/personal_recommendations")
     )
