@@ -53,18 +53,21 @@ def similar_warm_items(
 
 
 def with_long_tail(both: Encoding, items: Items, fitted: FittedItems) -> Encoding:
-    """An item of the tail lends where it is more similar than the last of the warm lenders."""
+    """A candidate inherits from its most similar items, whether they are warm or of the tail."""
     if fitted.tail is None or fitted.audiences is None:
         return both
     similar = similar_tail_items(items, fitted.audiences, fitted.tail, fitted.model)
-    is_full = F.array_size("similarities") == fitted.model.settings.hybrid.similar_items
-    least = F.when(is_full, F.array_min("similarities")).otherwise(0.0)
-    above = F.transform("tail_similarities", lambda one: F.when(one > least, one).otherwise(0.0))
+    names = ("similarities", "tail_similarities")
+    every = F.flatten(F.array_compact(F.array(*names)))
+    last = F.get(F.sort_array(every, asc=False), fitted.model.settings.hybrid.similar_items - 1)
+    candidates = both.candidates.join(similar, "item_id", "left").withColumn("_last", last)
+    cut = {
+        name: F.transform(name, lambda one: F.when(one < F.col("_last"), 0.0).otherwise(one))
+        for name in names
+    }
     return both._replace(
         queries=both.queries.join(fitted.tail, "item_id", "left"),
-        candidates=both.candidates.join(similar, "item_id", "left").withColumn(
-            "tail_similarities", above
-        ),
+        candidates=candidates.withColumns(cut),
     )
 
 
