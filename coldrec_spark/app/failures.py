@@ -13,6 +13,10 @@ _CAUSES = {
     "Read-only file system": "The output, or a folder that Spark needs, is read-only",
     "Permission denied|AccessDenied|AccessControlException": "Permission to a file is denied",
     "OutOfMemoryError": "Spark ran out of memory. Raise spark.driver.memory or the executors'",
+    "SparkContext was shut down": (
+        "Spark stopped in mid-run, most often for lack of memory. Raise spark.driver.memory, or "
+        "set spark.log.level to ERROR under `spark:` to see the cause"
+    ),
     "XSDB6": "Another process has the local catalog open. Wait for it, or use output.path",
     "FAILED_READ_FILE|ChecksumException|is not a Parquet file|JsonParseException|JsonEOF": (
         "A file is corrupt or missing"

@@ -66,8 +66,7 @@ def _run(config: Config, inputs: Inputs, store: Store, summary: RunSummary) -> N
     rows = {name: seen.rows for name, seen in inputs.seen.items()}
     _enforce(summary, _check_inputs(config, inputs, rows, live))
     if config.mode == "fit":
-        model, summary.model_run_id = job.fit(), summary.run_id
-        stored = to_frame(store.spark, model, with_rules=False)
+        model, stored, summary.model_run_id = job.fit(), None, summary.run_id
     else:
         model, stored, summary.model_run_id = _saved_model(job, store, config)
     summary.model, results = model.summary, job.results(model)
@@ -75,6 +74,8 @@ def _run(config: Config, inputs: Inputs, store: Store, summary: RunSummary) -> N
         warn(doubt)
     _enforce(summary, _check_results(config, results, store, live).checks)
     tables = dict(results.tables)
+    if stored is None:  # only now, since these rows lie in the JVM's heap, which the join needs
+        stored = to_frame(store.spark, model, with_rules=False)
     if is_own := _has_own_model(config):
         tables[columns.MODELS[config.job]] = stored
     left = snapshots.table_of(results.snapshot, config, inputs, None if is_own else stored)

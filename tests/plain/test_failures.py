@@ -20,6 +20,7 @@ def test_runaway_yaml_is_refused_in_one_line(tmp_path, capsys, extra):
     [
         ("java.io.IOException: No space left on device", "There is no space left on the disk."),
         ("java.io.FileNotFoundException: /a/b (Read-only file system)", "read-only (/a/b)."),
+        ("Job 7 cancelled because SparkContext was shut down", "Raise spark.driver.memory"),
         ("java.lang.IllegalStateException: odd", "Spark failed: java.lang.IllegalStateException"),
     ],
 )
