@@ -34,7 +34,9 @@ def process(*arguments: str | Path) -> Measured:
             with suppress(psutil.Error):
                 root = psutil.Process(child.pid)
                 for one in (root, *root.children(recursive=True)):
-                    role = "driver" if one is root else "jvm" if one.name() == "java" else "worker"
+                    # For a moment, a child that the JVM starts has its memory and another name.
+                    is_python = one.name().startswith("python")
+                    role = "driver" if one is root else "worker" if is_python else "jvm"
                     peaks[role] = max(peaks[role], one.memory_info().rss >> 20)
             with suppress(subprocess.TimeoutExpired):
                 child.wait(0.5)
