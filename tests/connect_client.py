@@ -26,5 +26,5 @@ assert loaded.recommend({"books": books}).where("origin = 'model'").count() == 4
 large = np.arange(20_000_000.0)
 for tasks, sent in ((1, large), (6, large[:9])):
     engine = Engine(spark, EngineSettings(partitions=tasks))
-    blocks = RowBlocks.pack(engine, spark.range(20), "id", tasks, len)
+    blocks = RowBlocks.pack(engine, spark.range(20), "id", 160, len)
     assert np.array_equal(blocks.sum(lambda rows, values: (rows * values,), sent)[0], 20 * sent)

@@ -33,7 +33,7 @@ from coldrec_spark.core.kernels.vectors import (
     unit_dense,
     unit_rows,
 )
-from coldrec_spark.core.terms import FieldSettings, term_columns
+from coldrec_spark.core.terms import BETWEEN_WORDS, FieldSettings, term_columns
 
 ALL_TERMS = "all terms"
 # A sparse key is the channel's number in the high bits and a bucket in the low ones.
@@ -126,8 +126,9 @@ class Content:
         """Each row's terms, as the row number and the term."""
         rows, terms = [np.zeros(0, np.int32)], [pa.array([], pa.string())]
         for name in self.names_of("text", "category"):
-            offsets, found = flatten(pc.struct_field(batch[self.columns[name]], "words"))
-            rows.append(entry_rows(offsets))
+            offsets, joined = flatten(pc.struct_field(batch[self.columns[name]], "words"))
+            starts, found = flatten(pc.split_pattern(joined, BETWEEN_WORDS))
+            rows.append(entry_rows(starts[offsets]))
             terms.append(found)
         return np.concatenate(rows), pa.concat_arrays(terms)
 

@@ -1,7 +1,8 @@
 """Fields as terms. Executors split them here, and Spark ML's HashingTF then counts them.
 
 A *terms* row has one column for each field: an array of floats for a vector, and otherwise a
-struct of `indices` (buckets), `values` (counts) and, for reasons, `words`.
+struct of `indices` (buckets), `values` (counts) and, for reasons, `words`. Those are joined into
+one string, which the JVM moves many times faster than a list of them.
 """
 
 from __future__ import annotations
@@ -11,15 +12,17 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from coldrec_spark.core.columns import column_name
 from coldrec_spark.core.embedding import DEFAULT_MODEL, embedder
 from coldrec_spark.core.kernels import text
-from coldrec_spark.core.kernels.vectors import compress, flatten, lists, single
+from coldrec_spark.core.kernels.vectors import compress, flatten, lists
 from coldrec_spark.core.settings import Settings
 
 EMBEDDING_WEIGHT = 1.5  # beside the text's own words
+BETWEEN_WORDS = "\x1f"  # white space, so no term holds it
 _EMBEDDED = " (meaning)"
 
 
@@ -110,6 +113,11 @@ class Vocabulary(NamedTuple):
             if field.kind != "vector"
         }
 
+    def words_of(self, terms: pa.Array) -> pa.Array:
+        has_any = (np.diff(flatten(terms)[0]) > 0) & self.keeps_words
+        joined = pc.binary_join(terms.filter(has_any), BETWEEN_WORDS)
+        return lists(np.append(0, np.cumsum(has_any)), joined)
+
     def count(self, batch: pa.Table) -> pa.Table:
         """The terms rows, without Spark: the twin of `features.content.count_terms`."""
         for column, field in self.fields.items():
@@ -123,7 +131,7 @@ class Vocabulary(NamedTuple):
             parts = {
                 "indices": lists(counts.indptr, keys[counts.indices].astype(np.int32)),
                 "values": lists(counts.indptr, counts.data),
-                "words": single(terms),
+                "words": self.words_of(terms),
             }
             counted = pa.StructArray.from_arrays(list(parts.values()), list(parts))
             batch = batch.set_column(batch.column_names.index(column), column, counted)

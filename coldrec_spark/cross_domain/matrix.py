@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -89,10 +88,8 @@ def build_matrix(
     frames = [_rows(data.domains[n], at) for at, n in enumerate(names) if n in data.domains]
     rows = together(*frames)
     size = (data.rows or rows.count()) * BYTES_PER_ROW
-    rounds = math.ceil(size / (engine.settings.block_mb * 2**20 * engine.partitions))
-    count = max(1, rounds) * engine.partitions  # as many for each task
     packer = partial(pack, is_rated=is_rated, seed=settings.seed)
-    packed = RowBlocks.pack(engine, rows, "user_id", count, packer)
+    packed = RowBlocks.pack(engine, rows, "user_id", size, packer)
     table, left_out = _item_table(packed, settings.max_items)
     if not table.num_rows:
         raise InputError("No domain has usable rows up to as_of.")

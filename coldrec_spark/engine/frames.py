@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, reduce
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 from pyspark import StorageLevel
@@ -16,6 +17,9 @@ from pyspark.sql.types import StructType
 from coldrec_spark.engine import checkpoints
 
 Columns = Mapping[str, Any]
+_Mapper = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+BATCH_ROWS = 10_000  # as in Spark's own batches
+_mapped: WeakKeyDictionary[DataFrame, tuple[DataFrame, _Mapper]] = WeakKeyDictionary()
 
 
 def keep(frame: DataFrame, eager: bool = True) -> DataFrame:
@@ -62,15 +66,21 @@ def table_maker(schema: str) -> Callable[[Columns], pa.Table]:
 def map_batches(
     frame: DataFrame, function: Callable[[pa.Table], Columns], schema: str
 ) -> DataFrame:
-    """Apply a function to each Arrow batch. It returns at least the schema's columns, by name."""
+    """Apply a function to each Arrow batch. It returns at least the schema's columns, by name.
+
+    Two of these in a row run as one, so that the rows between them never pass through the JVM.
+    """
     make = table_maker(schema)
+    source, before = _mapped.get(frame, (frame, None))
 
     def apply(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
+        for batch in before(batches) if before else batches:
             if batch.num_rows:
-                yield from make(function(pa.Table.from_batches([batch]))).to_batches()
+                yield from make(function(pa.Table.from_batches([batch]))).to_batches(BATCH_ROWS)
 
-    return frame.mapInArrow(apply, _parsed(schema))  # type: ignore[arg-type]
+    result = source.mapInArrow(apply, _parsed(schema))  # type: ignore[arg-type]
+    _mapped[result] = (source, apply)
+    return result
 
 
 def map_groups(

@@ -6,6 +6,7 @@ first, which also tames hubs. Both engines order by (distance, id), and count th
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib.util import find_spec
 
 import numpy as np
@@ -15,13 +16,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.core.errors import ConfigError
-from coldrec_spark.core.kernels.vectors import flatten, lookup, single
+from coldrec_spark.core.kernels.edges import Edges
+from coldrec_spark.core.kernels.vectors import Array, flatten, lists, lookup, single
 from coldrec_spark.engine.broadcast import broadcast
 from coldrec_spark.engine.frames import Columns, keep, map_batches, totals
+from coldrec_spark.engine.rows import RowBlocks
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.session import has_graphframes
 from coldrec_spark.engine.stages import Rows
-from coldrec_spark.engine.topk import first_rows
 
 NEIGHBORS = "item_id string, rank int, neighbor_id string, distance double, hops int"
 BYTES_PER_EDGE = 12
@@ -29,23 +31,33 @@ BYTES_PER_EDGE = 12
 COST_STEP = 2.0**-28
 
 
+def cheapest_edges(
+    graph: RowBlocks[Edges], cost: Callable[[Array], Array], k: int, limit: float
+) -> DataFrame:
+    """`id, direct`. The graph has each edge in both directions, and `cost` is of their counts."""
+    schema = "id string, direct array<struct<distance: double, id: string, hops: int>>"
+    return keep(graph.emit(_cheapest, schema, cost, k + 1, limit), eager=False)
+
+
+def _cheapest(block: Edges, cost: Callable[[Array], Array], size: int, limit: float) -> Columns:
+    exact = cost(block.counts)
+    costs = np.maximum(np.rint(exact / COST_STEP), 1) * COST_STEP
+    ids, offsets, edges = block.first(exact <= limit, size, costs)
+    edges = edges[np.lexsort((costs[edges], block.rows[edges]))]
+    parts = [costs[edges], block.targets.take(block.columns[edges]), np.ones(len(edges), np.int32)]
+    direct = pa.StructArray.from_arrays(parts, ["distance", "id", "hops"])
+    return {"id": ids, "direct": lists(offsets, direct)}
+
+
 def nearest(
     engine: Engine,
-    edges: DataFrame,
+    vertices: DataFrame,
     k: int,
     limit: float,
     prefers_pregel: bool,
     max_iterations: int | None = None,
 ) -> Rows:
-    """`src, dst, cost`, with each edge in both directions, to NEIGHBORS."""
-    cost = F.greatest(F.rint(F.col("cost") / COST_STEP), F.lit(1.0)) * COST_STEP
-    edges = edges.where(F.col("cost") <= limit).withColumn("cost", cost)
-    edges = first_rows(edges, "src", [F.col("cost"), F.col("dst")], k + 1)
-    entry = F.struct(
-        F.col("cost").alias("distance"), F.col("dst").alias("id"), F.lit(1).alias("hops")
-    )
-    direct = F.sort_array(F.collect_list(entry)).alias("direct")
-    vertices = keep(edges.groupBy(F.col("src").alias("id")).agg(direct), eager=False)
+    """From `cheapest_edges` to NEIGHBORS."""
     size = totals(vertices, size=F.sum(F.array_size("direct") * BYTES_PER_EDGE + F.length("id")))
     faults = _faults(engine, size["size"] or 0)
     order = ["graphframes", "compiled"] if prefers_pregel else ["compiled", "graphframes"]

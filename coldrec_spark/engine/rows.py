@@ -1,4 +1,4 @@
-"""Row blocks: users packed once into Python objects, cached, and passed over many times.
+"""Row blocks: users or items packed once into Python objects, cached, and passed over many times.
 
 A pass broadcasts small matrices, calls a function on each block, and adds up the results.
 With more than a few tasks the sums are made by item range on the executors,
@@ -13,6 +13,7 @@ does, so solvers are written to need few.
 
 from __future__ import annotations
 
+import math
 import operator
 import pickle
 from collections import defaultdict
@@ -55,9 +56,14 @@ class RowBlocks(Generic[B]):
 
     @staticmethod
     def pack(
-        engine: Engine, rows: DataFrame, key: str, blocks: int, pack: Callable[[pa.Table], C]
+        engine: Engine, rows: DataFrame, key: str, size: int, pack: Callable[[pa.Table], C]
     ) -> RowBlocks[C]:
-        """Hash the rows into blocks by their key, and turn each block into one object."""
+        """Hash the rows into blocks by their key, and turn each block into one object.
+
+        `size` is about the bytes of all rows.
+        """
+        rounds = math.ceil(size / (engine.settings.block_mb * 2**20 * engine.partitions))
+        blocks = max(1, rounds) * engine.partitions  # as many for each task
 
         def pack_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             if found := [batch for batch in batches if batch.num_rows]:

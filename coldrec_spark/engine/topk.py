@@ -74,6 +74,19 @@ def top_k_join(
     return first_rows(lists.drop("group", "in_group"), "query_id", order, k)
 
 
+def nearest_lists(engine: Engine, queries: DataFrame, candidates: DataFrame, k: int) -> DataFrame:
+    """The join without rules or reasons, as `id, ids, scores`, for the queries that have any."""
+    search = partial(kernel.nearest_lists, k=k, kernel=engine.settings.kernel)
+    schema = "id string, ids array<string>, scores array<double>"
+    lists, blocks = _over_blocks(engine, queries, candidates, search, schema, k, True)
+    if blocks == 1:
+        return lists
+    hits = lists.select("id", F.inline(F.arrays_zip("ids", "scores")))
+    hits = first_rows(hits, "id", [F.desc("scores"), F.asc("ids")], k)
+    rows = hits.groupBy("id").agg(F.collect_list(F.struct("ids", "scores")).alias("hits"))
+    return rows.select("id", "hits.ids", "hits.scores")
+
+
 def first_rows(frame: DataFrame, key: str, order: list[Column], count: int) -> DataFrame:
     """Each key's first rows in the given order, numbered in `rank`."""
     rank = F.row_number().over(Window.partitionBy(key).orderBy(*order))

@@ -5,18 +5,51 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from coldrec_spark.core.kernels.edges import Edges
+from coldrec_spark.core.kernels.vectors import lists, lookup
 from coldrec_spark.core.settings import EventSettings
-from coldrec_spark.engine.frames import counts, keep, seeded_hash
+from coldrec_spark.engine.frames import Columns, counts, keep, seeded_hash
+from coldrec_spark.engine.rows import RowBlocks
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.stages import Rows, stage
+from coldrec_spark.engine.stages import Noted, stage
 from coldrec_spark.engine.topk import first_rows
+
+BYTES_PER_PAIR = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(Noted):
+    engine: Engine
+    frame: DataFrame
+
+    @cached_property
+    def by_item(self) -> RowBlocks[Edges]:
+        """One shuffle serves all who ask for an item's partners."""
+        return self._packed(both_ways(self.frame))
+
+    def towards(self, items: DataFrame) -> RowBlocks[Edges]:
+        """As `by_item`, with only these as the partners."""
+        ends = items.select(F.col("item_id").alias("dst"))
+        return self._packed(both_ways(self.frame).join(ends, "dst", "left_semi"))
+
+    def _packed(self, edges: DataFrame) -> RowBlocks[Edges]:
+        edges = edges.withColumn("tie", F.xxhash64("src", "dst"))
+        size = self.counts["coview_pairs"] * BYTES_PER_PAIR
+        return RowBlocks.pack(self.engine, edges, "src", size, Edges.of)
 
 
 @stage("co-views")
-def from_pairs(pairs: DataFrame, items: DataFrame, hidden: DataFrame | None = None) -> Rows:
+def from_pairs(
+    engine: Engine, pairs: DataFrame, items: DataFrame, hidden: DataFrame | None = None
+) -> Pairs:
     """A pair given several times, in either direction, keeps its largest count."""
     merged = pairs.groupBy(
         F.least("item_a", "item_b").alias("item_a"), F.greatest("item_a", "item_b").alias("item_b")
@@ -38,7 +71,7 @@ def from_pairs(pairs: DataFrame, items: DataFrame, hidden: DataFrame | None = No
         pairs_outside_catalog=F.sum(F.when(~F.col("known"), F.col("rows"))),
     )
     used = merged.where(is_used).select("item_a", "item_b", "count")
-    return Rows(_without(used, hidden), counts=found)
+    return Pairs(engine, _without(used, hidden), counts=found)
 
 
 @stage("co-views")
@@ -48,7 +81,7 @@ def from_views(
     settings: EventSettings,
     seed: int,
     hidden: DataFrame | None = None,
-) -> Rows:
+) -> Pairs:
     """Each user adds the smaller of their two weights to a pair, once."""
     latest_first = [F.get("times", 0).desc(), seeded_hash(seed, "user_id", "item_id")]
     capped = first_rows(views, "user_id", latest_first, settings.max_items_per_user)
@@ -68,7 +101,7 @@ def from_views(
         F.col("a.item_id").alias("item_a"), F.col("b.item_id").alias("item_b")
     ).agg(F.sum(F.least("a.weight", "b.weight")).alias("count"))
     counted = keep(_without(counted, hidden), eager=False)
-    return Rows(counted, counts=counts(counted, coview_pairs=F.count("*")))
+    return Pairs(engine, counted, counts=counts(counted, coview_pairs=F.count("*")))
 
 
 def _without(pairs: DataFrame, hidden: DataFrame | None) -> DataFrame:
@@ -96,9 +129,18 @@ def both_ways(pairs: DataFrame) -> DataFrame:
     return pairs.select(F.inline(F.array(*edges)), "count")
 
 
-def largest_co_views(edges: DataFrame, size: int) -> DataFrame:
-    """A row for each `src`, with two lists: the `dst` of its largest counts, and those counts."""
-    largest = first_rows(edges, "src", [F.desc("count"), F.xxhash64("src", "dst")], size)
-    entries = F.collect_list(F.struct("dst", F.col("count").cast("float").alias("count")))
-    rows = largest.groupBy("src").agg(entries.alias("entries"))
-    return rows.select("src", "entries.dst", "entries.count")
+def largest_co_views(
+    blocks: RowBlocks[Edges], size: int, without: pa.Array | None = None
+) -> DataFrame:
+    """`item_id, ids, counts`: each item's largest counts, with all partners but those `without`."""
+    schema = "item_id string, ids array<string>, counts array<float>"
+    return blocks.emit(_largest, schema, size, without)
+
+
+def _largest(block: Edges, size: int, without: pa.Array | None) -> Columns:
+    is_wanted = np.ones(len(block.targets), bool)
+    if without is not None:
+        is_wanted = lookup(block.targets, without) < 0
+    sources, offsets, edges = block.largest(is_wanted, size)
+    ids = lists(offsets, block.targets.take(block.columns[edges]))
+    return {"item_id": sources, "ids": ids, "counts": lists(offsets, block.counts[edges])}

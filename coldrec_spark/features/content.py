@@ -47,12 +47,15 @@ def count_terms(
         if field.model:
             items = embedded(engine, items, column, field.table, field.model).frame
     unchanged = [column for column in items.columns if column not in words]
-    schema = ddl(items, *unchanged) + [f"{column} array<string>" for column in words]
-    items = map_batches(
-        items.repartition(engine.partitions),
-        lambda batch: {**columns_of(batch), **vocabulary.split(batch)},
-        ", ".join(schema),
-    )
+    schema = ddl(items, *unchanged)
+    schema += [f"{column} array<string>, {column}_words array<string>" for column in words]
+
+    def split(batch: pa.Table) -> Columns:
+        terms = vocabulary.split(batch)
+        known = {f"{column}_words": vocabulary.words_of(one) for column, one in terms.items()}
+        return {**columns_of(batch), **terms, **known}
+
+    items = map_batches(items.repartition(engine.partitions), split, ", ".join(schema))
     items = items.withColumn("_terms", F.concat(F.array().cast("array<string>"), *words))
     for column in ["_terms", *words] if len(words) != 1 else words:
         hashing = HashingTF(inputCol=column, outputCol=f"{column}_tf")
@@ -60,13 +63,10 @@ def count_terms(
 
     def counts(column: str) -> Column:
         vector = F.unwrap_udt(F.col(f"{column}_tf"))
-        known = (
-            F.array_distinct(column) if vocabulary.keeps_words else F.array().cast("array<string>")
-        )
         return F.struct(
             vector["indices"].alias("indices"),
             vector["values"].cast("array<float>").alias("values"),
-            known.alias("words"),
+            F.col(f"{column}_words").alias("words"),
         ).alias(column)
 
     everything = F.col("_terms_tf" if len(words) != 1 else f"{words[0]}_tf")

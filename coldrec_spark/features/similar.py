@@ -11,7 +11,7 @@ from coldrec_spark.core.content import Content, ContentEncoder
 from coldrec_spark.engine.broadcast import broadcast
 from coldrec_spark.engine.frames import keep
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.topk import top_k_join
+from coldrec_spark.engine.topk import nearest_lists
 from coldrec_spark.features.content import encode
 
 
@@ -26,15 +26,8 @@ def most_similar(
     """`item_id, similar_ids, similarities`: for each of `terms`, the nearest others of `among`."""
     encoder = broadcast(engine.spark, ContentEncoder(content, weights))
     asked = encode(terms, encoder, True, [F.array("item_id").alias("exclude")])
-    hits = top_k_join(engine, asked, encode(among, encoder, False), count)
-    rows = hits.groupBy("query_id").agg(F.collect_list(F.struct("item_id", "score")).alias("row"))
-    return keep(
-        rows.select(
-            F.col("query_id").alias("item_id"),
-            F.col("row.item_id").alias("similar_ids"),
-            F.col("row.score").alias("similarities"),
-        )
-    )
+    found = nearest_lists(engine, asked, encode(among, encoder, False), count)
+    return keep(found.toDF("item_id", "similar_ids", "similarities"))
 
 
 def as_candidates(

@@ -80,15 +80,19 @@ class Items:
         return self.data.events and distinct_views(self.data.events, self.data.catalog).frame
 
     @cached_property
+    def co_views(self) -> co_use.Pairs | None:
+        data, settings, hidden = self.data, self.settings, self.data.hidden_pairs
+        if self.views is not None:
+            sessions, seed = settings.sessions, settings.seed
+            return co_use.from_views(self.engine, self.views, sessions, seed, hidden)
+        if data.coviews is None:
+            return None
+        return co_use.from_pairs(self.engine, data.coviews, data.catalog, hidden)
+
+    @property
     def pairs(self) -> DataFrame | None:
         """`item_a, item_b, count`"""
-        data, settings = self.data, self.settings
-        if self.views is not None:
-            sessions, hidden = settings.sessions, data.hidden_pairs
-            return co_use.from_views(self.engine, self.views, sessions, settings.seed, hidden).frame
-        return (
-            data.coviews and co_use.from_pairs(data.coviews, data.catalog, data.hidden_pairs).frame
-        )
+        return self.co_views.frame if self.co_views else None
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -113,9 +117,9 @@ class Items:
     @cached_property
     def activity(self) -> warmup.Activity | None:
         today, size = day_number(self.settings.as_of), self.settings.hybrid.audience_size
-        if self.pairs is None:
+        if self.co_views is None:
             return None
-        return warmup.activity(self.pairs, self.views, self.catalog.in_scope, today, size)
+        return warmup.activity(self.co_views, self.views, self.catalog.in_scope, today, size)
 
     @property
     def candidates(self) -> DataFrame:

@@ -11,7 +11,7 @@ from coldrec_spark.core.items.warmup import HALF_LIFE_DAYS
 from coldrec_spark.core.settings import DAY
 from coldrec_spark.engine.frames import keep, totals
 from coldrec_spark.engine.stages import stage
-from coldrec_spark.features.co_use import both_ways, largest_co_views
+from coldrec_spark.features.co_use import Pairs, both_ways, largest_co_views
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,21 +31,19 @@ class Pace:
     is_timed: bool
 
 
-def co_viewed(pairs: DataFrame, candidates: DataFrame, size: int) -> DataFrame:
+def co_viewed(pairs: Pairs, candidates: DataFrame, size: int) -> DataFrame:
     """`item_id, own_ids, own_counts`"""
-    edges = both_ways(pairs).join(
-        candidates.select(F.col("item_id").alias("dst")), "dst", "left_semi"
-    )
-    return largest_co_views(edges, size).toDF("item_id", "own_ids", "own_counts")
+    rows = largest_co_views(pairs.towards(candidates), size)
+    return rows.toDF("item_id", "own_ids", "own_counts")
 
 
 @stage("first events")
 def activity(
-    pairs: DataFrame, views: DataFrame | None, candidates: DataFrame, today: int, size: int
+    pairs: Pairs, views: DataFrame | None, candidates: DataFrame, today: int, size: int
 ) -> Activity | None:
     """None if no candidate has an event. Given co-views count each partner as a user."""
     if views is None:
-        seen = both_ways(pairs).select(
+        seen = both_ways(pairs.frame).select(
             F.col("src").alias("item_id"), F.lit(None).cast("long").alias("day")
         )
     else:

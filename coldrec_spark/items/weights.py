@@ -84,16 +84,16 @@ def _replayed(items: Items, terms: DataFrame) -> Exercise | None:
     in_scope = F.lit(True) if items.all_to_all else F.col("_day") >= oldest
     candidates = keep(terms.where(in_scope).orderBy(draw).limit(MAX_CANDIDATES))
 
-    def co_views(events: DataFrame) -> tuple[DataFrame, DataFrame]:
+    def co_views(events: DataFrame) -> tuple[DataFrame, co_use.Pairs]:
         views = distinct_views(events, terms).frame
         return views, co_use.from_views(
             items.engine, views, settings.sessions, settings.seed, data.hidden_pairs
-        ).frame
+        )
 
     views, pairs = co_views(replay.until(data.events, day))
     ids, audiences = fit_audiences(pairs, hybrid.warm_items, hybrid.audience_size, settings.seed)
-    later = co_views(replay.after(data.events, day, plan.horizon))[1]
-    later = only(warmup.co_viewed(later, candidates, hybrid.audience_size), ids)
+    coming = co_views(replay.after(data.events, day, plan.horizon))[1]
+    later = only(warmup.co_viewed(coming, candidates, hybrid.audience_size), ids)
     later = later if items.all_to_all else later.join(terms.where(in_scope), "item_id", "left_anti")
     truth = later.orderBy(draw).limit(MAX_QUERIES).toArrow().sort_by("item_id")
     if truth.num_rows < MIN_QUERIES:

@@ -4,9 +4,10 @@ import pytest
 from helpers import arrow, brute_force, dot, random_side
 
 from coldrec_spark.core.settings import EngineSettings
+from coldrec_spark.engine.frames import map_batches
 from coldrec_spark.engine.rows import RowBlocks
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.topk import score_pairs, top_k_join
+from coldrec_spark.engine.topk import nearest_lists, score_pairs, top_k_join
 
 random = np.random.default_rng(0)
 CANDIDATES = random_side(random, "c", 70, False)
@@ -32,6 +33,33 @@ def test_the_join_equals_brute_force(spark, engine, partitions, k, cap):
     assert found == brute_force(QUERIES, CANDIDATES, k, cap)
 
 
+@pytest.mark.parametrize("engine", [{}, {"broadcast_mb": 0, "block_mb": 0.002}])
+def test_nearest_lists_equal_brute_force(spark, engine):
+    bare = [
+        [{name: row[name] for name in ("id", "indices", "values", "dense")} for row in rows]
+        for rows in (QUERIES, CANDIDATES)
+    ]
+    sides = [spark.createDataFrame(arrow(rows)) for rows in bare]
+    lists = nearest_lists(Engine(spark, EngineSettings(**engine)), *sides, 6).collect()
+    found = [(row.id, *hit) for row in lists for hit in zip(row.ids, row.scores, strict=True)]
+    expected = [(query, item, score) for query, _, item, score in brute_force(*bare, 6, 0)]
+    assert sorted(found) == sorted(expected)
+    assert len(lists) == len({query for query, *_ in expected})
+
+
+def test_two_batch_functions_in_a_row_run_as_one(spark):
+    doubled = map_batches(spark.range(5), lambda rows: {"a": np.array(rows["id"]) * 2}, "a int")
+
+    def raised(frame):
+        return map_batches(frame, lambda rows: {"b": np.array(rows["a"]) + 1}, "b long")
+
+    fused, filtered = raised(doubled), raised(doubled.where("a > 2"))
+    assert sorted(row.b for row in fused.collect()) == [1, 3, 5, 7, 9]
+    assert sorted(row.b for row in filtered.collect()) == [5, 7, 9]
+    plans = [frame._jdf.queryExecution().optimizedPlan().toString() for frame in (fused, filtered)]
+    assert [plan.count("MapInArrow") for plan in plans] == [1, 2]
+
+
 def test_given_pairs_are_scored_block_by_block(spark):
     queries = arrow(QUERIES).append_column(
         "wanted", pa.array([["c1", "c2", "nowhere"]] * len(QUERIES))
@@ -52,8 +80,10 @@ def test_given_pairs_are_scored_block_by_block(spark):
 @pytest.mark.parametrize("tasks", [2, 6])
 def test_a_pass_sums_over_all_blocks(spark, tasks):
     """Six tasks sum by range on the executors."""
-    running = Engine(spark, EngineSettings(partitions=tasks))
-    blocks = RowBlocks.pack(running, spark.range(100), "id", 7, lambda rows: np.array(rows["id"]))
+    running = Engine(spark, EngineSettings(partitions=tasks, block_mb=1))
+    blocks = RowBlocks.pack(
+        running, spark.range(100), "id", 7 << 20, lambda rows: np.array(rows["id"])
+    )
     counts, short, rows = blocks.sum(
         lambda ids, n: (np.bincount(ids % n, ids, n), np.ones(2) * len(ids), len(ids)), 9
     )
@@ -62,8 +92,10 @@ def test_a_pass_sums_over_all_blocks(spark, tasks):
 
 
 def test_mapped_blocks_are_the_same_in_passes_and_in_rows(spark):
-    running = Engine(spark, EngineSettings(partitions=2))
-    blocks = RowBlocks.pack(running, spark.range(20), "id", 3, lambda rows: np.array(rows["id"]))
+    running = Engine(spark, EngineSettings(partitions=2, block_mb=1))
+    blocks = RowBlocks.pack(
+        running, spark.range(20), "id", 3 << 20, lambda rows: np.array(rows["id"])
+    )
     mapped = blocks.map(np.multiply, 3).map(np.add, 1)
     expected = [3 * number + 1 for number in range(20)]
     rows = mapped.emit(lambda values: {"value": pa.array(values)}, "value long")

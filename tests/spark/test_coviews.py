@@ -28,7 +28,8 @@ def random_graph():
 
 def neighbors(pairs, settings, **engine):
     running = Engine(pairs.sparkSession, EngineSettings(**engine))
-    return sorted(nearest_neighbors(running, pairs, settings, False).frame.collect())
+    counted = co_use.Pairs(running, pairs, counts={"coview_pairs": 300})
+    return sorted(nearest_neighbors(counted, settings, False).frame.collect())
 
 
 @pytest.mark.parametrize("cost", ["paper", "log"])
@@ -99,7 +100,7 @@ def test_repeated_reversed_looped_and_unknown_pairs(spark):
         ("b", "c", 0.0),
     ]
     items = spark.createDataFrame([("a",), ("b",), ("c",)], "item_id string")
-    pairs = co_use.from_pairs(spark.createDataFrame(rows, PAIRS), items)
+    pairs = co_use.from_pairs(Engine(spark), spark.createDataFrame(rows, PAIRS), items)
     assert pairs.frame.collect() == [("a", "b", 5)]
     assert pairs.counts == {
         "coview_pairs": 1,

@@ -22,6 +22,7 @@ from coldrec_spark.core.kernels.vectors import (
     entry_rows,
     flatten,
     keep_entries,
+    lists,
     lookup,
     single,
 )
@@ -126,6 +127,18 @@ def search(
         "score": hits.score,
         "prior": prior[hits.candidate] if len(prior) else np.zeros(len(hits.rank)),
         "reasons": explain(batch, asked.vectors, block, hits) if explain else nothing,
+    }
+
+
+def nearest_lists(batch: pa.Table, block: Block, k: int, kernel: Kernel) -> dict[str, pa.Array]:
+    """`id, ids, scores`: a row for each query whose list is not empty."""
+    hits = top_k(block.queries(batch), block.candidates, k, 0, kernel)
+    starts = np.flatnonzero(hits.rank == 1)
+    offsets = np.append(starts, len(hits.rank))
+    return {
+        "id": batch["id"].take(hits.query[starts]),
+        "ids": lists(offsets, block.ids.take(hits.candidate)),
+        "scores": lists(offsets, hits.score),
     }
 
 
