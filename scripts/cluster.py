@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 import venv
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,11 +33,19 @@ from coldrec_spark.engine import stack
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK_BY_BLOCK = ("engine.broadcast_mb=0", "engine.block_mb=0.02")
 KILL_AFTER = {"items": "similar items:", "cross_domain": "row blocks:"}
+# Three JVMs on one small machine: the optimising compiler would starve a small job.
+SMALL = {
+    "spark.executor.memory": "1g",
+    "spark.sql.shuffle.partitions": "2",
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+}
 
 
 @dataclass(frozen=True)
 class Cluster:
     url: str
+    properties: Mapping[str, str]
     archive: Path
     workers: Sequence[subprocess.Popen[bytes]]
 
@@ -47,12 +55,8 @@ class Cluster:
             "spark.driver.host": HOST,
             "spark.driver.bindAddress": HOST,
             "spark.ui.enabled": "false",
-            "spark.executor.memory": "1g",
-            "spark.sql.shuffle.partitions": "2",
             "spark.databricks.delta.snapshotPartitions": "1",
-            # Three JVMs on one small machine: the optimising compiler would starve the job.
-            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
-            "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+            **self.properties,
         }
         extra = [word for override in overrides for word in ("--set", override)]
         line = submit_command(
@@ -80,7 +84,7 @@ class Cluster:
 
 
 @contextmanager
-def standalone(folder: Path) -> Iterator[Cluster]:
+def standalone(folder: Path, properties: Mapping[str, str] = SMALL) -> Iterator[Cluster]:
     """A master and two workers of one core each."""
     venv.create(folder / "bare", symlinks=True)
     bare = folder / "bare" / "bin" / "python"
@@ -120,12 +124,12 @@ def standalone(folder: Path) -> Iterator[Cluster]:
                 "--cores",
                 "1",
                 "--memory",
-                "1g",
+                properties["spark.executor.memory"],
                 "--work-dir",
                 str(folder / f"worker-{number}"),
                 url,
             )
-        yield Cluster(url, folder / "coldrec-env.tar.gz", started[1:])
+        yield Cluster(url, properties, folder / "coldrec-env.tar.gz", started[1:])
     finally:
         for daemon in started:
             with suppress(psutil.NoSuchProcess):
