@@ -31,6 +31,7 @@ from coldrec_spark.core.kernels.passes import add_up
 from coldrec_spark.engine.broadcast import Broadcast, broadcast
 from coldrec_spark.engine.frames import Columns, keep, map_batches
 from coldrec_spark.engine.kind import is_connect
+from coldrec_spark.engine.properties import meanwhile
 from coldrec_spark.engine.runtime import Engine
 
 if TYPE_CHECKING:
@@ -69,8 +70,10 @@ class RowBlocks(Generic[B]):
             if found := [batch for batch in batches if batch.num_rows]:
                 yield pa.record_batch({"block": [_dumps(pack(pa.Table.from_batches(found)))]})
 
-        packed = keep(rows.repartition(blocks, key).mapInArrow(pack_partition, "block binary"))
-        return RowBlocks(engine, packed, pickle.loads)
+        packed = rows.repartition(blocks, key).mapInArrow(pack_partition, "block binary")
+        # Under any other limit Spark measures its batch after each row, which doubles the cost.
+        with meanwhile(engine.spark, "spark.sql.execution.arrow.maxBytesPerBatch", str(2**31 - 1)):
+            return RowBlocks(engine, keep(packed), pickle.loads)
 
     def map(self, function: Callable[..., C], *arguments: Any) -> RowBlocks[C]:
         """New blocks: `function(block, *arguments)` of each, computed at their first use."""

@@ -176,8 +176,6 @@ def local_properties(jars: list[str]) -> dict[str, str]:
         "spark.rdd.compress": "false",
         "spark.shuffle.compress": "false",
         "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "64m",
-        # Parquet gives up a column's dictionary once it is this large. A larger one is slow.
-        "spark.hadoop.parquet.dictionary.page.size": "65536",
         "spark.python.daemon.module": "coldrec_spark.engine.worker_daemon",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         "spark.ui.enabled": "false",

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
-from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.core import columns
 from coldrec_spark.core.errors import ColdrecError
 from coldrec_spark.core.snapshot import OF_USERS
 from coldrec_spark.core.stamps import FORMAT_VERSION, Stamp
+from coldrec_spark.engine.properties import meanwhile
 from coldrec_spark.tables import lineage, publishing
 from coldrec_spark.tables.store import Store
 
@@ -27,7 +26,7 @@ def erase(store: Store, user_ids: list[str]) -> dict[str, int]:
     names = (*columns.WITH_USER_IDS, columns.REJECTED_ROWS, _PROFILES)
     tables = {name: frame for name in names if (frame := store.find(name)) is not None}
     removed = {}
-    with _any_retention(store.spark):
+    with meanwhile(store.spark, "spark.databricks.delta.retentionDurationCheck.enabled", "false"):
         for name in tables:
             _check_vacuum(store, name)
         for name, frame in tables.items():
@@ -68,14 +67,3 @@ def _check_vacuum(store: Store, table: str) -> None:
             f"Nothing was erased: the old files of {store.where(table)} cannot be deleted from "
             f"here, as on tables that a catalog manages.\n  {str(error).splitlines()[0]}"
         ) from error
-
-
-@contextmanager
-def _any_retention(spark: SparkSession) -> Iterator[None]:
-    key = "spark.databricks.delta.retentionDurationCheck.enabled"
-    before = spark.conf.get(key, "true")
-    spark.conf.set(key, "false")
-    try:
-        yield
-    finally:
-        spark.conf.set(key, str(before))

@@ -91,6 +91,18 @@ def test_a_pass_sums_over_all_blocks(spark, tasks):
     assert (short.tolist(), rows) == ([100, 100], 100)
 
 
+@pytest.mark.parametrize("own", [None, "1048576b"])
+def test_packing_leaves_the_sessions_batch_limit_as_it_was(spark, own):
+    key = "spark.sql.execution.arrow.maxBytesPerBatch"
+    try:
+        if own:
+            spark.conf.set(key, own)
+        RowBlocks.pack(Engine(spark), spark.range(5), "id", 40, len)
+        assert spark.conf.get(key, None) == own
+    finally:
+        spark.conf.unset(key)
+
+
 def test_mapped_blocks_are_the_same_in_passes_and_in_rows(spark):
     running = Engine(spark, EngineSettings(partitions=2, block_mb=1))
     blocks = RowBlocks.pack(
