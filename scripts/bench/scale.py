@@ -61,7 +61,7 @@ if __name__ == "__main__":
     sizes = [int(n * float(share)) for n in SIZES[job]]
     generate = items_config if job == "items" else cross_domain_config
     config = generate(measure.FOLDER / f"{job}-{float(share)}", *sizes)
-    _, output = measure.job(config, method)
+    output = measure.job(config, method)[1]
     print(counts := summary_of(output)["counts"])
     measure.require(
         counts["rows"] == 30 * counts["lists"] > 0.99 * 30 * sizes[0], "full lists for all"
