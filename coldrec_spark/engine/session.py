@@ -175,6 +175,7 @@ def local_properties(jars: list[str]) -> dict[str, str]:
         # Kept rows are read several times, and on one machine they cross no network.
         "spark.rdd.compress": "false",
         "spark.shuffle.compress": "false",
+        # Partitions up to this size are joined by hashing, without a sort.
         "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "64m",
         "spark.python.daemon.module": "coldrec_spark.engine.worker_daemon",
         "spark.python.sql.dataFrameDebugging.enabled": "false",

@@ -6,8 +6,8 @@ queries or users are then scored into another output.
 
 from __future__ import annotations
 
+import argparse
 import json
-import sys
 from pathlib import Path
 
 import measure
@@ -57,15 +57,21 @@ def score_a_few(config: Path, method: str, fitted: Path, chosen: list[str]) -> N
 
 
 if __name__ == "__main__":
-    job, share, method, *_ = [*(word for word in sys.argv[1:] if word != "--few"), "hybrid"]
-    sizes = [int(n * float(share)) for n in SIZES[job]]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=SIZES)
+    parser.add_argument("share", type=float)
+    parser.add_argument("method", nargs="?", default="hybrid")
+    parser.add_argument("--few", action="store_true")
+    asked = parser.parse_args()
+    job, method = asked.job, asked.method
+    sizes = [int(n * asked.share) for n in SIZES[job]]
     generate = items_config if job == "items" else cross_domain_config
-    config = generate(measure.FOLDER / f"{job}-{float(share)}", *sizes)
+    config = generate(measure.FOLDER / f"{job}-{asked.share}", *sizes)
     output = measure.job(config, method)[1]
     print(counts := summary_of(output)["counts"])
     measure.require(
         counts["rows"] == 30 * counts["lists"] > 0.99 * 30 * sizes[0], "full lists for all"
     )
-    if "--few" in sys.argv:
+    if asked.few:
         for chosen in (few_queries if job == "items" else few_users)(config.parent, sizes[0]):
             score_a_few(config, method, output, chosen)
