@@ -39,6 +39,14 @@ CONFIGS: dict[str, dict[str, Any]] = {
         "lcca": {"components": 3},
         "hybrid": {"svd_rank": 3},
     },
+    "personal": {
+        "catalog": "catalog.csv",
+        "events": "events.csv",
+        "fields": {"title": {"kind": "text"}, "look": {"kind": "vector"}},
+        "users": "users.csv",
+        "user_fields": {"town": {"kind": "category"}, "email": {"kind": "category"}},
+        "audiences": {"k": 5},
+    },
 }
 
 
@@ -75,6 +83,10 @@ def write_inputs(folder: Path) -> None:
         ratings = pd.DataFrame(rows, columns=["user_id", "item_id", "rating", "time"])
         ratings.to_csv(folder / f"{name}.csv", index=False)
     (folder / "pairs.csv").write_text("user_id,item_id\nu0,f0\nu1,f0\nu20,f7\nnobody,f1\n")
+    users = [(f"u{user}", f"town{user % 4}", f"u{user}@example.com") for user in range(64)]
+    pd.DataFrame(users, columns=["user_id", "town", "email"]).to_csv(
+        folder / "users.csv", index=False
+    )
 
 
 def surface() -> dict[str, Any]:
@@ -132,7 +144,8 @@ def main(commit: str, folder: Path) -> None:
         listing = "import json, release_fixtures as r; print(json.dumps(r.surface()))"
         listed = json.loads(python("-c", listing))
         (folder / "surface.json").write_text(json.dumps(listed) + "\n")
-        for job, settings in CONFIGS.items():
+        for job in listed["keys"]:
+            settings = CONFIGS[job]
             config = {"job": job, "output": job, "k": 4, **settings}
             (folder / f"{job}.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
             for day in DAYS:
