@@ -6,7 +6,7 @@ The names below are the public API. Every module is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from coldrec_spark.core.errors import ColdrecError, ConfigError, InputError
+from coldrec_spark.errors import ColdrecError, ConfigError, InputError
 
 if TYPE_CHECKING:
     from coldrec_spark.api import CrossDomainRecommender, ItemRecommender, PersonalRecommender

@@ -12,25 +12,47 @@ from typing import Annotated
 
 import typer
 
-from coldrec_spark.app import destinations, terminal
-from coldrec_spark.app.failures import explained
-from coldrec_spark.app.labels import labelled
-from coldrec_spark.app.loading import Loaded, Secrets, as_written, load
-from coldrec_spark.core import columns
-from coldrec_spark.core.errors import ColdrecError, ConfigError
-from coldrec_spark.core.log import log
+from coldrec_spark import columns
+from coldrec_spark.commands import destinations, terminal
+from coldrec_spark.commands.failures import explained
+from coldrec_spark.commands.labels import labelled, scale_text
+from coldrec_spark.errors import ColdrecError, ConfigError
 from coldrec_spark.inputs.source import GAP
-from coldrec_spark.tables.summary import RunSummary
+from coldrec_spark.loading import Loaded, Secrets, as_written, load
+from coldrec_spark.log import log
+from coldrec_spark.output.gate_settings import GATES
+from coldrec_spark.output.summary import RunSummary
+from coldrec_spark.settings import suggestion
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _secrets = Secrets()
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The job's YAML file.")]
 AsOf = Annotated[
-    str | None, typer.Option(metavar="DATE", help="The run's date. Default: today, UTC.")
+    str | None,
+    typer.Option(
+        metavar="MOMENT", help="A date, or a moment such as 2025-06-30T15:00. Default: now."
+    ),
 ]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting.")
+]
+
+
+def _known_gates(names: list[str] | None) -> list[str]:
+    for name in {*(names or ())} - {*GATES}:
+        raise ConfigError(f"--accept takes one of {', '.join(GATES)}.{suggestion(name, GATES)}")
+    return names or []
+
+
+Accepted = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--accept",
+        metavar="GATE",
+        callback=_known_gates,
+        help="Go on this once, although this gate refuses.",
+    ),
 ]
 
 
@@ -71,7 +93,7 @@ def init(
     ] = None,
 ) -> None:
     """Write a config with guesses for the given files."""
-    from coldrec_spark.app.guessing.guess import guess_config
+    from coldrec_spark.commands.init.guess import guess_config
 
     if output.exists():
         raise ConfigError(f"{output} exists already: name another with --output.")
@@ -90,11 +112,13 @@ def init(
 @app.command()
 def check(config: ConfigPath, as_of: AsOf = None, overrides: Overrides = None) -> None:
     """Read the inputs, describe them, and say what looks wrong. The job is not run."""
-    from coldrec_spark.app import checking
+    from coldrec_spark.commands.check import check
 
     loaded = _load(config, overrides, as_of)
-    found = checking.check(loaded.config)
+    found = check(loaded)
     terminal.table(["what", "count"], labelled(found.counts))
+    for name, scale in found.scales.items():
+        terminal.say(scale_text(name, scale))
     if not found.doubts:
         terminal.say(f"\nNothing looks wrong. Next: coldrec run {config}")
         return
@@ -111,9 +135,11 @@ def run(
     summary: Annotated[
         Path | None, typer.Option(help="Write a JSON summary here, however the run ends.")
     ] = None,
+    accepted: Accepted = None,
 ) -> None:
     """Run a job, and publish its tables if they pass the gates."""
-    from coldrec_spark.app import runner
+    from coldrec_spark.commands.run import run
+    from coldrec_spark.commands.runs import learned
 
     loaded = _load(config, overrides, as_of)
     if summary:
@@ -123,8 +149,10 @@ def run(
         if summary:
             summary.write_text(result.to_json(), encoding="utf-8")
 
-    result, output = runner.run(loaded, report), loaded.config.output
+    result, output = run(loaded, accepted or (), report), loaded.config.output
     terminal.table(["what", "count"], labelled({k: n for k, n in result.counts.items() if n}))
+    for line in learned(result):
+        terminal.say(line)
     terminal.say(
         _secrets.hide(f"Published {', '.join(result.versions)} in {output.path or output.database}")
     )
@@ -134,7 +162,7 @@ def run(
 def explain(
     config: ConfigPath,
     key: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="A query item or a user.")
+        str | None, typer.Argument(metavar="[ID]", help="A user, or an item by its id or title.")
     ] = None,
     limit: Annotated[int, typer.Option(help="Rows to show.")] = 10,
     history: Annotated[
@@ -148,16 +176,16 @@ def explain(
     overrides: Overrides = None,
 ) -> None:
     """Show one list with titles and reasons: a published one, or a what-if."""
-    from coldrec_spark.app import explaining
+    from coldrec_spark.commands import explain
 
     log.setLevel(logging.WARNING)
     own = _load(config, overrides).config
     if history or field:
-        lines = explaining.what_if(own, key, history or [], field or [], limit)
+        lines = explain.what_if(own, key, history or [], field or [], limit)
     elif key is None:
         raise ConfigError("Give the ID of an item or a user, or else --history or --field.")
     else:
-        lines = explaining.published_list(own, key, limit)
+        lines = explain.published_list(own, key, limit)
     terminal.say("\n".join(lines))
 
 
@@ -172,15 +200,33 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compare the methods with baselines on held-out data."""
-    from coldrec_spark.app import assessment
+    from coldrec_spark.commands.evaluate import evaluate
 
     own = _load(config, overrides, as_of).config
-    folder = own.output.path if own.output.path and ":/" not in own.output.path else "."
-    report = report or Path(folder, "evaluation.html")
-    destinations.check_file(own, report, "report")
-    for found in assessment.evaluate(own, report):
+    report = destinations.report_file(own, report, "evaluation.html")
+    for found in evaluate(own, report):
         terminal.findings(found)
     terminal.say(_secrets.hide(f"\nAdded to the table `{columns.EVALUATION}`. Report: {report}"))
+
+
+@app.command()
+def results(
+    config: ConfigPath,
+    as_of: AsOf = None,
+    overrides: Overrides = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(help="The HTML report. Default: results.html in a local output, or here."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, help="The latest runs to look at.")] = 60,
+) -> None:
+    """Show how the published lists did, by the events that followed them."""
+    from coldrec_spark.commands.results import results
+
+    own = _load(config, overrides, as_of).config
+    report = destinations.report_file(own, report, "results.html")
+    results(own, report, limit)
+    terminal.say(_secrets.hide(f"\nReport: {report}"))
 
 
 @app.command()
@@ -193,12 +239,12 @@ def tune(
     overrides: Overrides = None,
 ) -> None:
     """Search settings on validation data, and write a config that is ready to run."""
-    from coldrec_spark.app import assessment
+    from coldrec_spark.commands.evaluate import tune
 
     output = output or config.with_suffix(".tuned.yaml")
     loaded = _load(config, overrides, as_of)
     destinations.check_file(loaded.config, output, "tuned config")
-    tuned = assessment.tune(loaded, as_written(config), output)
+    tuned = tune(loaded, as_written(config), output)
     for key, value in tuned.changes.items():
         terminal.say(f"{'.'.join(key)}: {value}")
     terminal.say(
@@ -214,30 +260,9 @@ def runs(
     overrides: Overrides = None,
 ) -> None:
     """Show the latest runs."""
-    from coldrec_spark.app import published
+    from coldrec_spark.commands.runs import show
 
-    own = _load(config, overrides).config
-    reader = published.reader(own)
-    found = reader.runs(limit, run_id)
-    if run_id:
-        if not found:
-            raise ConfigError(f"There is no run {run_id}.")
-        terminal.say(found[0].to_json())
-        return
-    live = reader.live_run_id(own.job)
-    rows = [
-        (
-            one.run_id,
-            one.mode,
-            one.as_of,
-            one.status + " (live)" * (live == one.run_id),
-            one.counts.get("rows"),
-            f"{sum(one.seconds.values()):.0f}",
-            one.error or one.model.get("restored_run_id"),
-        )
-        for one in found
-    ]
-    terminal.table(["run", "mode", "as of", "status", "rows", "seconds", "note"], rows)
+    show(_load(config, overrides).config, run_id, limit)
 
 
 @app.command()
@@ -246,15 +271,16 @@ def rollback(
     run_id: Annotated[
         str | None, typer.Argument(help="Default: the run before the live one.")
     ] = None,
+    as_of: AsOf = None,
     overrides: Overrides = None,
+    accepted: Accepted = None,
 ) -> None:
-    """Restore an earlier run's tables, without today's blocked items."""
-    from coldrec_spark.app import maintenance
+    """Restore an earlier run's tables, under today's rules."""
+    from coldrec_spark.commands.rollback import rollback
 
-    done = maintenance.rollback(_load(config, overrides), run_id)
+    done = rollback(_load(config, overrides, as_of), run_id, accepted or ())
     terminal.say(
-        f"Restored run {done.model['restored_run_id']}, as of "
-        f"{done.as_of}: {', '.join(done.versions)}"
+        f"Restored run {done.model['restored_run_id']}, as of {done.as_of_text}: {', '.join(done.versions)}"
     )
 
 
@@ -277,17 +303,23 @@ def export(
     flat: Annotated[
         bool, typer.Option("--flat", help="Write a row for each recommendation, with its title.")
     ] = False,
+    shelves: Annotated[
+        bool, typer.Option("--shelves", help="Write each user's shelves instead.")
+    ] = False,
+    as_of: AsOf = None,
     overrides: Overrides = None,
+    accepted: Accepted = None,
 ) -> None:
     """Write the published lists as one row for each key, or for each recommendation."""
-    from coldrec_spark.app.export import command
-    from coldrec_spark.app.export.request import Request
+    from coldrec_spark.commands.export.command import export
+    from coldrec_spark.commands.export.request import ExportRequest
 
     destination = destination if ":/" in destination else os.path.abspath(destination)
-    own = _load(config, overrides).config
-    command.export(
-        own, Request.of(own, destination, kind, flat=flat, raw_keys=raw_keys, audiences=audiences)
+    own = _load(config, overrides, as_of).config
+    request = ExportRequest.of(
+        own, destination, kind, flat=flat, raw_keys=raw_keys, audiences=audiences, shelves=shelves
     )
+    export(own, request, own.moment, accepted or ())
     terminal.say(f"Exported to {destination}")
 
 
@@ -297,20 +329,22 @@ def erase(
     user_ids: Annotated[list[str], typer.Argument(metavar="USER_ID...")],
     overrides: Overrides = None,
 ) -> None:
-    """Remove users from the output, history included. Earlier runs can then not be restored."""
-    from coldrec_spark.app import maintenance
+    """Remove users from the output, history included."""
+    from coldrec_spark.commands.erase import BEYOND_REACH, erase
 
-    removed = maintenance.erase(_load(config, overrides).config, user_ids)
-    terminal.table(["table", "rows removed"], removed.items())
+    if removed := erase(_load(config, overrides).config, user_ids):
+        terminal.table(["table", "rows removed"], removed.items())
+    else:
+        terminal.say("No version of any table holds such an id, so nothing has changed.")
+    terminal.say(BEYOND_REACH)
 
 
 @app.command()
 def clean(config: ConfigPath, overrides: Overrides = None) -> None:
     """Delete files beyond the retention now. Runs do so by themselves, once a week."""
-    from coldrec_spark.app import jobs, maintenance
+    from coldrec_spark.commands.context import Context
 
-    own = _load(config, overrides).config
-    maintenance.clean(jobs.start(own)[1], own)
+    Context.of(_load(config, overrides).config).clean(with_tables=True)
 
 
 @app.command()
@@ -326,7 +360,7 @@ def submit_command(
     overrides: Overrides = None,
 ) -> None:
     """Print the spark-submit line for the installed versions."""
-    from coldrec_spark.app import submitting
+    from coldrec_spark.commands import submit
     from coldrec_spark.engine import stack
 
     loaded = _load(config, overrides)
@@ -339,7 +373,7 @@ def submit_command(
     extra = [word for override in overrides or () for word in ("--set", override)]
     jars = stack.jars(public) if local_jars else ()
     terminal.say(
-        submitting.submit_command(loaded.config.job, config, public, master, archive, extra, jars)
+        submit.submit_command(loaded.config.job, config, public, master, archive, extra, jars)
     )
 
 

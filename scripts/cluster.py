@@ -26,8 +26,8 @@ from deltalake import DeltaTable
 from demo_data import write_all
 from pack import pack
 
-from coldrec_spark.app.submitting import submit_command
-from coldrec_spark.core import columns
+from coldrec_spark.commands.submit import submit_command
+from coldrec_spark import columns
 from coldrec_spark.engine import stack
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -14,7 +14,7 @@ import yaml
 from cluster import standalone
 from deltalake import DeltaTable
 
-from coldrec_spark.core import columns
+from coldrec_spark import columns
 
 LARGE = {
     "spark.driver.memory": "3g",

@@ -9,10 +9,10 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from coldrec_spark.app.config import CrossDomainConfig, ItemsConfig, PersonalConfig
-from coldrec_spark.core.settings import nested_settings
+from coldrec_spark.config import CrossDomainConfig, ItemsConfig, PersonalConfig
+from coldrec_spark.settings import nested_settings
 from coldrec_spark.inputs.source import Source
-from coldrec_spark.tables.store import Output
+from coldrec_spark.output.store import Output
 
 OPENING = """# Config reference
 

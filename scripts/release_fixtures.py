@@ -94,7 +94,7 @@ def surface() -> dict[str, Any]:
     import typer
 
     import coldrec_spark
-    from coldrec_spark.app.loading import JOBS
+    from coldrec_spark.loading import JOBS
     from coldrec_spark.cli import app
 
     def keys(schema: dict[str, Any], models: dict[str, Any], prefix: str) -> list[str]:

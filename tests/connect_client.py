@@ -9,7 +9,7 @@ from helpers import coldrec
 from pyspark.sql import SparkSession
 
 from coldrec_spark import CrossDomainRecommender
-from coldrec_spark.core.settings import EngineSettings
+from coldrec_spark.settings import EngineSettings
 from coldrec_spark.engine.rows import RowBlocks
 from coldrec_spark.engine.runtime import Engine
 

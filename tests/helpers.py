@@ -9,7 +9,7 @@ import scipy.linalg
 from deltalake import DeltaTable
 
 from coldrec_spark.cli import main
-from coldrec_spark.core.kernels.passes import add_up
+from coldrec_spark.kernels.passes import add_up
 
 SMALL_SESSION = {
     "spark.master": "local[2]",

@@ -1,17 +1,14 @@
-"""The cross-domain job's methods, with one line for a step. Both list in the same way."""
+"""The cross-domain job's methods, with one line for a step. They need passes, and no Spark."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from coldrec_spark.core.cross_domain import learning
-from coldrec_spark.core.cross_domain.model import CHANNELS, USES, Scores
-from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.core.kernels.cca import CCA
-from coldrec_spark.core.kernels.vectors import Array
+from coldrec_spark.cross_domain import learning
 from coldrec_spark.cross_domain.matrix import Matrix
+from coldrec_spark.cross_domain.model import CHANNELS, USES, Scores
 from coldrec_spark.cross_domain.scores import (
     fit_joint,
     fit_lcca,
@@ -19,58 +16,62 @@ from coldrec_spark.cross_domain.scores import (
     held_out_likes,
     shrunk_scores,
 )
-from coldrec_spark.engine.stages import Noted, stage
+from coldrec_spark.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.kernels.cca import CCA
+from coldrec_spark.kernels.passes import Passes
+from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.progress import stage
 
 # With fewer of the shared users held out, fitting again with them would change too little.
 REFIT_ABOVE = 0.05
 
 
-@dataclass(frozen=True)
-class Learned(Noted):
-    weights: Array
-    """USES x CHANNELS."""
-    from_data: bool = False
-
-
-def lcca(matrix: Matrix, settings: CrossDomainSettings) -> tuple[CCA, Scores, Learned]:
-    found = fit_lcca(matrix, settings.lcca, settings.seed).cca
+def lcca(
+    likes: Passes, matrix: Matrix, settings: CrossDomainSettings
+) -> tuple[CCA, Scores, Array, bool]:
+    found = fit_lcca(likes, matrix, settings)
     return (
         found,
-        fitted_scores(matrix, found),
-        Learned(np.tile(np.eye(len(CHANNELS))[0], (len(USES), 1))),
+        fitted_scores(likes, matrix, found),
+        np.tile(np.eye(len(CHANNELS))[0], (len(USES), 1)),
+        False,
     )
 
 
-def hybrid(matrix: Matrix, settings: CrossDomainSettings) -> tuple[CCA, Scores, Learned]:
+def hybrid(
+    likes: Passes, matrix: Matrix, settings: CrossDomainSettings
+) -> tuple[CCA, Scores, Array, bool]:
+    """Without held-out users, some shared ones still set the scores' scales. Bound: about 2,000."""
     held_out = learning.held_out_share(matrix.shared_users) if settings.hybrid.learn else 0.0
-    found = fit_lcca(matrix, settings.lcca, settings.seed, held_out).cca
-    joint = fit_joint(matrix, settings.hybrid, settings.lcca.solved_items, settings.seed, held_out)
+    found = fit_lcca(likes, matrix, settings, held_out)
+    joint = fit_joint(likes, matrix, settings, held_out)
     scores = joint.added_to(shrunk_scores(found))
-    learned = fit_weights(matrix, scores, held_out, settings)
-    if held_out > REFIT_ABOVE:
-        found = fit_lcca(matrix, settings.lcca, settings.seed, start=found).cca
-        joint = fit_joint(
-            matrix, settings.hybrid, settings.lcca.solved_items, settings.seed, start=joint
+    with stage("weights"):
+        sample = held_out_likes(
+            likes, matrix, held_out or learning.MIN_SHARED_USERS / matrix.shared_users
         )
-        scores = joint.added_to(shrunk_scores(found))
-    return found, scores, learned
+        weights, learned = learning.learn_weights(
+            scores, sample, matrix.layout, held_out > 0, settings.seed
+        )
+    if held_out > REFIT_ABOVE:
+        found = fit_lcca(likes, matrix, settings, start=found)
+        scores = fit_joint(likes, matrix, settings, start=joint).added_to(shrunk_scores(found))
+    return found, scores, weights, learned
 
 
 METHODS = {"lcca": lcca, "hybrid": hybrid}
 
 
-@stage("weights")
-def fit_weights(
-    matrix: Matrix, scores: Scores, held_out: float, settings: CrossDomainSettings
-) -> Learned:
-    """Without held-out users, some shared ones set the scales. Bound: about 2,000 users."""
-    likes = held_out_likes(matrix, held_out or learning.MIN_SHARED_USERS / matrix.shared_users)
-    kernel, seed = settings.engine.kernel, settings.seed
-    weights, learned = learning.learn_weights(
-        scores, likes, matrix.layout, held_out > 0, kernel, seed
+def solve(histories: Passes, matrix: Matrix, settings: CrossDomainSettings) -> dict[str, Any]:
+    """The fields of the model that the method gives."""
+    found, scores, weights, learned = METHODS[settings.method](
+        matrix.likes_in(histories), matrix, settings
     )
-    warning = (
-        "There are too few shared users to learn weights from: using safe weights. "
-        f"Learning needs {learning.MIN_SHARED_USERS} or more."
-    )
-    return Learned(weights, learned, warnings=[warning] * (settings.hybrid.learn and not learned))
+    history = [correlations.tolist() for correlations in found.history]
+    return {
+        "scores": scores,
+        "weights": weights,
+        "learned": learned,
+        "history": history,
+        "converged": found.converged,
+    }

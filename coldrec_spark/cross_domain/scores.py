@@ -11,40 +11,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
-from pyspark.sql import functions as F
 
-from coldrec_spark.core.cross_domain.model import Scores
-from coldrec_spark.core.cross_domain.settings import (
-    BlendSettings,
-    LccaSettings,
-)
-from coldrec_spark.core.kernels import cca, svd
-from coldrec_spark.core.kernels.operands import Kernel
-from coldrec_spark.core.kernels.products import ByItem, times
-from coldrec_spark.core.kernels.users import Layout, Users
-from coldrec_spark.core.kernels.vectors import (
+from coldrec_spark.cross_domain.matrix import Matrix
+from coldrec_spark.cross_domain.model import Scores
+from coldrec_spark.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.kernels import cca, svd
+from coldrec_spark.kernels.passes import Passes
+from coldrec_spark.kernels.products import ByItem, times
+from coldrec_spark.kernels.users import Layout, Users
+from coldrec_spark.kernels.vectors import (
     Array,
     entry_rows,
+    largest_per_row,
     only_entries,
     reciprocal,
     scale_rows,
-    sparse_columns,
-    sparse_rows,
+    selector,
     with_data,
 )
-from coldrec_spark.cross_domain.matrix import Matrix
-from coldrec_spark.engine.frames import Columns, keep
-from coldrec_spark.engine.rows import RowBlocks
-from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.stages import Noted, stage
-from coldrec_spark.engine.topk import top_k_join
+from coldrec_spark.progress import stage
 
-
-@dataclass(frozen=True, eq=False)
-class Solved(Noted):
-    cca: cca.CCA
+PRODUCTS_AT_A_TIME = 20_000_000
 
 
 def is_held_out(block: Users, likes: sp.csr_matrix, layout: Layout, share: float) -> Array:
@@ -54,33 +42,38 @@ def is_held_out(block: Users, likes: sp.csr_matrix, layout: Layout, share: float
 
 def visible_likes(block: Users, layout: Layout, held_out: float) -> sp.csr_matrix:
     """The likes, without the target side of the held-out users."""
-    likes = layout.likes(block.matrix)
+    likes = block.matrix
     is_hidden = is_held_out(block, likes, layout, held_out)[entry_rows(likes.indptr)]
     is_hidden &= likes.indices >= layout.sources
     return only_entries(likes, ~is_hidden)
 
 
-def held_out_likes(matrix: Matrix, share: float) -> sp.csr_matrix:
+def held_out_likes(likes: Passes, matrix: Matrix, share: float) -> sp.csr_matrix:
     """The likes of this share of the shared users. The caller bounds it."""
-    schema = "user_id string, indices array<long>, values array<float>"
-    rows = matrix.blocks.emit(_sampled, schema, matrix.layout, share).toArrow().sort_by("user_id")
-    return sparse_rows(rows["indices"], rows["values"], len(matrix.likes))
+    found = likes.map(_sampled, matrix.layout, share).collect()
+    order = np.argsort(np.concatenate([block.draw for block in found]))
+    return sp.vstack([block.matrix for block in found], format="csr")[order]
 
 
 @stage("LCCA")
 def fit_lcca(
+    likes: Passes,
     matrix: Matrix,
-    settings: LccaSettings,
-    seed: int,
+    settings: CrossDomainSettings,
     held_out: float = 0.0,
     start: cca.CCA | None = None,
-) -> Solved:
-    pairs = matrix.blocks.map(_shared_likes, matrix.layout, held_out)
-    limits = (settings.components, settings.ridge, settings.tolerance, settings.max_passes)
-    kernel = matrix.engine.settings.kernel
-    found = cca.solve(pairs, *limits, seed, kernel, start, settings.solved_items)
-    warning = f"LCCA had not converged after {settings.max_passes} passes: raise lcca.max_passes."
-    return Solved(found, warnings=[warning] * (not found.converged))
+) -> cca.CCA:
+    own, pairs = settings.lcca, likes.map(_shared_likes, matrix.layout, held_out)
+    return cca.solve(
+        pairs,
+        own.components,
+        own.ridge,
+        own.tolerance,
+        own.max_passes,
+        settings.seed,
+        start,
+        own.solved_items,
+    )
 
 
 def shrunk_scores(found: cca.CCA) -> Scores:
@@ -91,12 +84,11 @@ def shrunk_scores(found: cca.CCA) -> Scores:
 
 
 @stage("item vectors")
-def fitted_scores(matrix: Matrix, found: cca.CCA) -> Scores:
+def fitted_scores(likes: Passes, matrix: Matrix, found: cca.CCA) -> Scores:
     """By least squares. One step through all target users, shared or not, smooths the loadings."""
     root = np.sqrt(matrix.likes[matrix.layout.sources :])[:, None]
     before = found.cross * reciprocal(root)
-    kernel = matrix.engine.settings.kernel
-    (after,) = matrix.blocks.sum(_target_step, matrix.layout, before * reciprocal(root), kernel)
+    (after,) = likes.sum(_target_step, matrix.layout, before * reciprocal(root))
     after *= reciprocal(root)
     # The step would shrink the tastes again, so each component keeps its length.
     after *= np.linalg.norm(before, axis=0) * reciprocal(np.linalg.norm(after, axis=0))
@@ -117,8 +109,7 @@ class Joint:
     degrees: Array
     vectors: Array
     cooccurrence: sp.csr_matrix
-    normalised: RowBlocks[Users]
-    kernel: Kernel
+    normalised: Passes
 
     def added_to(self, scores: Scores) -> Scores:
         """LCCA's loadings also take one step through all target users, shared or not."""
@@ -127,9 +118,7 @@ class Joint:
         embedding = np.hstack([scores.embedding, self.vectors, root > 0], dtype=np.float32)
         embedding[:, len(scores.channel) : -1] *= reciprocal(root)
         popular = root[sources:] / max(root[sources:].max(), 1)
-        (spread,) = self.normalised.sum(
-            _one_step, scores.loadings * reciprocal(root[sources:]), self.kernel
-        )
+        (spread,) = self.normalised.sum(_one_step, scores.loadings * reciprocal(root[sources:]))
         loadings = [spread * root[sources:], self.vectors[sources:] * root[sources:], popular]
         weighted = scale_rows(self.cooccurrence, reciprocal(root[:, 0]))
         weighted.data *= np.sqrt(root[sources:, 0], dtype=np.float32)[weighted.indices]
@@ -143,63 +132,94 @@ class Joint:
 
 @stage("joint SVD")
 def fit_joint(
+    likes: Passes,
     matrix: Matrix,
-    settings: BlendSettings,
-    solved_items: int,
-    seed: int,
+    settings: CrossDomainSettings,
     held_out: float = 0.0,
     start: Joint | None = None,
 ) -> Joint:
-    layout, kernel = matrix.layout, matrix.engine.settings.kernel
-    likes = matrix.blocks.sum(_degrees, layout, held_out)[0] if held_out else matrix.likes
-    normalised = matrix.blocks.map(_normalised, layout, held_out, reciprocal(np.sqrt(likes)))
-    vectors = np.zeros((len(likes), 0))
-    if settings.svd_rank:
-        rounds = settings.svd_passes if start is None else max(2, settings.svd_passes // 2)
-        first = None if start is None else start.vectors
+    layout, own = matrix.layout, settings.hybrid
+    degrees = likes.sum(_degrees, layout, held_out)[0] if held_out else matrix.likes
+    normalised = likes.map(_normalised, layout, held_out, reciprocal(np.sqrt(degrees)))
+    vectors = np.zeros((len(degrees), 0))
+    if own.svd_rank:
+        rounds, first = (
+            (own.svd_passes, None)
+            if start is None
+            else (max(2, own.svd_passes // 2), start.vectors)
+        )
         values, vectors = svd.right_vectors(
-            normalised, likes, settings.svd_rank, rounds, seed, kernel, first, solved_items
+            normalised,
+            degrees,
+            own.svd_rank,
+            rounds,
+            settings.seed,
+            first,
+            settings.lcca.solved_items,
         )
         vectors = vectors[:, : np.count_nonzero(values > cca.NEGLIGIBLE)]
-    cooccurrence = sp.csr_matrix((len(likes), len(likes) - layout.sources), dtype=np.float32)
-    if settings.cooccurring:
-        share = settings.max_users / matrix.all_users
-        cooccurrence = _cooccurrence(matrix.engine, normalised, layout, settings.cooccurring, share)
-    return Joint(likes, vectors, cooccurrence, normalised, kernel)
+    return Joint(
+        degrees,
+        vectors,
+        cooccurrence(normalised, matrix, own.cooccurring, own.max_users),
+        normalised,
+    )
 
 
 @stage("co-occurrence")
-def _cooccurrence(
-    engine: Engine, normalised: RowBlocks[Users], layout: Layout, count: int, share: float
-) -> sp.csr_matrix:
-    """A top-k join of items, as vectors over users. Those never reach the driver."""
-    pieces = normalised.emit(_by_item, "item int, indices array<long>, values array<float>", share)
-    whole = pieces.groupBy("item").agg(F.collect_list(F.struct("indices", "values")).alias("all"))
-    name = F.lpad(F.col("item").cast("string"), 10, "0")
-    items = keep(
-        whole.select(
-            "item",
-            name.alias("id"),
-            F.flatten("all.indices").alias("indices"),
-            F.flatten("all.values").alias("values"),
-        )
+def cooccurrence(blocks: Passes, matrix: Matrix, count: int, most_users: int) -> sp.csr_matrix:
+    """Items x target items: each row's largest entries of ZᵀZ. The items are dealt to groups."""
+    size, sources = len(matrix.likes), matrix.layout.sources
+    if not count:
+        return sp.csr_matrix((size, size - sources), dtype=np.float32)
+    found = blocks.regroup(
+        _deal, _products, sources, count, most_users / matrix.all_users
+    ).collect()
+    rows = selector(np.concatenate([items for items, _ in found]), size).T.tocsr()
+    return (rows @ sp.vstack([sums for _, sums in found], "csr")).sorted_indices()
+
+
+def _deal(
+    block: Users, groups: int, sources: int, _: int, share: float
+) -> list[tuple[int, int, sp.csr_matrix]]:
+    rows = block.matrix[(block.draw >= 1 - share) & (block.matrix[:, sources:].getnnz(axis=1) > 0)]
+    return [(at, groups, rows[rows[:, at::groups].getnnz(axis=1) > 0]) for at in range(groups)]
+
+
+def _products(
+    pieces: list[tuple[int, int, sp.csr_matrix]], sources: int, count: int, _: float
+) -> tuple[Array, sp.csr_matrix]:
+    """In float64, so that the order of the users does not show in float32."""
+    (at, groups, _), rows = pieces[0], sp.vstack([piece[2] for piece in pieces], "csr", np.float64)
+    items, members, targets = (
+        np.arange(rows.shape[1])[at::groups],
+        rows[:, at::groups].T.tocsr(),
+        rows[:, sources:],
     )
-    queries = items.withColumn("exclude", F.array("id")).drop("item")
-    candidates = items.where(F.col("item") >= layout.sources).drop("item")
-    hits = top_k_join(engine, queries, candidates, count, may_broadcast=False)
-    found = hits.select(
-        F.col("query_id").cast("int"), F.col("item_id").cast("int"), F.col("score").cast("float")
-    ).toArrow()
-    rows, columns, values = (np.asarray(column) for column in found.columns)
-    shape = (layout.offsets[-1], layout.offsets[-1] - layout.sources)
-    return sp.csr_matrix((values, (rows, columns - layout.sources)), shape)
+    work, parts = np.cumsum((members != 0) @ np.diff(targets.indptr).astype(np.int64)), []
+    for part in np.split(
+        np.arange(len(items)), np.flatnonzero(np.diff(work // PRODUCTS_AT_A_TIME)) + 1
+    ):
+        sums = members[part] @ targets
+        sums = only_entries(
+            with_data(sums, sums.data.astype("f4")),
+            sums.indices + sources != items[part][entry_rows(sums.indptr)],
+        )
+        near = only_entries(sums, is_near_the_top(sums, count)).sorted_indices()
+        parts.append(largest_per_row(near, count))
+    return items, sp.vstack(parts, "csr")
 
 
-def _sampled(block: Users, layout: Layout, share: float) -> Columns:
-    likes = layout.likes(block.matrix)
-    chosen = is_held_out(block, likes, layout, share)
-    columns = sparse_columns(np.arange(likes.shape[1]), likes[chosen])
-    return {"user_id": block.ids.filter(chosen), **columns}
+def is_near_the_top(sums: sp.csr_matrix, count: int) -> Array:
+    """Each row's `count` largest and all that tie with them, so that sorting the rest is spared."""
+    best, cut = largest_per_row(sums, count), np.full(sums.shape[0], np.inf, "f4")
+    np.minimum.at(cut, entry_rows(best.indptr), best.data)
+    return np.asarray(sums.data >= cut[entry_rows(sums.indptr)])
+
+
+def _sampled(block: Users, layout: Layout, share: float) -> Users:
+    chosen = is_held_out(block, block.matrix, layout, share)
+    return Users(block.draw[chosen], block.matrix[chosen])
 
 
 def _shared_likes(block: Users, layout: Layout, held_out: float) -> cca.Pair:
@@ -219,20 +239,12 @@ def _normalised(block: Users, layout: Layout, held_out: float, item_scale: Array
     return replace(block, matrix=with_data(likes, likes.data * item_scale[likes.indices]))
 
 
-def _one_step(block: Users, values: Array, kernel: Kernel) -> tuple[ByItem]:
+def _one_step(block: Users, values: Array) -> tuple[ByItem]:
     target = block.matrix[:, -len(values) :]
-    return (ByItem(target, times(target, values, kernel), kernel),)
+    return (ByItem(target, times(target, values)),)
 
 
-def _target_step(block: Users, layout: Layout, values: Array, kernel: Kernel) -> tuple[ByItem]:
-    likes = layout.split(layout.likes(block.matrix))[1]
+def _target_step(block: Users, layout: Layout, values: Array) -> tuple[ByItem]:
+    likes = layout.split(block.matrix)[1]
     means = likes @ values * reciprocal(likes @ np.ones(len(values)))[:, None]
-    return (ByItem(likes, means, kernel),)
-
-
-def _by_item(block: Users, share: float) -> Columns:
-    is_sampled = block.draw >= 1 - share
-    by_item = block.matrix[is_sampled].T.tocsr()
-    used = np.flatnonzero(np.diff(by_item.indptr))
-    keys = (block.draw[is_sampled] * 2**62).astype(np.int64)
-    return {"item": pa.array(used, pa.int32()), **sparse_columns(keys, by_item[used])}
+    return (ByItem(likes, means),)

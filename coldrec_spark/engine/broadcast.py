@@ -42,6 +42,8 @@ class _Artifact(Generic[T]):
 
 
 def broadcast(spark: SparkSession, value: T) -> Broadcast[T]:
+    if isinstance(value, tuple) and not value:
+        return _Inline(value)
     if not is_connect(spark):
         return spark.sparkContext.broadcast(value)
     with tempfile.TemporaryDirectory() as folder:

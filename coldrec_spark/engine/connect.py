@@ -6,8 +6,8 @@ from functools import cache
 
 from pyspark.sql import SparkSession
 
-from coldrec_spark.core.errors import ColdrecError, ConfigError
 from coldrec_spark.engine import stack
+from coldrec_spark.errors import ColdrecError, ConfigError
 
 ANSWER_SECONDS = 15
 

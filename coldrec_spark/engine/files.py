@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, TypeVar, cast
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.file_systems import (
     COMPRESSED,
     HADOOP_CODECS,
@@ -30,6 +29,7 @@ from coldrec_spark.engine.file_systems import (
     plain,
 )
 from coldrec_spark.engine.kind import is_connect
+from coldrec_spark.errors import InputError
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

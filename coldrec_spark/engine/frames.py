@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, reduce
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import pyarrow as pa
@@ -15,8 +15,9 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
 from coldrec_spark.engine import checkpoints
+from coldrec_spark.kernels import switch
 
-Columns = Mapping[str, Any]
+Columns: TypeAlias = Mapping[str, Any] | pa.Table
 _Mapper = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 BATCH_ROWS = 10_000  # as in Spark's own batches
 _mapped: WeakKeyDictionary[DataFrame, tuple[DataFrame, _Mapper]] = WeakKeyDictionary()
@@ -63,48 +64,42 @@ def table_maker(schema: str) -> Callable[[Columns], pa.Table]:
     return lambda columns: pa.table({name: columns[name] for name in arrow.names}).cast(arrow)
 
 
-def map_batches(
-    frame: DataFrame, function: Callable[[pa.Table], Columns], schema: str
+def map_tasks(
+    frame: DataFrame, function: Callable[[Iterator[pa.Table]], Iterator[Columns]], schema: str
 ) -> DataFrame:
-    """Apply a function to each Arrow batch. It returns at least the schema's columns, by name.
+    """Apply a function to each task's Arrow batches. It gives at least the schema's columns.
 
     Two of these in a row run as one, so that the rows between them never pass through the JVM.
     """
-    make = table_maker(schema)
+    make, kernel = table_maker(schema), switch.current()
     source, before = _mapped.get(frame, (frame, None))
 
     def apply(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in before(batches) if before else batches:
-            if batch.num_rows:
-                yield from make(function(pa.Table.from_batches([batch]))).to_batches(BATCH_ROWS)
+        switch.use(kernel)
+        given = before(batches) if before else batches
+        for found in function(pa.Table.from_batches([one]) for one in given if one.num_rows):
+            yield from make(found).to_batches(BATCH_ROWS)
 
     result = source.mapInArrow(apply, _parsed(schema))  # type: ignore[arg-type]
     _mapped[result] = (source, apply)
     return result
 
 
-def map_groups(
-    frame: DataFrame, tasks: int, function: Callable[[pa.Table], Columns], schema: str
+def map_batches(
+    frame: DataFrame, function: Callable[[pa.Table], Columns], schema: str
 ) -> DataFrame:
-    """As `map_batches`, on all rows with one value of `group`. The caller bounds a group's size."""
-    make = table_maker(schema)
-
-    def apply(group: pa.Table) -> pa.Table:
-        return make(function(group))
-
-    return frame.repartition(tasks, "group").groupBy("group").applyInArrow(apply, _parsed(schema))
+    return map_tasks(frame, lambda batches: map(function, batches), schema)
 
 
 def from_columns(spark: SparkSession, columns: Columns, schema: str) -> DataFrame:
     return spark.createDataFrame(table_maker(schema)(columns), _parsed(schema))
 
 
-def columns_of(table: pa.Table) -> dict[str, pa.ChunkedArray]:
-    return dict(zip(table.column_names, table.columns, strict=True))
-
-
-def ddl(frame: DataFrame, *names: str) -> list[str]:
-    return [f"{name} {frame.schema[name].dataType.simpleString()}" for name in names]
+def ddl(frame: DataFrame, *names: str) -> str:
+    """The schema of these columns, or of all."""
+    return ", ".join(
+        f"`{n}` {frame.schema[n].dataType.simpleString()}" for n in names or frame.columns
+    )
 
 
 def together(*frames: DataFrame) -> DataFrame:

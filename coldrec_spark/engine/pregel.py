@@ -14,13 +14,13 @@ from graphframes.lib import Pregel
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.errors import ColdrecError
 from coldrec_spark.engine import checkpoints
 from coldrec_spark.engine.frames import keep, totals
+from coldrec_spark.errors import ColdrecError
 
 
 def nearest(vertices: DataFrame, k: int, limit: float, max_iterations: int | None) -> DataFrame:
-    """`id, direct` (its sorted entries) to `item_id, rank, neighbor_id, distance, hops`."""
+    """`id, direct` (its sorted entries) to `item_id, neighbor_ids, distances, hops`."""
     size = k + 1
     own = F.array(_entry(F.lit(0.0), F.col("id"), F.lit(0)))
     start = F.slice(F.concat(own, "direct"), 1, size)
@@ -30,10 +30,10 @@ def nearest(vertices: DataFrame, k: int, limit: float, max_iterations: int | Non
 
     searched = _search(vertices, start, bound, k, max_iterations or k + 1)
     found = vertices.join(searched, "id", "left").select(
-        F.col("id").alias("item_id"), F.posexplode(F.coalesce("nearest", start)).alias("rank", "to")
+        "id", F.slice(F.coalesce("nearest", start), 2, k).alias("to")
     )
-    return found.where(F.col("rank") > 0).select(
-        "item_id", "rank", F.col("to.id").alias("neighbor_id"), "to.distance", "to.hops"
+    return found.select("id", "to.id", "to.distance", "to.hops").toDF(
+        "item_id", "neighbor_ids", "distances", "hops"
     )
 
 

@@ -13,9 +13,10 @@ import pyspark
 from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
-from coldrec_spark.core.log import log
 from coldrec_spark.engine import connect, jvm_output, stack
 from coldrec_spark.engine.kind import is_connect
+from coldrec_spark.log import log
+from coldrec_spark.progress import under_way
 
 _DELTA, _GRAPHS = "io/delta/tables/DeltaTable.class", "org/graphframes/GraphFrame.class"
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -61,16 +62,6 @@ def has_graphframes(spark: SparkSession) -> bool:
     jvm = None if is_connect(spark) else spark._jvm
     loader = jvm and jvm.Thread.currentThread().getContextClassLoader()
     return loader is not None and loader.getResource(_GRAPHS) is not None
-
-
-@contextmanager
-def under_way(name: str) -> Iterator[None]:
-    """Tell a progress display what is being waited for, and when that ends, however it ends."""
-    log.debug("%s ...", name, extra={"started": name})
-    try:
-        yield
-    finally:
-        log.debug("%s ended", name, extra={"ended": name})
 
 
 def running_tasks() -> tuple[int, int]:
@@ -175,14 +166,17 @@ def local_properties(jars: list[str]) -> dict[str, str]:
         # Kept rows are read several times, and on one machine they cross no network.
         "spark.rdd.compress": "false",
         "spark.shuffle.compress": "false",
-        # Partitions up to this size are joined by hashing, without a sort.
-        "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "64m",
+        # coldrec sizes its own partitions and broadcasts, and each guess of Spark's is one more job.
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.autoBroadcastJoinThreshold": "-1",
         "spark.python.daemon.module": "coldrec_spark.engine.worker_daemon",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
+        # Spark makes this folder even for a query on paths alone.
+        "spark.sql.warehouse.dir": (stack.cache_folder() / "warehouse").as_uri(),
         "spark.sql.session.timeZone": "UTC",
-        "spark.sql.shuffle.partitions": str(4 * cores),
+        "spark.sql.shuffle.partitions": str(2 * cores),
         # Isolated sessions compile their generated code anew; one job has no one to isolate.
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.sql.codegen.cache.maxEntries": "2000",

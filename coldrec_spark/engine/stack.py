@@ -13,9 +13,9 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
-from coldrec_spark.core.errors import ConfigError
-from coldrec_spark.core.log import log
 from coldrec_spark.engine.locks import holding
+from coldrec_spark.errors import ConfigError
+from coldrec_spark.log import log
 
 SPARK_MINORS = ("4.0", "4.1")
 JAVA_VERSIONS = (17, 21)

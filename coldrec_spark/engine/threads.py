@@ -18,3 +18,11 @@ def side_by_side(spark: SparkSession, calls: Mapping[str, Callable[[], T]]) -> d
         # Each gets a copy of the caller's job group, scheduler pool and tags.
         running = {n: pool.submit(inheritable_thread_target(spark)(f)) for n, f in calls.items()}
     return {name: future.result() for name, future in running.items()}
+
+
+def in_background(spark: SparkSession, call: Callable[[], T]) -> Callable[[], T]:
+    """Start the call, and return what waits for its result."""
+    pool = ThreadPoolExecutor(1)
+    running = pool.submit(inheritable_thread_target(spark)(call))
+    pool.shutdown(wait=False)
+    return running.result

@@ -13,7 +13,7 @@ if __name__ == "__main__":
         sys.path[:] = [entry for entry in sys.path if not entry.endswith(".zip")]
     for entry in [entry for entry in sys.path_importer_cache if entry.endswith((".jar", ".zip"))]:
         del sys.path_importer_cache[entry]
-    for module in ("items.job", "personal.job", "cross_domain.job", "core.kernels.topk_numba"):
+    for module in ("items.fit", "personal.fit", "cross_domain.fit", "kernels.topk_numba"):
         with suppress(ImportError):  # Numba is optional here
             importlib.import_module(f"coldrec_spark.{module}")
     daemon = importlib.import_module("pyspark.daemon")

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from coldrec_spark.evaluation.findings import AGES, BASELINES, OVERLAP, Findings
+from coldrec_spark.evaluation.live import Results
 
 Chart = tuple[str, str]
 _COLOURS = {
@@ -21,7 +22,26 @@ _COLOURS = {
 }  # fmt: skip
 
 
-def charts(findings: Findings) -> Iterator[Chart]:
+def of_results(results: Results) -> Iterator[Chart]:
+    axes, origins = _axes("taken up, per 1,000 rows", ""), list(results.by("origin"))
+    axes.barh([one[0] for one in origins], [one[-1] for one in origins], color=_colour("hybrid"))
+    yield _chart("Uptake by origin", axes)
+    axes = _axes("rank", "taken up, per 1,000 rows")
+    for origin, rows in results.uptake.sort_values("rank").groupby("origin"):
+        axes.plot(rows["rank"], 1000 * rows["taken"] / rows["rows"], ".-", label=origin)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    yield _chart("Uptake by rank", axes)
+    if results.waits:
+        axes = _axes("first like within", "new items")
+        axes.bar(
+            [wait.replace(" ", "\n") for wait in results.waits],
+            results.waits.values(),
+            color=_colour("hybrid"),
+        )
+        yield _chart("How long new items waited for their first like", axes)
+
+
+def of_findings(findings: Findings) -> Iterator[Chart]:
     """(caption, data URI) for each chart that the findings allow."""
     for metric in dict.fromkeys([findings.headline, *({"RMSE"} & {*findings.metrics})]):
         yield _against_baselines(findings, metric)

@@ -14,8 +14,16 @@ BASELINES = (
     *("cooccurrence", "cosine", "random", "mean", "item_means", "sd_svd", "cd_svd"),
     "most_active",
 )
-OVERLAP, TOP_SHARE, COVERAGE = SAMENESS = ("overlap", "top share", "coverage")
-AGES = {7: "up to a week", 30: "up to a month", 90: "up to 3 months", 365: "up to a year"}
+OVERLAP = "overlap"
+SAMENESS = (OVERLAP, "top share", "leader share", "coverage", "cold coverage")
+FIRST_TIME, NO_EVENTS = "first-time visitors", "0 events"
+AGES = {
+    1: "up to a day",
+    7: "up to a week",
+    30: "up to a month",
+    90: "up to 3 months",
+    365: "up to a year",
+}
 LEAD = "lead in "
 POPULARITY = "popularity="
 
@@ -46,6 +54,10 @@ class Findings:
     """By method, and for the `candidates` themselves: the share that each age of item has."""
     samples: dict[str, dict[str, list[tuple[str, bool]]]] = field(default_factory=dict)
     """By query and method: the first items, and whether each is in the truth."""
+    histories: dict[str, list[str]] = field(default_factory=dict)
+    """What the users of those samples like, the strongest first."""
+    windows: list[str] = field(default_factory=list)
+    """That of `trending`, in each split."""
     titles: dict[str, str] = field(default_factory=dict)
     model: Mapping[str, object] = field(default_factory=dict)
 
@@ -72,7 +84,11 @@ class Findings:
         for one in self.estimates[self.method]:
             if one.segment != EVERYONE and not one.segment.startswith(POPULARITY):
                 segments.setdefault(one.metric, set()).add(one.segment)
-        return {m: sorted(found, key=_by_number) for m, found in segments.items() if len(found) > 1}
+        return {
+            m: sorted(found, key=_by_number)
+            for m, found in segments.items()
+            if len(found) > 1 or NO_EVENTS in found
+        }
 
     def trade_off(self) -> list[tuple[str, float, float]]:
         """The config's method at other values of `popularity`: (value, overlap, headline)."""

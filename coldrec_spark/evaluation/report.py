@@ -1,28 +1,45 @@
-"""One self-contained HTML page of findings."""
+"""Self-contained HTML pages: of an evaluation's findings, and of live results."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from coldrec_spark.core.log import log
 from coldrec_spark.evaluation import words
 from coldrec_spark.evaluation.findings import BASELINES, Findings
+from coldrec_spark.evaluation.live import Results
+from coldrec_spark.log import log
 
 
-def render(findings: Sequence[Findings], as_of: str) -> str:
+def of_findings(findings: Sequence[Findings], as_of: str) -> str:
+    sections = [(one, _drawn(lambda charts, one=one: charts.of_findings(one))) for one in findings]  # type: ignore[misc]
+    return _page(
+        "evaluation.html", sections=sections, as_of=as_of, baselines=BASELINES, words=words
+    )
+
+
+def of_results(results: Results, span: str) -> str:
+    return _page(
+        "results.html",
+        results=results,
+        span=span,
+        charts=_drawn(lambda charts: charts.of_results(results)),
+    )
+
+
+def _drawn(draw: Callable[[Any], Iterable[tuple[str, str]]]) -> list[tuple[str, str]]:
     if find_spec("matplotlib"):
-        from coldrec_spark.evaluation.charts import charts
+        return list(draw(import_module(f"{__package__}.charts")))
+    log.warning("The report has no charts: install coldrec with its `report` extra.")
+    return []
 
-        drawn = [list(charts(one)) for one in findings]
-    else:
-        log.warning("The report has no charts: install coldrec with its `report` extra.")
-        drawn = [[] for _ in findings]
+
+def _page(name: str, **values: object) -> str:
     pages = Environment(
-        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader(__package__, "pages"), autoescape=True, undefined=StrictUndefined
     )
-    return pages.get_template("report.html").render(
-        sections=zip(findings, drawn, strict=True), as_of=as_of, baselines=BASELINES, words=words
-    )
+    return pages.get_template(name).render(**values)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from coldrec_spark.core.settings import Settings
+from coldrec_spark.settings import Settings
 
 
 class EvaluationSettings(Settings):
@@ -23,17 +23,19 @@ class EvaluationSettings(Settings):
     ) = None  # fmt: skip
     """What to compare with the config's method. Default: all that fit the job."""
     replays: int = Field(3, ge=1)
-    """Replay: how many earlier days to run again."""
-    horizon_days: int | None = Field(None, ge=1)
-    """Replay: the days after each that are its truth. Default: 21, or fewer in a short log."""
+    """Replay: how many earlier moments to run again."""
+    horizon_days: float | None = Field(None, gt=0)
+    """Replay: the days after each that are its truth. Default: the clock's horizon."""
+    launch_days: float = Field(0, ge=0)
+    """Replay: items of this many later days count as published already, with no event."""
     min_count: float = Field(0, ge=0)
     """Items: score only the queries whose true co-views add up to this."""
     holdout_share: float = Field(0.2, gt=0, lt=1)
     """The share of the used items to hold out, the latest first. In `personal`, of users too."""
     max_queries: int = Field(20_000, ge=1)
-    """Items and personal: score a seeded sample of this many queries or users."""
-    protocol: Literal["paper", "cold", "replay"] = "paper"
-    """Held-out users keep 20% of their rows, or none. Unset, events with times are replayed."""
+    """Score a seeded sample of this many queries or users."""
+    protocol: Literal["paper", "cold", "replay"] | None = None
+    """`paper` and `cold` hold data out; across domains users then keep 20% of their rows, or none. Default: `replay` where events have times."""
     folds: int = Field(5, ge=2)
     """Cross-domain: folds of shared users."""
     max_folds: int | None = Field(None, ge=1)
@@ -44,15 +46,6 @@ class EvaluationSettings(Settings):
     """Cross-domain: rank each true item against this many random ones. Default: against all."""
     all_pairs: bool = False
     """Cross-domain: evaluate every ordered pair of domains."""
-
-    @property
-    def may_replay(self) -> bool:
-        """A config that names any part of a hold-out keeps that protocol."""
-        return self.protocol == "replay" or not self.model_fields_set & {
-            "protocol",
-            "folds",
-            "holdout_share",
-        }
 
 
 class TuneSettings(Settings):

@@ -6,12 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from coldrec_spark.core.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.core.errors import ConfigError
-from coldrec_spark.core.items.settings import ItemSettings
-from coldrec_spark.core.log import log
-from coldrec_spark.core.personal.settings import PersonalSettings
+from coldrec_spark.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.errors import ConfigError
 from coldrec_spark.evaluation.settings import TuneSettings
+from coldrec_spark.log import log
 
 Key = tuple[str, ...]
 Space = dict[Key, Sequence[Any]]
@@ -25,42 +23,32 @@ class Tuned:
     trials: int
 
 
-def item_space(settings: ItemSettings, is_dated: bool) -> Space:
-    """Few values for each setting, so that trials meet stages that they can reuse."""
+def space_of(settings: Any, is_dated: bool, goal: str) -> Space:
+    """What a run does not learn by itself."""
+    if settings.JOB == "cross_domain":
+        return _across_domains(settings, goal)
     space: Space = {("text", "log_counts"): (False, True)}
-    if len(settings.fields) > 1:
+    for key, fields in (("fields", settings.fields), ("user_fields", settings.person_fields)):
         space |= {
-            ("fields", name, "weight"): (0.25, 1.0, 4.0, 16.0) for name in sorted(settings.fields)
+            (key, name, "weight"): (0.25, 1.0, 4.0, 16.0)
+            for name in sorted(fields)
+            if len(fields) > 1
         }
-    if settings.method != "cosine":
-        space["expansion", "mode"] = ("fill", "blend", "none")
-        space["neighbors", "cost"] = ("paper", "log")
-        if is_dated:
-            space["duration", "horizon_days"] = (0.0, 30.0, 90.0, 365.0)
+    if settings.JOB == "items" and settings.method in ("paper", "hybrid"):
+        space |= {
+            ("expansion", "mode"): ("fill", "blend", "none"),
+            ("neighbors", "cost"): ("paper", "log"),
+        }
+        space |= {("duration", "horizon_days"): (0.0, 30.0, 90.0, 365.0)} if is_dated else {}
     if settings.method == "hybrid":
-        space["hybrid", "similar_items"] = (5, 10, 20, 40)
-        space["hybrid", "audience_size"] = (100, 300)
+        space |= {
+            ("hybrid", "similar_items"): (5, 10, 20, 50, 100),
+            ("hybrid", "entries"): (100, 300, 1000),
+        }
     return space
 
 
-def personal_space(settings: PersonalSettings, has_times: bool) -> Space:
-    space: Space = {
-        ("hybrid", "co_used_items"): (50, 100, 200),
-        ("hybrid", "entries"): (150, 300, 600),
-    }
-    for key, fields in (("fields", settings.fields), ("user_fields", settings.user_fields)):
-        if len(fields) > 1:
-            space |= {(key, name, "weight"): (0.25, 1.0, 4.0) for name in sorted(fields)}
-    if settings.fields:
-        space["hybrid", "similar_items"] = (30, 100, 200)
-    if settings.user_fields:
-        space["profiles", "entries"] = (100, 200, 500)
-    if has_times:
-        space["hybrid", "half_life_days"] = (4.0, 14.0, 60.0)
-    return space
-
-
-def cross_domain_space(settings: CrossDomainSettings, goal: str) -> Space:
+def _across_domains(settings: CrossDomainSettings, goal: str) -> Space:
     space: Space = {
         ("lcca", "components"): (16, 32, 64, 128),
         ("lcca", "ridge"): (0.25, 1.0, 4.0, 16.0),

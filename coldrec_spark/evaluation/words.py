@@ -15,6 +15,8 @@ from coldrec_spark.evaluation.findings import (
 )
 
 FEW_UNITS = 30
+# Lists differ if they have at most this share of the overlap of one list for all.
+DIFFERING = 0.75
 _METRICS = {
     "graded NDCG": "How near the first {n} rows come to the best possible order, where an item "
     "counts for as often as it was then used with the query. 1 is perfect.",
@@ -31,11 +33,12 @@ _METRICS = {
     "MAE": "The mean error of a predicted rating. Lower is better.",
     "overlap": "The share of a top ten that two lists have in common. 1 means one list for all.",
     "top share": "The share of all top-ten places that the ten commonest items take.",
+    "leader share": "The share of the lists in which one and the same item is first.",
+    "cold coverage": "The share of the candidates without any event that are in some list.",
     "coverage": "The share of the candidates that are in some list.",
 }
 METHODS = {
     "popularity": "the candidates with the most users so far",
-    "trending": "the candidates with the most users in the last 7 days",
     "cooccurrence": "counting how often items were used together so far",
     "cosine": "the most similar text",
     "average_list": "the method's own average list, served to everyone",
@@ -53,6 +56,12 @@ class Verdict(NamedTuple):
     advice: str
     grounds: list[str]
     is_good: bool
+
+
+def described(found: Findings, method: str) -> str:
+    if method == "trending":
+        return f"the best simple rule: the most used in the last {' or '.join(dict.fromkeys(found.windows))}"
+    return METHODS[method]
 
 
 def meaning(metric: str) -> str:
@@ -74,7 +83,11 @@ def verdict(found: Findings) -> Verdict:
     best = min(leads, key=lambda name: leads[name].value)
     differing = [name for name in leads if name not in ONE_LIST and name != "random"]
     rival = min(differing, key=lambda name: leads[name].value, default=best)
-    grounds = [_against(found, metric, name) for name in dict.fromkeys([rival, best])]
+    grounds = [
+        _against(found, metric, name)
+        for name in dict.fromkeys([rival, best, "trending"])
+        if name in leads
+    ]
     if average := found.overall(metric).get("average_list"):
         share = average.value / (found.overall(metric)[method].value or 1)
         grounds.append(
@@ -86,10 +99,24 @@ def verdict(found: Findings) -> Verdict:
         )
     if (leads[best].low or 0) > 0:
         return Verdict(f"Use {method}: it beats every baseline.", grounds, True)
-    if (leads[rival].low or 0) > 0:
-        advice = f"Use {method} if lists should differ. One list for all, {best}, is more accurate."
-        return Verdict(advice, grounds, True)
-    if (leads[best].high or 0) < 0:
+    overlap, is_behind = found.overall(OVERLAP), (leads[best].high or 0) < 0
+    differs = {method, best} <= overlap.keys() and overlap[method].value <= DIFFERING * overlap[
+        best
+    ].value
+    if differs and best in ONE_LIST and (rival == best or (leads[rival].high or 0) >= 0):
+        standing = "more accurate" if is_behind else "about as accurate"
+        return Verdict(
+            f"Use {method} if lists should differ. One list for all, {best}, is {standing}.",
+            grounds,
+            True,
+        )
+    if differs and not is_behind:
+        return Verdict(
+            f"Use {method} if lists should differ: {best} is about as accurate, with lists that are more alike.",
+            grounds,
+            True,
+        )
+    if is_behind:
         return Verdict(f"Do not use {method} as it is set: {best} does better.", grounds, False)
     return Verdict(f"No clear gain: {best} does about as well, and is simpler.", grounds, False)
 
@@ -122,7 +149,7 @@ def _against(found: Findings, metric: str, rival: str) -> str:
     ours, theirs = values[found.method].value, values[rival].value
     span = f" (95% interval {lead.low:+.3f} to {lead.high:+.3f})" if lead.low is not None else ""
     sentence = (
-        f"Against {rival} ({METHODS[rival]}), its {metric} is {ours:.3f} where theirs is "
+        f"Against {rival} ({described(found, rival)}), its {metric} is {ours:.3f} where theirs is "
         f"{theirs:.3f}: a difference of {lead.value:+.3f}{span}, on {lead.units:,} {found.unit}."
     )
     overlaps = found.overall(OVERLAP)

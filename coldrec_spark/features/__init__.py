@@ -1,1 +1,1 @@
-"""What the jobs share, on DataFrames: content, likes, co-use, similar entities and rules."""
+"""What the jobs share. `model.py` and what it imports need no Spark; `job.py` runs them on it."""

@@ -1,146 +1,258 @@
-"""Items that are used together, as pairs: `item_a < item_b, count`, within the catalog.
+"""Items that are used together, as a graph in blocks: counted from events, or given as co-views.
 
-`hidden` holds pairs to leave out, which evaluation tests on.
+The items are dealt to groups, and a user's likes go once to each group in which the user counts:
+
+        user 1 likes a, b, d            group 0 (a, c): users 1, 2  ->  rows a, c
+        user 2 likes a, c               group 1 (b, d): user 1      ->  rows b, d
+
+An item counts a seeded sample of its users, so one that everyone has costs no more than another.
+A self-join on users would shuffle a row for every pair of a user's items instead.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.kernels.edges import Edges
-from coldrec_spark.core.kernels.vectors import lists, lookup
-from coldrec_spark.core.settings import EventSettings
-from coldrec_spark.engine.frames import Columns, counts, keep, seeded_hash
-from coldrec_spark.engine.rows import RowBlocks
+from coldrec_spark.engine.blocks import Blocks
+from coldrec_spark.engine.frames import Columns, keep
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.stages import Noted, stage
-from coldrec_spark.engine.topk import first_rows
+from coldrec_spark.features.events import USAGE, Events
+from coldrec_spark.features.histories import Histories
+from coldrec_spark.features.usage import USERS_PER_LOG
+from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.kernels.pairs import Visits, count_pairs
+from coldrec_spark.kernels.text import hashes, unit_hashes
+from coldrec_spark.kernels.vectors import (
+    Array,
+    keep_entries,
+    largest_per_row,
+    lookup,
+    row_lists,
+    scale_rows,
+    selector,
+    with_data,
+)
+from coldrec_spark.progress import count, stage
 
-BYTES_PER_PAIR = 96
+USERS_OF_AN_ITEM = 5000
+BYTES_PER_PAIR = 64
+SAMPLED_LIKES, SAMPLED_USERS = 300_000, 50_000
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs(Noted):
-    engine: Engine
-    frame: DataFrame
+@dataclass(frozen=True)
+class Counting:
+    """How pairs are counted."""
 
-    @cached_property
-    def by_item(self) -> RowBlocks[Edges]:
-        """One shuffle serves all who ask for an item's partners."""
-        return self._packed(both_ways(self.frame))
+    known: pa.Array
+    """Ascending. Only these are partners."""
+    people: Array
+    min_users: int
+    usual: float
+    most: int
+    """Of a user's or a basket's likes."""
+    window: float
+    limit: int
+    """Of an item's partners."""
+    seed: int
+    with_tail: bool
+    """Whether the other items get rows too."""
 
-    def towards(self, items: DataFrame) -> RowBlocks[Edges]:
-        """As `by_item`, with only these as the partners."""
-        ends = items.select(F.col("item_id").alias("dst"))
-        return self._packed(both_ways(self.frame).join(ends, "dst", "left_semi"))
+    @property
+    def draw(self) -> Array:
+        return np.asarray(1 - unit_hashes(self.known, self.seed))
 
-    def _packed(self, edges: DataFrame) -> RowBlocks[Edges]:
-        edges = edges.withColumn("tie", F.xxhash64("src", "dst"))
-        size = self.counts["coview_pairs"] * BYTES_PER_PAIR
-        return RowBlocks.pack(self.engine, edges, "src", size, Edges.of)
+
+def from_events(events: Events, counting: Counting) -> Blocks[Edges]:
+    """An item that fewer than `min_users` people have is in no edge."""
+    return events.blocks.regroup(_deal, _count, counting, counting.draw).kept()
+
+
+def _deal(
+    block: Histories, groups: int, counting: Counting, _: Array
+) -> list[tuple[Visits, Array, pa.Array]]:
+    """Items beyond the known ones are numbered after them."""
+    visits, size, place = (
+        block.together(counting.usual, counting.most),
+        len(counting.known),
+        lookup(block.items, counting.known),
+    )
+    people = np.append(counting.people, counting.min_users * counting.with_tail)[place]
+    visits, tail = visits.take(people[visits.item] >= counting.min_users), place < 0
+    group = (
+        (hashes(block.items) % np.uint64(groups)).astype(int)[visits.item]
+        if groups > 1
+        else np.zeros(len(visits.item))
+    )
+    group = np.where(visits.draw * people[visits.item] < USERS_OF_AN_ITEM, group, -1)
+    visits, pieces = (
+        replace(visits, item=np.where(tail, size + np.cumsum(tail) - 1, place)[visits.item]),
+        [],
+    )
+    for number in range(groups):
+        is_sent = (np.bincount(visits.user, group == number) > 0)[visits.user] & (
+            (visits.item < size) | (group == number)
+        )
+        own = visits.take(is_sent)
+        used, codes = np.unique(own.item[own.item >= size], return_inverse=True)
+        own.item[own.item >= size] = size + codes
+        pieces.append((own, (group == number)[is_sent], block.items.filter(tail).take(used - size)))
+    return pieces
+
+
+def _count(pieces: list[tuple[Visits, Array, pa.Array]], counting: Counting, draw: Array) -> Edges:
+    size, tail = (
+        len(counting.known),
+        pc.dictionary_encode(pa.concat_arrays([ids for *_, ids in pieces])),
+    )
+    codes = np.split(size + np.asarray(tail.indices), np.cumsum([len(ids) for *_, ids in pieces]))
+    visits = Visits.joined(
+        [
+            replace(v, item=np.append(np.arange(size), own)[v.item])
+            for (v, *_), own in zip(pieces, codes, strict=False)
+        ]
+    )
+    ids, is_source = (
+        pa.concat_arrays([counting.known, tail.dictionary]),
+        np.concatenate([piece[1] for piece in pieces]),
+    )
+    own = np.unique(
+        visits.user[visits.item >= size] * len(ids) + visits.item[visits.item >= size]
+    ) % len(ids)
+    people = np.append(counting.people, np.bincount(own - size, minlength=len(ids) - size))
+    is_source &= people[visits.item] >= counting.min_users
+    counts = count_pairs(
+        visits, counting.window, is_source, np.pad(draw, (0, len(ids) - size)), counting.limit
+    )
+    rows = np.flatnonzero(np.diff(counts.indptr))
+    sampled = np.maximum(people[rows] / USERS_OF_AN_ITEM, 1) ** (rows < size)
+    return Edges(ids.take(rows), counting.known, scale_rows(counts[rows][:, :size], sampled))
+
+
+def sample(events: Events, counting: Counting) -> Visits | None:
+    """The likes of some users, on the known items. Bound: about SAMPLED_LIKES."""
+    totals = events.totals
+    if not totals.likes:
+        return None
+    share = min(SAMPLED_LIKES / totals.likes, SAMPLED_USERS / totals.users)
+    visits = Visits.joined(events.blocks.map(_sampled, counting, share).collect())
+    # In the order of the draws, so that the blocks do not show.
+    visits = visits.take(np.lexsort((visits.item, visits.time, visits.key, visits.draw)))
+    return replace(visits, user=np.unique(visits.draw, return_inverse=True)[1])
+
+
+def _sampled(block: Histories, counting: Counting, share: float) -> Visits:
+    visits, place = (
+        block.together(counting.usual, counting.most),
+        lookup(block.items, counting.known),
+    )
+    is_usual = (
+        np.bincount(visits.user)[visits.user] <= SAMPLED_LIKES // 10 if len(visits.user) else True
+    )
+    visits = replace(visits, item=place[visits.item])
+    return visits.take((visits.draw < share) & (visits.item >= 0) & is_usual)
 
 
 @stage("co-views")
 def from_pairs(
-    engine: Engine, pairs: DataFrame, items: DataFrame, hidden: DataFrame | None = None
-) -> Pairs:
+    engine: Engine, pairs: DataFrame, size: int, items: DataFrame, catalog_size: int
+) -> Blocks[Edges]:
     """A pair given several times, in either direction, keeps its largest count."""
-    merged = pairs.groupBy(
-        F.least("item_a", "item_b").alias("item_a"), F.greatest("item_a", "item_b").alias("item_b")
-    ).agg(F.max("count").alias("count"), F.count("*").alias("rows"))
-    for end in ("item_a", "item_b"):
-        known = items.select(F.col("item_id").alias(end), F.lit(True).alias(f"knows_{end}"))
-        merged = merged.join(known, end, "left")
-    is_known = F.col("knows_item_a").isNotNull() & F.col("knows_item_b").isNotNull()
-    merged = keep(
-        merged.select("item_a", "item_b", "count", "rows", is_known.alias("known")), False
-    )
-    is_loop = F.col("item_a") == F.col("item_b")
-    is_used = F.col("known") & ~is_loop & (F.col("count") > 0)
-    found = counts(
-        merged,
-        coview_pairs=F.count_if(is_used),
-        repeated_pairs=F.sum(F.col("rows") - 1),
-        self_pairs=F.sum(F.when(is_loop, F.col("rows"))),
-        pairs_outside_catalog=F.sum(F.when(~F.col("known"), F.col("rows"))),
-    )
-    used = merged.where(is_used).select("item_a", "item_b", "count")
-    return Pairs(engine, _without(used, hidden), counts=found)
-
-
-@stage("co-views")
-def from_views(
-    engine: Engine,
-    views: DataFrame,
-    settings: EventSettings,
-    seed: int,
-    hidden: DataFrame | None = None,
-) -> Pairs:
-    """Each user adds the smaller of their two weights to a pair, once."""
-    latest_first = [F.get("times", 0).desc(), seeded_hash(seed, "user_id", "item_id")]
-    capped = first_rows(views, "user_id", latest_first, settings.max_items_per_user)
-    seen = F.struct("item_id", "weight", *(["times"] if settings.window_hours else []))
-    baskets = capped.groupBy("user_id").agg(F.sort_array(F.collect_list(seen)).alias("basket"))
-    firsts = baskets.repartition(engine.partitions).select(
-        "basket", F.posexplode("basket").alias("at", "a")
-    )
-    later = F.slice("basket", F.col("at") + 2, settings.max_items_per_user)
-    pairs = firsts.select("a", F.explode(later).alias("b"))
-    if settings.window_hours:
-        window = settings.window_hours * 3600
-        pairs = pairs.where(
-            F.exists("a.times", lambda x: F.exists("b.times", lambda y: F.abs(x - y) <= window))
+    known = engine.small_side(items.select("item_id"), 32 * catalog_size)
+    for end in ("a", "b"):
+        pairs = pairs.join(
+            known.select(F.col("item_id").alias(f"known_{end}")),
+            F.col(f"item_{end}") == F.col(f"known_{end}"),
+            "left",
         )
-    counted = pairs.groupBy(
-        F.col("a.item_id").alias("item_a"), F.col("b.item_id").alias("item_b")
-    ).agg(F.sum(F.least("a.weight", "b.weight")).alias("count"))
-    counted = keep(_without(counted, hidden), eager=False)
-    return Pairs(engine, counted, counts=counts(counted, coview_pairs=F.count("*")))
+    weight = F.col("count") if "count" in pairs.columns else F.lit(1.0)
+    weight = F.when(F.expr("known_a IS NULL OR known_b IS NULL"), -1.0).otherwise(weight)
+    ends = [
+        F.struct(F.col(f"item_{src}").alias("src"), F.col(f"item_{dst}").alias("dst"))
+        for src, dst in ("ab", "ba")
+    ]
+    graph = Blocks.pack(
+        engine,
+        pairs.select(F.inline(F.array(*ends)), weight.alias("count")),
+        "src",
+        size * BYTES_PER_PAIR,
+        _given,
+    )
+    found = graph.sum_once(lambda block: (np.array([block.counts.nnz, *block.skipped]) / 2,))[0]
+    count(
+        dict(
+            zip(
+                ("coview_pairs", "repeated_pairs", "self_pairs", "pairs_outside_catalog"),
+                found,
+                strict=True,
+            )
+        )
+    )
+    return graph
 
 
-def _without(pairs: DataFrame, hidden: DataFrame | None) -> DataFrame:
-    return pairs.join(hidden, ["item_a", "item_b"], "left_anti") if hidden else pairs
+def _given(rows: pa.Table) -> Edges:
+    """A count of -1 marks an end that is not in the catalog."""
+    counts, is_loop = np.asarray(rows["count"]), np.asarray(pc.equal(rows["src"], rows["dst"]))
+    is_used = (counts > 0) & ~is_loop
+    edges = Edges.of(rows if is_used.all() else rows.filter(is_used))
+    return replace(
+        edges, skipped=(is_used.sum() - edges.counts.nnz, is_loop.sum(), (counts < 0).sum())
+    )
 
 
-def co_used_items(used: DataFrame) -> DataFrame:
-    """The `item_id`s in pairs, or in views those that share a user, before any cap or window."""
-    if "user_id" not in used.columns:
-        return popularity(used).select("item_id")
-    busy = used.groupBy("user_id").count().where(F.col("count") > 1)
-    return used.join(busy, "user_id", "left_semi").select("item_id")
+def usage_of(graph: Blocks[Edges]) -> DataFrame:
+    """USAGE, for given co-views. An item has at least as many users as its largest count."""
+
+    def rows(block: Edges) -> Columns:
+        block, nothing = (
+            block.only(block.counts.data > 0),
+            row_lists(np.zeros((len(block.sources), 0), "f4")),
+        )
+        largest, total = (
+            block.counts.max(axis=1).toarray()[:, 0]
+            if block.counts.nnz
+            else np.zeros(len(block.sources)),
+            block.counts.sum(axis=1).A1,
+        )
+        sums = dict.fromkeys(("had", "raters", "people", "together"), total.astype("f4"))
+        users = (USERS_PER_LOG * np.log1p(largest)).astype("f4")
+        return {
+            "item_id": block.sources,
+            "first": pa.nulls(len(users)),
+            "likes": nothing,
+            "showings": nothing,
+            **sums,
+            "users": users,
+            "followed": 0 * users,
+        }
+
+    return keep(graph.emit(rows, USAGE), eager=False)
 
 
-def popularity(pairs: DataFrame) -> DataFrame:
-    """`item_id, coviews`"""
-    edges = both_ways(pairs)
-    return edges.groupBy(F.col("src").alias("item_id")).agg(F.sum("count").alias("coviews"))
+def among(graph: Blocks[Edges], known: pa.Array, limit: int, users: Array | None) -> sp.csr_matrix:
+    """Known x known items. With `users`, the counts are given co-views. Bound: `limit` in a row."""
+    parts = graph.map(_among, known, limit).collect()
+    rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in parts)])
+    whole = sp.vstack(
+        [sp.csr_matrix((0, len(known))), *(counts for _, counts in parts)], "csr", np.float32
+    )
+    whole = selector(rows, len(known)).T.tocsr() @ whole
+    if users is not None:
+        whole = with_data(whole, USERS_PER_LOG * np.log1p(whole.data)) + sp.diags(users, dtype="f4")
+    return whole.sorted_indices()
 
 
-def both_ways(pairs: DataFrame) -> DataFrame:
-    """`src, dst, count`, with each pair once in each direction."""
-    ends = [("item_a", "item_b"), ("item_b", "item_a")]
-    edges = [F.struct(F.col(src).alias("src"), F.col(dst).alias("dst")) for src, dst in ends]
-    return pairs.select(F.inline(F.array(*edges)), "count")
-
-
-def largest_co_views(
-    blocks: RowBlocks[Edges], size: int, without: pa.Array | None = None
-) -> DataFrame:
-    """`item_id, ids, counts`: each item's largest counts, with all partners but those `without`."""
-    schema = "item_id string, ids array<string>, counts array<float>"
-    return blocks.emit(_largest, schema, size, without)
-
-
-def _largest(block: Edges, size: int, without: pa.Array | None) -> Columns:
-    is_wanted = np.ones(len(block.targets), bool)
-    if without is not None:
-        is_wanted = lookup(block.targets, without) < 0
-    sources, offsets, edges = block.largest(is_wanted, size)
-    ids = lists(offsets, block.targets.take(block.columns[edges]))
-    return {"item_id": sources, "ids": ids, "counts": lists(offsets, block.counts[edges])}
+def _among(block: Edges, known: pa.Array, limit: int) -> tuple[Array, sp.csr_matrix]:
+    rows = lookup(block.sources, known)
+    counts = block.counts[rows >= 0]
+    columns = lookup(block.targets, known)[counts.indices]
+    return rows[rows >= 0], largest_per_row(
+        keep_entries(counts, columns >= 0, columns, len(known)), limit
+    ).astype("f4")

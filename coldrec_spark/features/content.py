@@ -1,154 +1,165 @@
-"""Fields to content vectors, with Spark ML's HashingTF and IDF."""
+"""Term counts to content vectors, one Arrow batch at a time.
+
+Content is a weighted sum of cosines, called channels. The first is the paper's: one tf/idf
+vector over all text and category fields. `hybrid` adds a channel for each field on its own.
+"""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
-from pyspark.ml.feature import IDF, HashingTF
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, StructType
+import scipy.sparse as sp
 
-from coldrec_spark.core.content import ContentEncoder, Idf
-from coldrec_spark.core.errors import InputError
-from coldrec_spark.core.kernels.vectors import VECTORS, Array, flatten
-from coldrec_spark.core.terms import FieldSettings, TextSettings, Vocabulary
-from coldrec_spark.engine.broadcast import Broadcast
-from coldrec_spark.engine.frames import Columns, columns_of, ddl, keep, map_batches, totals
-from coldrec_spark.engine.idf import weights_of
-from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.stages import stage
-from coldrec_spark.features.embedding import embedded
-from coldrec_spark.features.stop_words import stop_words
+from coldrec_spark.features.terms import TermField, Vocabulary
+from coldrec_spark.kernels import text
+from coldrec_spark.kernels.phrases import Phrase, largest_columns, naming
+from coldrec_spark.kernels.vectors import (
+    Array,
+    Vectors,
+    compress,
+    dense_vectors,
+    entry_rows,
+    flatten,
+    positions,
+    single,
+    sparse_vectors,
+    unit_rows,
+)
+from coldrec_spark.storable import storable
 
-
-def vocabulary_of(
-    fields: Mapping[str, FieldSettings], text: TextSettings, words: bool
-) -> Vocabulary:
-    return Vocabulary.of(fields, text.buckets, stop_words(text), words)
-
-
-def count_terms(
-    engine: Engine,
-    items: DataFrame,
-    side_tables: Mapping[str, DataFrame],
-    vocabulary: Vocabulary,
-    carried: Sequence[str],
-) -> DataFrame:
-    """The carried columns, the fields' terms, and `_all`: the counts of all terms, as a vector."""
-    for column, field in vocabulary.fields.items():
-        kind = "text" if field.model else field.kind
-        items = _with_field(items, side_tables.get(field.table), field.source, kind, column)
-    items, words = items.select(*carried, *vocabulary.fields), vocabulary.worded
-    for column, field in vocabulary.fields.items():
-        if field.model:
-            items = embedded(engine, items, column, field.table, field.model).frame
-    unchanged = [column for column in items.columns if column not in words]
-    schema = ddl(items, *unchanged)
-    schema += [f"{column} array<string>, {column}_words array<string>" for column in words]
-
-    def split(batch: pa.Table) -> Columns:
-        terms = vocabulary.split(batch)
-        known = {f"{column}_words": vocabulary.words_of(one) for column, one in terms.items()}
-        return {**columns_of(batch), **terms, **known}
-
-    items = map_batches(items.repartition(engine.partitions), split, ", ".join(schema))
-    items = items.withColumn("_terms", F.concat(F.array().cast("array<string>"), *words))
-    for column in ["_terms", *words] if len(words) != 1 else words:
-        hashing = HashingTF(inputCol=column, outputCol=f"{column}_tf")
-        items = hashing.setNumFeatures(vocabulary.buckets).transform(items)
-
-    def counts(column: str) -> Column:
-        vector = F.unwrap_udt(F.col(f"{column}_tf"))
-        return F.struct(
-            vector["indices"].alias("indices"),
-            vector["values"].cast("array<float>").alias("values"),
-            F.col(f"{column}_words").alias("words"),
-        ).alias(column)
-
-    everything = F.col("_terms_tf" if len(words) != 1 else f"{words[0]}_tf")
-    return keep(
-        items.select(*unchanged, everything.alias("_all"), *map(counts, words)), eager=False
-    )
+ALL_TERMS = "all terms"
+# A sparse key is the channel's number in the high bits and a bucket in the low ones.
+CHANNEL = 1 << 32
+LOAN = "loan_"
+"""Before a field's column: terms that a query has from its neighbours."""
+SHARED_WORDS = 4
 
 
-def is_empty(column: str, kind: str) -> Column:
-    entries = F.col(column) if kind == "vector" else F.col(column)["indices"]
-    return F.coalesce(F.array_size(entries), F.lit(0)) == 0
+@storable
+@dataclass(frozen=True)
+class Idf:
+    """ln((N + 1) / (n + 1)) for the buckets in use. Bound: text.buckets."""
+
+    buckets: Array
+    weights: Array
+    unseen: float
+
+    def of(self, buckets: Array) -> Array:
+        found = positions(buckets, self.buckets)
+        return np.where(found < 0, self.unseen, self.weights[found] if len(self.weights) else 0)
 
 
-def _with_field(
-    items: DataFrame, side: DataFrame | None, source: str, kind: str, column: str
-) -> DataFrame:
-    """Text as one string, a category as a list of strings. A side table's rows are gathered."""
-    frame = items if side is None else side
-    value = F.col(f"`{source}`")
-    if kind != "vector":
-        is_list = isinstance(frame.schema[source].dataType, ArrayType)
-        value = (value if is_list else F.array(value)).cast("array<string>")
-    if side is not None:
-        gathered = (
-            F.max(value) if kind == "vector" else F.flatten(F.sort_array(F.collect_list(value)))
+@storable
+@dataclass(frozen=True)
+class Words:
+    """The word in each bucket, for reasons. A bucket that two words share has none."""
+
+    buckets: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    words: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
+
+    @staticmethod
+    def of(words: pa.Array, buckets: int) -> Words:
+        found, first, sharing = np.unique(
+            text.buckets_of(words, buckets), return_index=True, return_counts=True
         )
-        items = items.join(side.groupBy("item_id").agg(gathered.alias(column)), "item_id", "left")
-        value = F.col(column)
-    return items.withColumn(column, F.array_join(value, " ") if kind == "text" else value)
+        return Words(found[sharing == 1], words.take(first[sharing == 1]))
+
+    def shared(self, products: Vectors) -> Phrase:
+        """The words behind the largest products of each pair's content."""
+        columns = largest_columns(products.sparse, SHARED_WORDS)
+        buckets = np.append(products.keys[columns] % CHANNEL if len(products.keys) else columns, [])
+        codes = positions(buckets.astype(np.int64), self.buckets).reshape(columns.shape)
+        return naming("shares: ", self.words, np.where(columns < 0, -1, codes))
 
 
-@stage("idf")
-def fit_idf(
-    terms: DataFrame, documents: int, vocabulary: Vocabulary
-) -> tuple[Idf, dict[str, Array]]:
-    """The idf, and the mean of each vector field."""
-    # Each task holds a dense count of every bucket, so few tasks are faster than many.
-    few = terms.select("_all").coalesce(max(1, documents // 100_000))
-    model, unseen = IDF(inputCol="_all", outputCol="idf").fit(few), math.log(documents + 1)
-    weights = weights_of(terms.sparkSession, model, vocabulary.buckets)
-    used = np.flatnonzero(weights < unseen - 1e-9)
-    fields = vocabulary.fields.items()
-    means = {one.name: _mean(terms, at, one.name) for at, one in fields if one.kind == "vector"}
-    return Idf(used, weights[used], unseen), means
+@storable
+@dataclass(frozen=True, eq=False)
+class Content:
+    """Everything that executors need to weigh a batch. Bound: the idf."""
+
+    vocabulary: Vocabulary
+    idf: Idf
+    logs_counts: bool
+    is_hybrid: bool
+    """The paper weighs fields in the query alone. `hybrid` gives both sides a weight's root."""
+    weights: Mapping[str, float]
+    """Of each channel. They sum to 1."""
+
+    @staticmethod
+    def of(vocabulary: Vocabulary, idf: Idf, logs_counts: bool | None, is_hybrid: bool) -> Content:
+        """With the weights that the channels have before any learning."""
+        worded = vocabulary.worded
+        weights = {ALL_TERMS: 1.0} if worded else {}
+        if is_hybrid and len(worded) > 1:
+            texts = [one.name for one in worded if one.kind == "text"]
+            weights |= {one.name: 0.0 for one in worded if texts != [one.name] and one.weight}
+        kinds = ("number", "vector") if is_hybrid or not worded else ("number",)
+        weights |= {one.name: one.weight for one in vocabulary.fields if one.kind in kinds}
+        logs_counts = is_hybrid if logs_counts is None else logs_counts
+        return Content(vocabulary, idf, logs_counts, is_hybrid, {}).weighted(weights)
+
+    def weighted(self, weights: Mapping[str, float]) -> Content:
+        total = sum(weights.values()) or 1
+        return replace(self, weights={name: float(one / total) for name, one in weights.items()})
+
+    @property
+    def dense_names(self) -> str:
+        return " and ".join(
+            one.name
+            for one in self.vocabulary.fields
+            if one.is_dense and self.weights.get(one.name)
+        )
+
+    def channel(self, batch: pa.Table, name: str, is_query: bool = False) -> Vectors:
+        """One channel's unit vectors. A loan counts where the row has one."""
+        own = [one for one in self.vocabulary.fields if one.name == name]
+        if own and own[0].is_dense:
+            rows, loan = own[0].dense(batch[own[0].column]), LOAN + own[0].column
+            return dense_vectors(
+                rows + own[0].dense(batch[loan]) if loan in batch.column_names else rows
+            )
+        parts = [
+            self._counts(batch[column], one, is_query)
+            for one in own or self.vocabulary.worded
+            for column in (one.column, LOAN + one.column)
+            if column in batch.column_names
+        ]
+        keys, counts = merge_rows(parts)
+        counts.data *= self.idf.of(keys).astype(np.float32)[counts.indices]
+        counts.eliminate_zeros()
+        return sparse_vectors(unit_rows(counts), keys)
+
+    def vectors(self, batch: pa.Table, is_query: bool = False) -> Vectors:
+        """The channels side by side."""
+        found = None
+        for number, (name, weight) in enumerate(self.weights.items()):
+            if weight:
+                channel = self.channel(batch, name, is_query)
+                channel = channel if weight == 1 else channel.scaled(weight**0.5)
+                channel.keys = channel.keys + number * CHANNEL
+                found = channel if found is None else found.beside(channel)
+        return dense_vectors(np.zeros((batch.num_rows, 0))) if found is None else found
+
+    def _counts(
+        self, column: pa.ChunkedArray, own: TermField, is_query: bool
+    ) -> tuple[Array, Array, Array]:
+        buckets, counts = single(column).flatten()[:2]
+        offsets, keys = flatten(buckets)
+        values = flatten(counts)[1].to_numpy()
+        if self.logs_counts:  # a lent count may be below 1
+            values = np.minimum(values, 1) + np.log(np.maximum(values, 1))
+        weight = own.weight**0.5 if self.is_hybrid else own.weight if is_query else own.weight > 0
+        return offsets, keys.to_numpy(), values * weight
 
 
-def encode(
-    terms: DataFrame,
-    encoder: Broadcast[ContentEncoder],
-    is_query: bool,
-    carried: Sequence[Column] = (),
-    explains: bool = False,
-) -> DataFrame:
-    """VECTORS and the carried columns. The encoder sees the columns without a leading `_`."""
-    seen = [
-        F.col(field.name).dropFields("words").alias(field.name)
-        if isinstance(field.dataType, StructType) and not explains
-        else F.col(field.name)
-        for field in terms.schema
-        if not field.name.startswith("_")
-    ]
-    rows = terms.select(*seen, *carried)
-    schema = [VECTORS, *ddl(rows, *rows.columns[len(seen) :])]
-    schema += [f"{'words' if is_query else 'labels'} array<string>"] * explains
-
-    def weigh(batch: pa.Table) -> Columns:
-        made = encoder.value.encode(batch, is_query, explains)
-        return {**columns_of(batch), "id": batch["item_id"], **made}
-
-    return map_batches(rows, weigh, ", ".join(schema))
-
-
-def _mean(terms: DataFrame, column: str, name: str) -> Array:
-    """Bound: one vector for each Arrow batch."""
-    given = terms.select(F.col(column).alias("v")).where(F.array_size("v") > 0)
-    sums = map_batches(given, _sum_vectors, "rows long, total array<double>")
-    found = totals(sums, rows=F.sum("rows"), totals=F.collect_list("total"))
-    if not found["rows"]:
-        raise InputError(f"The vector field '{name}' is empty for every item.")
-    return np.asarray(np.sum(found["totals"], axis=0) / found["rows"])
-
-
-def _sum_vectors(batch: pa.Table) -> Columns:
-    values = flatten(batch["v"])[1].to_numpy().reshape(batch.num_rows, -1)
-    return {"rows": [batch.num_rows], "total": [values.sum(axis=0, dtype=np.float64).tolist()]}
+def merge_rows(parts: list[tuple[Array, Array, Array]]) -> tuple[Array, sp.csr_matrix]:
+    """The sum of several (offsets, keys, values), as CSR over their distinct keys."""
+    if len(parts := [part for part in parts if len(part[1])] or parts[:1]) == 1:
+        return compress(*parts[0])
+    offsets = np.sum([part[0] for part in parts], axis=0)
+    order = np.argsort(np.concatenate([entry_rows(part[0]) for part in parts]), kind="stable")
+    keys, values = (np.concatenate([part[at] for part in parts])[order] for at in (1, 2))
+    return compress(offsets, keys, values)

@@ -7,8 +7,8 @@ from functools import cache
 
 from pyspark.ml.feature import StopWordsRemover
 
-from coldrec_spark.core.kernels.text import fold
-from coldrec_spark.core.terms import TextSettings
+from coldrec_spark.features.settings import TextSettings
+from coldrec_spark.kernels.text import fold
 
 # Spark's English list stops at pronouns, auxiliaries and the commonest particles. These are the
 # other closed word classes. Left in, they make two short descriptions look alike.

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from coldrec_spark.core.errors import InputError
-from coldrec_spark.engine.files import as_uri, is_connect
+from coldrec_spark.engine.files import as_uri
+from coldrec_spark.engine.properties import at_any_age
+from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.naming import quoted
 from coldrec_spark.inputs.source import Source
-
-_AGE_CHECK = "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration"
 
 
 def open_table(
@@ -40,7 +38,8 @@ def open_table(
     if location not in versions:
         history = spark.sql(f"DESCRIBE HISTORY {_name(source)} LIMIT 1")
         versions[location] = history.collect()[0]["version"]
-    with _at_any_age(spark):
+    # This version was the latest when the run began, so its files have a whole retention left.
+    with at_any_age(spark):
         return load(versionasof=str(versions[location])), f"Delta version {versions[location]}"
 
 
@@ -63,20 +62,3 @@ def _location(spark: SparkSession, source: Source) -> str | None:
         if detail["format"] == "delta":
             return as_uri(detail["location"]).rstrip("/")
     return None
-
-
-@contextmanager
-def _at_any_age(spark: SparkSession) -> Iterator[None]:
-    """Delta refuses an old version once another follows it, lest VACUUM has taken its files.
-
-    This one was the latest when the run began, so its files have a whole retention left.
-    Classic Spark resolves the version once. Connect does so at each use, so there this stays set.
-    """
-    before = spark.conf.get(_AGE_CHECK, "true")
-    with suppress(AnalysisException):  # a managed platform may bar the setting
-        spark.conf.set(_AGE_CHECK, "false")
-    try:
-        yield
-    finally:
-        if not is_connect(spark):
-            spark.conf.set(_AGE_CHECK, str(before))

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
+from functools import cache
+from typing import Any
 
-_TOKEN = re.compile(
-    r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|--[^\n]*|/\*.*?\*/|[()]|[\w.]+""", re.DOTALL
-)
+
+@cache
+def _tokens(condition: str) -> list[Any]:
+    """None of a condition that does not scan: Spark will say what is wrong with it."""
+    from sqlglot import TokenError, tokenize
+
+    try:
+        return tokenize(condition, "spark")
+    except TokenError:
+        return []
 
 
 def conjuncts(condition: str | None) -> list[str]:
@@ -15,8 +23,8 @@ def conjuncts(condition: str | None) -> list[str]:
     if not condition:
         return []
     parts, start, opened, in_between = [], 0, [], False
-    for token in _TOKEN.finditer(condition):
-        word = token[0].lower()
+    for token in _tokens(condition):
+        word = condition[token.start : token.end + 1].lower()
         if word in ("(", "case"):
             opened.append(word)
         elif opened:
@@ -25,13 +33,14 @@ def conjuncts(condition: str | None) -> list[str]:
         elif word == "or":
             return [condition]
         elif word == "and" and not in_between:
-            parts.append(condition[start : token.start()].strip())
-            start = token.end()
+            parts.append(condition[start : token.start].strip())
+            start = token.end + 1
         elif word in ("and", "between"):
             in_between = word == "between"
     return [condition] if opened else [*parts, condition[start:].strip()]
 
 
 def mentions(condition: str, names: Iterable[str]) -> bool:
-    words = {token.strip("`").lower() for token in _TOKEN.findall(condition)}
+    tokens = _tokens(condition) if condition else []
+    words = {token.text.lower() for token in tokens if token.token_type.name != "STRING"}
     return any(name.lower() in words for name in names)

@@ -8,10 +8,10 @@ from collections import defaultdict
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.columns import loosely
-from coldrec_spark.core.errors import InputError
+from coldrec_spark.columns import loosely
 from coldrec_spark.engine.files import File, Files
 from coldrec_spark.engine.frames import together
+from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.header import Header, find_header
 from coldrec_spark.inputs.listing import Listing
 from coldrec_spark.inputs.naming import check_parts, match_columns, quoted
@@ -80,6 +80,7 @@ def _rows(
         "ignoreleadingwhitespace": "true",
         "ignoretrailingwhitespace": "true",
         **source.reader_options,
+        "quote": source.quote,
         "sep": header.separator,
         "header": "false",
         "mode": "PERMISSIVE",

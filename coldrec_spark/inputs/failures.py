@@ -12,10 +12,10 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.files import Files, plain, unreadable
+from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.raw import Raw
-from coldrec_spark.inputs.rows import Rows, Survey
+from coldrec_spark.inputs.rows import RowCounts, TypedRows
 from coldrec_spark.inputs.source import EmptyInputError, Source
 from coldrec_spark.inputs.text import undecodable
 from coldrec_spark.inputs.values import NO_TIME
@@ -84,7 +84,7 @@ def check_last_quotes(typed: DataFrame, raw: Raw, source: Source, label: str) ->
             )
 
 
-def bad_rows(bad: DataFrame, rows: Rows, survey: Survey, label: str) -> InputError:
+def bad_rows(bad: DataFrame, rows: TypedRows, counts: RowCounts, label: str) -> InputError:
     examples = bad.select("_problem", F.left("_row", F.lit(2000)), file_path()).take(EXAMPLES)
     several = rows.raw.listing is not None and len(rows.raw.listing.files) > 1
     lines = [
@@ -93,37 +93,37 @@ def bad_rows(bad: DataFrame, rows: Rows, survey: Survey, label: str) -> InputErr
     ]
     problem, row, _ = examples[0]
     return InputError(
-        f"{label}: {survey.bad:,} of {survey.all:,} rows are bad, for example because {problem}. "
+        f"{label}: {counts.bad:,} of {counts.all:,} rows are bad, for example because {problem}. "
         + " ".join(_remedies(problem, row, rows))
         + "".join(lines)
     )
 
 
-def no_rows(rows: Rows, survey: Survey, label: str) -> InputError:
+def no_rows(rows: TypedRows, counts: RowCounts, label: str) -> InputError:
     user = rows.source.theirs(rows.user or "user_id")
-    if survey.all and survey.without_user == survey.all:
+    if counts.all and counts.without_user == counts.all:
         return InputError(
-            f"{label}: all {survey.all:,} rows have an empty {user}. Name a column that is filled, "
+            f"{label}: all {counts.all:,} rows have an empty {user}. Name a column that is filled, "
             f"such as a visitor's or a session's id, with `columns: {{{rows.user}: ...}}`."
         )
-    if not survey.all:
+    if not counts.all:
         return EmptyInputError(label, ": no row meets `where`" if rows.source.where else "")
     causes = {
-        "after as_of or before lookback_days": survey.outside_period,
-        f"without a {user}": survey.without_user,
-        "bad": survey.bad,
+        "after as_of or before lookback_days": counts.outside_period,
+        f"without a {user}": counts.without_user,
+        "bad": counts.bad,
     }
     counted = ", ".join(f"{count:,} are {why}" for why, count in causes.items() if count)
     span = ""
-    if survey.outside_period and survey.first is not None and survey.last is not None:
+    if counts.outside_period and counts.first is not None and counts.last is not None:
         first, last = (
-            np.datetime64(end, "s").astype("M8[D]") for end in (survey.first, survey.last)
+            np.datetime64(end, "s").astype("M8[D]") for end in (counts.first, counts.last)
         )
         span = f"\n  Its times run from {first} to {last}: choose a day with --as-of."
-    return InputError(f"{label} is empty for this run: of {survey.all:,} rows, {counted}.{span}")
+    return InputError(f"{label} is empty for this run: of {counts.all:,} rows, {counted}.{span}")
 
 
-def _remedies(problem: str, row: str, rows: Rows) -> Iterator[str]:
+def _remedies(problem: str, row: str, rows: TypedRows) -> Iterator[str]:
     source = rows.source
     if problem.startswith("the row") and "JSON" not in problem and source.quote:
         if f"\\{source.quote}" in row and "escape" not in source.reader_options:
@@ -132,6 +132,9 @@ def _remedies(problem: str, row: str, rows: Rows) -> Iterator[str]:
             yield _NO_QUOTES
             if "swallows" in problem:
                 yield "If such cells are meant, set `options: {quote: '\"'}`."
+    if problem.endswith("does not list"):
+        yield "Add it there, as `ignore` if such events mean nothing."
+        return
     if problem.endswith(NO_TIME):
         yield "If the dates have a pattern of their own, set `date_format`, as in dd/MM/yyyy HH:mm."
     for name in rows.shape.optional.keys() - rows.shape.required.keys():

@@ -7,7 +7,7 @@ import io
 from dataclasses import dataclass
 from itertools import islice
 
-from coldrec_spark.core.columns import loosely
+from coldrec_spark.columns import loosely
 from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
 
 SEPARATORS = (",", ";", "\t", "|")

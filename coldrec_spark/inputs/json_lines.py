@@ -5,8 +5,8 @@ from __future__ import annotations
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.files import Files
+from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.listing import Listing
 from coldrec_spark.inputs.naming import quoted, renamed
 from coldrec_spark.inputs.source import EmptyInputError, Shape, Source

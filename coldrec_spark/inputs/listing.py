@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 
 from pyspark.sql import DataFrameReader, SparkSession
 
-from coldrec_spark.core.errors import InputError
 from coldrec_spark.engine.files import File, Files, as_uri
+from coldrec_spark.errors import InputError
 from coldrec_spark.inputs import partitions
 from coldrec_spark.inputs.source import EmptyInputError, Source
 

@@ -10,21 +10,23 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from coldrec_spark.core.columns import column_name, loosely
-from coldrec_spark.core.errors import InputError
-from coldrec_spark.core.settings import suggestion
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.columns import column_name, loosely
+from coldrec_spark.errors import InputError
+from coldrec_spark.inputs.source import EVENT_TYPE, Shape, Source
+from coldrec_spark.settings import suggestion
 
 # What a column that is left unread may well be, by its name.
 _LOOKS_LIKE = {
     "time": r"\w*(timestamp|datetime|date|time)(utc|float|ms)?|ts|(created|occurred)at",
     "published": r"(publi|release|creat|launch)\w*(date|time|timestamp|at|on|year)|date(added)?",
     "rating": r"\w*(rating|stars)\w*",
+    "type": EVENT_TYPE,
 }
 _WITHOUT = {
     "time": "as_of and lookback_days leave none of its rows out",
     "published": "no item is new by its date",
     "rating": "every row counts as liking",
+    "type": "every row counts as liking, whatever happened. List what each value means in `event_types`",
 }
 
 
@@ -123,7 +125,13 @@ def overlooked(columns: Sequence[str], source: Source, shape: Shape) -> Iterator
     free = [name for name in columns if loosely(name) not in used and not name.startswith("_")]
     for name, pattern in _LOOKS_LIKE.items():
         alike = [one for one in free if re.fullmatch(pattern, loosely(one))]
-        if alike and name in shape.optional and not (name in columns or source.switches_off(name)):
+        if name == "type" and (name in shape.required or "weight" not in shape.optional):
+            continue
+        if (
+            alike
+            and name in {*shape.optional, "type"}
+            and not ((name in columns and name != "type") or source.switches_off(name))
+        ):
             yield (
                 f"there is no column '{name}', so {_WITHOUT[name]}. If {alike[0]} is that "
                 f"column, add `columns: {{{name}: {alike[0]}}}`; if not, `{{{name}: null}}`."

@@ -17,7 +17,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.columns import column_name
+from coldrec_spark.columns import column_name
 from coldrec_spark.engine.files import File
 from coldrec_spark.inputs.conditions import conjuncts, mentions
 from coldrec_spark.inputs.source import Source

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.settings import DAY
 from coldrec_spark.inputs.catalog_tables import open_table, partition_keys
 from coldrec_spark.inputs.delimited import read_delimited
 from coldrec_spark.inputs.json_lines import read_json
@@ -17,6 +16,7 @@ from coldrec_spark.inputs.naming import renamed
 from coldrec_spark.inputs.parquet import read_parquet
 from coldrec_spark.inputs.partitions import day_of
 from coldrec_spark.inputs.source import Period, Shape, Source
+from coldrec_spark.settings import DAY
 
 _READERS = {"csv": read_delimited, "json": read_json, "parquet": read_parquet}
 _DAYS_BEFORE = 3  # of a table's partitions, whose rows show whether their names are true

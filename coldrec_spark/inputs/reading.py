@@ -8,17 +8,15 @@ from dataclasses import dataclass, field, replace
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.errors import InputError
-from coldrec_spark.core.settings import DAY
 from coldrec_spark.engine.frames import totals
+from coldrec_spark.errors import InputError
 from coldrec_spark.inputs import failures, times
 from coldrec_spark.inputs.naming import overlooked, renamed
 from coldrec_spark.inputs.raw import Raw, open_source
-from coldrec_spark.inputs.rows import Rows, Survey, Ways
+from coldrec_spark.inputs.rows import RowCounts, Spellings, TypedRows
 from coldrec_spark.inputs.source import EmptyInputError, Period, Shape, Source
 from coldrec_spark.inputs.values import PLAIN, POSITIONS, Reading
-
-__all__ = ["Input", "Period", "read_input"]
+from coldrec_spark.settings import DAY
 
 _IN_MEMORY = Source(table="a DataFrame")
 _REJECTED_IN_A_TASK = 1_000_000
@@ -35,6 +33,12 @@ class Input:
     rejected: DataFrame | None = None
     """`file, problem, row`: the bad rows that the config tolerates."""
     warnings: list[str] = field(default_factory=list)
+    later: int = 0
+    """The rows after the period."""
+    size: int = 0
+    """Of the files, in bytes."""
+    with_anonymous: DataFrame | None = None
+    """The rows, and those that have no user."""
     is_kept: bool = False
     """Whether the rows are held in Spark already, so that using them twice costs no reading."""
 
@@ -64,10 +68,10 @@ def read_input(
                 raise
             columns = [F.lit(None).cast("string").alias(name) for name in shape.required]
             return Input(spark.range(0).select(*columns), 0, "no rows")
-        rows = Rows(raw, source, shape, period)
-        typed, survey, warnings = _settled(rows, label)
-        if "_day" not in raw.frame.columns or _are_days_true(rows, survey):
-            found = _checked(rows, typed, survey, label)
+        rows = TypedRows(raw, source, shape, period)
+        typed, counts, warnings = _settled(rows, label)
+        if "_day" not in raw.frame.columns or _are_days_true(rows, counts):
+            found = _checked(rows, typed, counts, label)
             warnings += overlooked(raw.frame.columns, source, shape)
             warnings += raw.listing.warnings if raw.listing else ()
             # Warnings are stored, and a path may hold a secret.
@@ -78,51 +82,51 @@ def read_input(
         f"{name}: rows are later than the days that their partitions name, so lookback_days "
         "reads every partition. Choose them in `where`, or set `skip_old_partitions: false`."
     )
-    return replace(found, warnings=found.warnings + [late] * ((survey.lag or 0) > 2 * DAY))
+    return replace(found, warnings=found.warnings + [late] * ((counts.lag or 0) > 2 * DAY))
 
 
-def _are_days_true(rows: Rows, survey: Survey) -> bool:
+def _are_days_true(rows: TypedRows, counts: RowCounts) -> bool:
     """Whether the partitions that were read show that older ones hold no row of the period."""
-    if survey.first_day is None:  # no partition names a day, or no row was read
-        return bool(survey.all) and rows.time is not None
+    if counts.first_day is None:  # no partition names a day, or no row was read
+        return bool(counts.all) and rows.time is not None
     assert rows.period and rows.period.start is not None
-    is_probed = survey.first_day < rows.period.start // DAY
-    return is_probed and survey.lag is not None and survey.lag <= 2 * DAY
+    is_probed = counts.first_day < rows.period.start // DAY
+    return is_probed and counts.lag is not None and counts.lag <= 2 * DAY
 
 
-def _settled(rows: Rows, label: str) -> tuple[DataFrame, Survey, list[str]]:
+def _settled(rows: TypedRows, label: str) -> tuple[DataFrame, RowCounts, list[str]]:
     """One pass for a clean input, and more only for values that need evidence."""
     readings, warnings = rows.readings, []
     first = {
         n: PLAIN if readings[n].is_time else rows.source.decimal or PLAIN for n in rows.spelled
     }
     typed = rows.typed(first)
-    survey = rows.survey(rows.judged(typed))
-    unread = [name for name, way in first.items() if survey.unread[name] and way == PLAIN]
+    counts = rows.counted(rows.judged(typed))
+    unread = [name for name, way in first.items() if counts.unread[name] and way == PLAIN]
     ways = dict(_ways(rows, typed, unread, label))
-    has_dates = rows.time in ways or (survey.last or 0) >= 100 * times.SMALL
-    if rows.time and survey.small_times and not has_dates:
+    has_dates = rows.time in ways or (counts.last or 0) >= 100 * times.SMALL
+    if rows.time and counts.small_times and not has_dates:
         ways[rows.time] = POSITIONS
         warnings.append(
             f"column '{rows.source.theirs(rows.time)}' holds small numbers, which are "
             f"read as seconds in 1970. If they are no times, set `columns: {{{rows.time}: null}}`."
         )
-    for name in [name for name, sizes in survey.sizes.items() if len(sizes) > 1]:
+    for name in [name for name, sizes in counts.sizes.items() if len(sizes) > 1]:
         size = F.array_size(name)
         usual = totals(rows.judged(typed).where("_wanted"), n=F.mode(size, deterministic=True))["n"]
         fault = F.format_string(f"column '{name}' has %d numbers, not {usual}", size)
         typed = typed.withColumn("_fault", F.coalesce("_fault", F.when(size != usual, fault)))
-    if ways or any(len(sizes) > 1 for sizes in survey.sizes.values()):
+    if ways or any(len(sizes) > 1 for sizes in counts.sizes.values()):
         typed = rows.retyped(typed, ways)
-        survey = rows.survey(rows.judged(typed))
-    return typed, survey, warnings
+        counts = rows.counted(rows.judged(typed))
+    return typed, counts, warnings
 
 
 def _setting(reading: Reading) -> tuple[str, str, str]:
     return ("date_order", "day_first", "month_first") if reading.is_time else ("decimal", ",", ".")
 
 
-def _ways(rows: Rows, typed: DataFrame, names: list[str], label: str) -> Ways:
+def _ways(rows: TypedRows, typed: DataFrame, names: list[str], label: str) -> Spellings:
     """How to read the columns that PLAIN has not read in full, by their own values."""
     ways = {}
     for name in names:
@@ -150,37 +154,41 @@ def _ways(rows: Rows, typed: DataFrame, names: list[str], label: str) -> Ways:
     return ways
 
 
-def _checked(rows: Rows, typed: DataFrame, survey: Survey, label: str) -> Input:
+def _checked(rows: TypedRows, typed: DataFrame, counts: RowCounts, label: str) -> Input:
     raw, source, judged = rows.raw, rows.source, rows.judged(typed)
-    if survey.undecoded:
+    if counts.undecoded:
         failures.check_encoding(raw, source, label)
-    if survey.open_ends:
+    if counts.open_ends:
         failures.check_last_quotes(typed, raw, source, label)
     if rows.time == "time" and all(
-        (end or 0) in times.SPREADSHEET_DAYS for end in (survey.first, survey.last)
+        (end or 0) in times.SPREADSHEET_DAYS for end in (counts.first, counts.last)
     ):
         raise InputError(
             f"{label}: column '{source.theirs('time')}' holds a spreadsheet's day numbers. "
             "Format it as dates before saving."
         )
     rejected = None
-    if survey.bad:
+    if counts.bad:
         bad = judged.where("_wanted AND _problem IS NOT NULL")
-        if survey.bad > source.max_bad_share * survey.all:
-            raise failures.bad_rows(bad, rows, survey, label)
+        if counts.bad > source.max_bad_share * counts.all:
+            raise failures.bad_rows(bad, rows, counts, label)
         file = F.substring_index(failures.file_path(), "/", -1)
         # The shuffle keeps the search for them parallel, however few tasks write them.
         rejected = bad.select(file, "_problem", "_row").toDF("file", "problem", "row")
-        rejected = rejected.repartition(1 + survey.bad // _REJECTED_IN_A_TASK)
-    if not survey.rows and not rows.shape.may_be_empty:
-        raise failures.no_rows(rows, survey, label)
-    skipped = {name: getattr(survey, name) for name in ("outside_period", "without_user", "bad")}
+        rejected = rejected.repartition(1 + counts.bad // _REJECTED_IN_A_TASK)
+    if not counts.rows and not rows.shape.may_be_empty:
+        raise failures.no_rows(rows, counts, label)
+    skipped = {name: getattr(counts, name) for name in ("outside_period", "without_user", "bad")}
+    used = rows.used(judged, counts)
     return Input(
-        rows.used(judged, survey),
-        survey.rows,
+        used.where(F.col(rows.user).isNotNull()) if rows.user else used,
+        counts.rows,
         raw.version,
-        survey.latest,
+        counts.latest,
         {why: count for why, count in skipped.items() if count},
         rejected,
+        later=counts.later,
+        size=sum(file.size for file in raw.listing.files) if raw.listing else 0,
+        with_anonymous=used,
         is_kept=raw.is_text,
     )

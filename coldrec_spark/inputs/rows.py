@@ -9,27 +9,29 @@ from functools import cached_property
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.columns import column_name
-from coldrec_spark.core.settings import DAY
+from coldrec_spark.columns import column_name
 from coldrec_spark.engine.frames import keep, totals
 from coldrec_spark.inputs.conditions import conjuncts, mentions
 from coldrec_spark.inputs.raw import Raw
 from coldrec_spark.inputs.source import Period, Shape, Source
 from coldrec_spark.inputs.times import SMALL
 from coldrec_spark.inputs.values import Reading
+from coldrec_spark.settings import DAY
 
 _ONE_TASK_BYTES = 1 << 22
-Ways = Mapping[str, str | None]
+Spellings = Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
-class Survey:
+class RowCounts:
     all: int
     """The rows that meet `where`. The next four counts add up to this."""
     bad: int
     without_user: int
     outside_period: int
     rows: int
+    later: int
+    """The rows after the period."""
     latest: int | None
     """The latest time in the period."""
     first: int | None
@@ -46,7 +48,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Rows:
+class TypedRows:
     """Besides ours and the user's columns, a typed frame has these:
 
     _given_NAME  a number or time as it was written, so that it can be read in another way
@@ -69,6 +71,8 @@ class Rows:
                 kind,
                 name in self.shape.required,
                 self.source.date_format,
+                name in self.shape.may_be_blank,
+                self.shape.event_types,
             )
             for name, kind in self.shape.kinds.items()
             if name in stored and not self.source.switches_off(name)
@@ -94,7 +98,7 @@ class Rows:
         columns = {*self.raw.frame.columns} - {*self.readings}
         return {name: ours for name, ours in theirs.items() if name in columns}
 
-    def typed(self, ways: Ways) -> DataFrame:
+    def typed(self, ways: Spellings) -> DataFrame:
         """Text is parsed once and kept. Other formats are quicker to read again."""
         columns, fixed = self.raw.frame.columns, [n for n in self.readings if n not in self.spelled]
         others = [name for name in columns if name not in {*self.readings, *self._aliases}]
@@ -114,7 +118,7 @@ class Rows:
         frame = frame.withColumn("_fault", fault).drop(*(f"_given_{name}" for name in fixed))
         return self.retyped(frame, ways)
 
-    def retyped(self, frame: DataFrame, ways: Ways) -> DataFrame:
+    def retyped(self, frame: DataFrame, ways: Spellings) -> DataFrame:
         if ways:
             frame = frame.withColumns({n: self.readings[n].value(way) for n, way in ways.items()})
         frame = frame.withColumn("_problem", F.coalesce("_fault", *map(self._fault, self.spelled)))
@@ -143,16 +147,15 @@ class Rows:
                 frame = frame.where(condition)
         return frame.withColumn("_wanted", wanted)
 
-    def used(self, judged: DataFrame, survey: Survey) -> DataFrame:
+    def used(self, judged: DataFrame, counts: RowCounts) -> DataFrame:
+        """With the rows that have no user."""
         names = [
             n for n in self.raw.frame.columns if n[0] != "_" and not self.source.switches_off(n)
         ]
-        tests = [self._has_user, self._is_inside, "_wanted"] + ["_problem IS NULL"] * bool(
-            survey.bad
-        )
+        tests = [self._is_inside, "_wanted"] + ["_problem IS NULL"] * bool(counts.bad)
         return judged.where(" AND ".join(tests)).select(*names)
 
-    def survey(self, judged: DataFrame) -> Survey:
+    def counted(self, judged: DataFrame) -> RowCounts:
         fine, user, inside = "_wanted AND _problem IS NULL", self._has_user, self._is_inside
         time = f"unix_seconds(`{self.time}`)" if self.time else "CAST(NULL AS BIGINT)"
         facts = {
@@ -161,6 +164,7 @@ class Rows:
             "without_user": f"count_if({fine} AND NOT {user})",
             "rows": f"count_if({fine} AND {user} AND {inside})",
             "latest": f"max(IF({fine} AND {inside}, {time}, NULL))",
+            "later": f"count_if({fine} AND {time} >= {self.period.end if self.period else 'NULL'})",
             "first": f"min({time})",
             "last": f"max({time})",
             "undecoded": "count_if(_undecoded)",
@@ -181,7 +185,7 @@ class Rows:
         files = self.raw.listing.files if self.raw.listing else None
         is_small = files and sum(file.size for file in files) < _ONE_TASK_BYTES
         found = totals(judged.coalesce(1) if is_small else judged, **aggregates)
-        return Survey(
+        return RowCounts(
             outside_period=found["all"] - found["bad"] - found["without_user"] - found["rows"],
             unread={name: found.pop(f"unread {name}") for name in self.spelled},
             sizes={name: found.pop(f"sizes {name}") for name in self.vectors},

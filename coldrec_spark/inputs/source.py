@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from coldrec_spark.core.columns import column_name
-from coldrec_spark.core.errors import InputError
-from coldrec_spark.core.settings import Settings
+from coldrec_spark.columns import column_name
+from coldrec_spark.errors import InputError
+from coldrec_spark.settings import Settings
 
 # `user` is an id whose absence makes a row one to skip; `any` is left as it is. A `date` is a
 # `time` that may also be a year or a spreadsheet's day number.
-Kind = Literal["id", "user", "number", "count", "time", "date", "vector", "any"]
+Kind = Literal["id", "user", "number", "count", "time", "date", "vector", "type", "any"]
+EVENT_TYPE = r"(event|action|interaction|activity|behaviou?r|feedback)(type|name|kind)?|type"
+"""The names that a column of event types goes by."""
 GAP = "FILL_IN"
 """What `init` writes where it cannot tell."""
 
@@ -57,7 +59,7 @@ class Source(Settings):
     from_log: bool = False
     """For `catalog`: take the items from a log, by default from that of `events`."""
     skip_old_partitions: bool = True
-    """With `lookback_days`, do not read partitions such as `day=2020-01-31` that lie before it."""
+    """In the item job, with `lookback_days`, do not read partitions such as `day=2020-01-31` that lie before it."""
 
     @model_validator(mode="before")
     @classmethod
@@ -66,9 +68,8 @@ class Source(Settings):
         if isinstance(given, dict):
             if bool(given.get("path")) == bool(given.get("table")):
                 raise ValueError("give either `path` or `table`")
-            options = given.get("options")
-            if isinstance(options, dict) and "encoding" in options:
-                given = {"encoding": options["encoding"], **given}
+            if isinstance(options := given.get("options"), dict) and "encoding" in options:
+                raise ValueError("`encoding` is a key of the input, and not of its `options`")
         return given
 
     @field_validator("columns")
@@ -91,12 +92,21 @@ class Source(Settings):
         named = (theirs for name, theirs in self.columns.items() if column_name(name) == ours)
         return str(next(named, ours))
 
+    def reads_as(self, other: object) -> bool:
+        """Whether both give the same rows, so that one reading serves."""
+        return (
+            isinstance(other, Source)
+            and other.model_copy(update={"from_log": False}).model_dump() == self.model_dump()
+        )
+
     def switches_off(self, ours: str) -> bool:
         return any(column_name(n) == ours and theirs is None for n, theirs in self.columns.items())
 
     @property
     def quote(self) -> str:
-        return self.reader_options.get("quote", '"')
+        """A separator such as `::` is chosen so that no cell needs quotes."""
+        separator = self.reader_options.get("sep", "").replace("\\t", "\t")
+        return self.reader_options.get("quote", '"' * (len(separator) < 2))
 
     @property
     def reader_options(self) -> dict[str, str]:
@@ -114,6 +124,10 @@ class Shape:
     required: Mapping[str, Kind]
     optional: Mapping[str, Kind] = field(default_factory=dict)
     may_be_empty: bool = False
+    may_be_blank: Collection[str] = ()
+    """The columns in which an empty cell is no fault."""
+    event_types: Collection[str] = ()
+    """The values that the column `type` may hold."""
 
     @property
     def kinds(self) -> dict[str, Kind]:

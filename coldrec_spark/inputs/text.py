@@ -7,7 +7,7 @@ import re
 
 from pyspark.sql import SparkSession
 
-from coldrec_spark.core.errors import InputError
+from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.source import Source
 
 _BASIC_CHARSETS = ("utf-8", "ascii", "iso8859-1", "utf-16", "utf-16-le", "utf-16-be", "utf-32")

@@ -6,6 +6,7 @@ do, the column's other values are the evidence, and without any the user is aske
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,11 +14,11 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from coldrec_spark.core.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
 from coldrec_spark.inputs import times
 from coldrec_spark.inputs.source import (
     Kind,
 )
+from coldrec_spark.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
 
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"
 _TIMES = (T.TimestampType, T.TimestampNTZType, T.DateType, T.NullType)
@@ -37,10 +38,18 @@ class Reading:
     kind: Kind
     required: bool
     date_format: str | None = None
+    may_be_blank: bool = False
+    choices: Collection[str] = ()
 
     @cached_property
     def given(self) -> Column:
-        return F.col(f"_given_{self.name}")
+        given = F.col(f"_given_{self.name}")
+        if not (self.may_be_blank and self.kind in ("number", "count")):
+            return given
+        return F.when(
+            times.is_given(given, False) if self.is_text else ~F.isnan(given.try_cast("double")),
+            given,
+        )
 
     @property
     def is_time(self) -> bool:
@@ -61,7 +70,7 @@ class Reading:
 
         For a time it may be `day_first` or `month_first`, to read what PLAIN has left in `name`.
         """
-        if self.kind in ("id", "user"):
+        if self.kind in ("id", "user", "type"):
             return F.nullif(as_text(self.given, self.stored), F.lit(""))
         if self.kind == "vector":
             return _vector(self.given, self.stored)
@@ -80,7 +89,16 @@ class Reading:
             is_long = F.octet_length(value) > MAX_ID_CHARACTERS
             fault = F.when(is_long, f"is over {MAX_ID_CHARACTERS} bytes long")
             fault = fault.when(value.startswith('{"'), "holds an object")
-            return fault.when(value.isNull(), "is empty") if self.kind == "id" else fault
+            return (
+                fault.when(value.isNull(), "is empty")
+                if self.kind == "id" and not self.may_be_blank
+                else fault
+            )
+        if self.kind == "type":
+            unknown = F.format_string(
+                "holds '%s', which `event_types` does not list", F.left(value, F.lit(60))
+            )
+            return F.when(value.isNull(), "is empty").when(~value.isin(*self.choices), unknown)
         if self.kind == "vector":
             is_broken = F.exists(value, lambda x: x.isNull() | F.isnan(x) | (F.abs(x) > 1e18))
             fault = _too_long(value, is_list=True)
@@ -90,7 +108,8 @@ class Reading:
         if self.is_time:
             fault = F.when(self.is_unread(), NO_TIME)
             return fault.when(value.isNull(), "is empty") if self.required else fault
-        fault = F.when(self.given.isNull(), "is empty").when(value.isNull(), "is not a number")
+        fault = F.when(self.given.isNull(), None if self.may_be_blank else "is empty")
+        fault = fault.when(value.isNull(), "is not a number")
         fault = fault.when(F.isnan(value) | (F.abs(value) > 1e30), "is not finite")
         return fault.when(value < 0, "is negative") if self.kind == "count" else fault
 

@@ -8,83 +8,68 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.content import Content
-from coldrec_spark.engine.frames import keep
-from coldrec_spark.features.content import is_empty
-from coldrec_spark.items.data import Items
-from coldrec_spark.items.model import FittedItems
-
-LOAN = "_loan_"
-_COUNTS = ("indices", "values", "words")
+from coldrec_spark.features.content import LOAN
+from coldrec_spark.features.terms import Vocabulary
+from coldrec_spark.features.tf_idf import is_empty
+from coldrec_spark.items.neighbors import one_by_one
+from coldrec_spark.items.settings import ExpansionSettings
 
 
-def expand(items: Items, fitted: FittedItems) -> DataFrame:
-    """The queries with fields expanded. `_lent` says who lent what, and LOAN columns hold it."""
-    settings, neighbors, content = items.settings.expansion, fitted.neighbors, fitted.model.content
-    queries = items.queries.drop("_all")
-    if neighbors is None or settings.mode == "none":
-        return queries
-    if settings.max_distance is not None:
-        neighbors = neighbors.where(F.col("distance") <= settings.max_distance)
-    lenders = items.catalog.terms.select(
-        F.col("item_id").alias("neighbor_id"), *content.columns.values()
+def loans(
+    queries: DataFrame,
+    items: DataFrame,
+    neighbors: DataFrame,
+    vocabulary: Vocabulary,
+    settings: ExpansionSettings,
+) -> DataFrame:
+    """`item_id`, LOAN columns, and `lent`, which says who lent what."""
+    near = one_by_one(neighbors).where(F.col("distance") <= (settings.max_distance or float("inf")))
+    lenders = items.select(
+        F.col("item_id").alias("neighbor_id"), *(f.column for f in vocabulary.fields)
     )
     if settings.mode == "fill":
-        return keep(_fill(queries, neighbors, lenders, content), eager=False)
-    return keep(_blend(queries, neighbors, lenders, content, settings.weight), eager=False)
+        return _fill(queries, near, lenders, vocabulary)
+    return _blend(near.where("rank <= 2").join(lenders, "neighbor_id"), vocabulary, settings.weight)
 
 
 def _fill(
-    queries: DataFrame, neighbors: DataFrame, lenders: DataFrame, content: Content
+    queries: DataFrame, near: DataFrame, lenders: DataFrame, vocabulary: Vocabulary
 ) -> DataFrame:
     """An empty field takes the value of the nearest neighbour that has one."""
-    names = {content.columns[name]: name for name in content.fields}
-    empty = {column: is_empty(column, content.fields[name].kind) for column, name in names.items()}
-    needy = queries.where(reduce(operator.or_, empty.values())).select("item_id")
-    offers = neighbors.join(needy, "item_id", "left_semi").join(lenders, "neighbor_id", "inner")
-    nearest = offers.groupBy("item_id").agg(
-        *(
-            F.min_by(F.struct("neighbor_id", column), F.when(~lacks, F.col("rank"))).alias(
-                f"lent_{column}"
-            )
-            for column, lacks in empty.items()
-        )
+    fields = vocabulary.fields
+    needy = queries.where(reduce(operator.or_, map(is_empty, fields)))
+    needy = needy.select("item_id", *(is_empty(f).alias(f"lacks_{f.column}") for f in fields))
+    firsts = [
+        F.min_by(
+            F.struct("neighbor_id", f.column),
+            F.when(F.col(f"lacks_{f.column}") & ~is_empty(f), F.col("rank")),
+        ).alias(f.column)
+        for f in fields
+    ]
+    found = near.join(needy, "item_id").join(lenders, "neighbor_id").groupBy("item_id").agg(*firsts)
+    notes = (
+        F.concat(F.lit(f"{f.name} lent by neighbour "), F.col(f.column)["neighbor_id"])
+        for f in fields
     )
-    filled, notes = {}, []
-    for column, lacks in empty.items():
-        loan = F.col(f"lent_{column}")
-        borrows = lacks & loan.isNotNull()
-        filled[column] = F.when(borrows, loan[column]).otherwise(F.col(column))
-        filled[LOAN + column] = F.when(borrows, loan[column])
-        note = F.concat(F.lit(f"{names[column]} lent by neighbour "), loan["neighbor_id"])
-        notes.append(F.when(borrows, note))
-    lent = F.nullif(F.concat_ws("; ", *notes), F.lit(""))
-    expanded = queries.join(nearest, "item_id", "left").withColumn("_lent", lent)
-    return expanded.withColumns(filled).select(
-        *queries.columns, "_lent", *(LOAN + c for c in names)
+    lent = (F.col(f.column)[f.column].alias(LOAN + f.column) for f in fields)
+    return found.select("item_id", F.concat_ws("; ", *notes).alias("lent"), *lent).where(
+        "lent != ''"
     )
 
 
-def _blend(
-    queries: DataFrame, neighbors: DataFrame, lenders: DataFrame, content: Content, weight: float
-) -> DataFrame:
+def _blend(offers: DataFrame, vocabulary: Vocabulary, weight: float) -> DataFrame:
     """The terms of the two nearest neighbours join the query's, at a lower weight."""
-    columns = [content.columns[name] for name in content.names_of("text", "category")]
-    offers = neighbors.where(F.col("rank") <= 2).join(lenders, "neighbor_id", "inner")
-    loans = F.sort_array(F.collect_list(F.struct("rank", "neighbor_id", *columns)))
-    nearest = offers.groupBy("item_id").agg(loans.alias("loans"))
+    columns = [field.column for field in vocabulary.worded]
+    both = F.sort_array(F.collect_list(F.struct("rank", "neighbor_id", *columns))).alias("both")
 
     def loan(column: str) -> Column:
-        lent = {part: F.flatten(F.col("loans")[column][part]) for part in _COUNTS}
-        lent["values"] = F.transform(lent["values"], lambda c: (c * weight).cast("float"))
-        return F.when(F.col("loans").isNotNull(), F.struct(*(lent[p].alias(p) for p in _COUNTS)))
+        indices, values = (F.flatten(F.col("both")[column][part]) for part in ("indices", "values"))
+        lowered = F.transform(values, lambda count: (count * weight).cast("float"))
+        return F.struct(indices.alias("indices"), lowered.alias("values")).alias(LOAN + column)
 
-    def blended(column: str) -> Column:
-        joined = [F.concat(F.col(column)[p], F.col(LOAN + column)[p]).alias(p) for p in _COUNTS]
-        return F.when(F.col("loans").isNull(), F.col(column)).otherwise(F.struct(*joined))
-
-    lent = F.concat(F.lit("terms lent by neighbours "), F.array_join("loans.neighbor_id", ", "))
-    expanded = queries.join(nearest, "item_id", "left").withColumn("_lent", lent)
-    expanded = expanded.withColumns({LOAN + column: loan(column) for column in columns})
-    expanded = expanded.withColumns({column: blended(column) for column in columns})
-    return expanded.drop("loans")
+    lent = F.concat(F.lit("terms lent by neighbours "), F.array_join("both.neighbor_id", ", "))
+    return (
+        offers.groupBy("item_id")
+        .agg(both)
+        .select("item_id", lent.alias("lent"), *map(loan, columns))
+    )

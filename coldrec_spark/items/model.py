@@ -1,85 +1,240 @@
-"""The item job's model with its rows for each item, and their stored form."""
+"""The item job's methods, without Spark. A query's row has its terms, and what its neighbours lend."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
 
-from coldrec_spark.core.items.model import JOB, PER_ITEM_PARTS, ItemModel
-from coldrec_spark.core.items.settings import ItemSettings
-from coldrec_spark.core.stored import Stored
-from coldrec_spark.features.stored import from_frame, item_part, part_of
-from coldrec_spark.items.data import Items
-from coldrec_spark.items.warmup import Activity
+from coldrec_spark.features.affinity import CoUse
+from coldrec_spark.features.candidates import CandidateBlock
+from coldrec_spark.features.content import Content, Words
+from coldrec_spark.features.hybrid import CO_USED, ITEM_KEYS, LENDER, Hybrid, products_of, shares_of
+from coldrec_spark.features.model import Model
+from coldrec_spark.features.usage import newest_first
+from coldrec_spark.items.settings import ItemSettings
+from coldrec_spark.kernels.operands import Hits
+from coldrec_spark.kernels.phrases import Phrase, largest_columns, naming, said_if
+from coldrec_spark.kernels.vectors import (
+    Array,
+    Index,
+    Vectors,
+    csr,
+    entry_rows,
+    flatten,
+    keep_entries,
+    largest_per_row,
+    numbers,
+    only_entries,
+    positions,
+    reciprocal,
+    row_sums,
+    scale_rows,
+    selector,
+    single,
+    spans,
+)
+from coldrec_spark.settings import DAY
+from coldrec_spark.storable import storable
+
+QUERY_LOOKALIKES = 10
 
 
-@dataclass(frozen=True)
-class FittedItems:
-    model: ItemModel
-    popularity: DataFrame | None = None
-    """`item_id, coviews`: the fallback's order where there are no dates."""
-    neighbors: DataFrame | None = None
-    """`item_id, rank, neighbor_id, distance, hops`, for every item with co-views."""
-    audiences: DataFrame | None = None
-    """`item_id, seen_with, counts`: positions among the warm items, and co-views with them."""
-    activity: Activity | None = None
-    """That of the fit's day, for scoring that is given no events."""
-    tail: DataFrame | None = None
-    """`item_id, tail_ids, tail_counts`: co-views with the items that are not among the warm."""
+def coexistence(settings: ItemSettings, first: float | None, published: Array) -> Array:
+    """Each item's age over the longest, in whole days. A pair's is the smaller of its two."""
+    horizon = settings.moment // DAY + settings.duration.horizon_days
+    if first is None or not settings.duration.enabled or horizon <= first // DAY:
+        return np.ones(len(published))
+    return np.nan_to_num(
+        np.clip((horizon - published // DAY) / (horizon - first // DAY), 0, 1), nan=1
+    )
+
+
+def _lent(rows: pa.Table, hits: Hits) -> list[Phrase]:
+    if "lent" not in rows.column_names or rows["lent"].null_count == rows.num_rows:
+        return []
+    notes = single(rows["lent"]).take(hits.query)
+    return [Phrase(np.asarray(notes.is_valid()), notes)]
+
+
+@storable
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Cosine(Model):
+    """`cosine`, and `paper`, which reranks a shortlist by how long each pair has coexisted."""
+
+    settings: ItemSettings
+    content: Content
+    words: Words
+    first_published: float | None
+    items: Index
+    users: Array
+    """Where there are no dates: those of the `items`, which order the fallback."""
 
     @property
-    def settings(self) -> ItemSettings:
-        return self.model.settings
+    def summary(self) -> dict[str, Any]:
+        return {**super().summary, "blend": {"fields": dict(self.content.weights)}}
 
     @property
-    def summary(self) -> dict[str, object]:
-        return self.model.summary
-
-    def activity_for(self, items: Items) -> Activity | None:
-        """Today's events, or where none are given those that the fit saw."""
-        return self.activity if items.pairs is None else items.activity
-
-    def stored(self) -> Stored:
-        return self.model.stored()
-
-    def parts(self) -> dict[str, DataFrame]:
-        neighbor = {"labels": F.array("neighbor_id"), "indices": F.array("rank", "hops")}
-        described = {
-            "neighbor": (self.neighbors, {**neighbor, "values": F.array("distance")}),
-            "audience": (
-                self.audiences,
-                {"indices": F.col("seen_with"), "values": F.col("counts")},
-            ),
-            "tail": (self.tail, {"labels": F.col("tail_ids"), "values": F.col("tail_counts")}),
-            "popularity": (self.popularity, {"values": F.array("coviews")}),
-        }
-        if self.activity:
-            numbers = {"values": F.array("users", "recent", "first_day")}
-            described["activity"] = (self.activity.candidates, numbers)
-            described["own"] = (
-                self.activity.own,
-                {"labels": F.col("own_ids"), "values": F.col("own_counts")},
-            )
-        return {n: item_part(rows, n, **lists) for n, (rows, lists) in described.items() if rows}
-
-    @staticmethod
-    def from_frame(rows: DataFrame) -> FittedItems:
-        stored = from_frame(rows, JOB, PER_ITEM_PARTS)
-        numbers, values = F.col("indices").cast("array<int>"), F.col("values")
-        neighbor = {"rank": numbers[0], "neighbor_id": F.col("labels")[0], "distance": values[0]}
-        described = {
-            "popularity": {"coviews": values[0]},
-            "neighbor": {**neighbor, "hops": numbers[1]},
-            "audience": {"seen_with": numbers, "counts": values.cast("array<float>")},
-            "own": {"own_ids": F.col("labels"), "own_counts": values.cast("array<float>")},
-            "activity": {"users": values[0], "recent": values[1], "first_day": values[2]},
-            "tail": {"tail_ids": F.col("labels"), "tail_counts": values.cast("array<float>")},
-        }
-        popularity, neighbors, audiences, own, active, tail = (
-            part_of(rows, name, **columns) if name in stored.header["parts"] else None
-            for name, columns in described.items()
+    def reranks(self) -> bool:
+        return (
+            self.settings.method == "paper"
+            and self.first_published is not None
+            and self.settings.duration.enabled
         )
-        activity = Activity(own, active) if own and active else None
-        return FittedItems(ItemModel.of(stored), popularity, neighbors, audiences, activity, tail)
+
+    def candidates(self, items: pa.Table) -> CandidateBlock:
+        users = np.append(self.users, 0)[self.items.find(items["item_id"])]
+        prior = np.where(users > 0, users, newest_first(numbers(items["published"])))
+        return CandidateBlock.of(items, self.content.vectors(items), prior)
+
+    def queries(self, rows: pa.Table) -> Vectors:
+        return self.content.vectors(rows, is_query=True)
+
+    def depth(self, k: int) -> int:
+        return -(-4 * k // 3) if self.reranks else k
+
+    def rerank_factors(self, rows: pa.Table, block: CandidateBlock, hits: Hits) -> Array | None:
+        if not self.reranks:
+            return None
+        later = np.fmax(
+            numbers(rows["published"])[hits.query],
+            numbers(block.facts["published"].take(hits.candidate)),
+        )
+        power = self.settings.duration.power
+        return np.asarray(
+            coexistence(self.settings, self.first_published, later)
+            ** (1 if power is None else power)
+        )
+
+    def reasons(
+        self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits
+    ) -> tuple[Array, list[Phrase]]:
+        words = self.words.shared(
+            Vectors(block.vectors.keys, products_of(vectors, block.vectors, hits), vectors.dense)
+        )
+        alike = np.einsum(
+            "ij,ij->i", vectors.dense[hits.query], block.vectors.dense[hits.candidate]
+        )
+        return np.zeros(len(alike), bool), [
+            words,
+            said_if(alike > 0, f"similar {self.content.dense_names}"),
+            *_lent(rows, hits),
+        ]
+
+
+def described(
+    size: int, own: sp.csr_matrix, co_use: CoUse
+) -> tuple[sp.csr_matrix, sp.csr_matrix, sp.csr_matrix]:
+    """An item page's history is its item. Its neighbours are the `size` most used with it."""
+    entries, offsets = spans(co_use.counts.indptr, own.indices)
+    rows = csr(
+        co_use.counts.data[entries],
+        co_use.counts.indices[entries],
+        offsets[own.indptr],
+        own.shape[1],
+    )
+    others = only_entries(rows, rows.indices != np.repeat(own.indices, np.diff(offsets)))
+    return own, shares_of(largest_per_row(others, size), co_use), own
+
+
+@storable
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ItemHybrid(Hybrid):
+    NAMES_LENDERS: ClassVar = True
+    OTHERWISE: ClassVar = "similar content"
+
+    settings: ItemSettings
+    first_published: float | None
+
+    def factors(self, published: Array) -> Array | float:
+        """Where events have times, the pace says more than the age does."""
+        paces, power = self.usage.paces, self.settings.duration.power
+        if power is None and paces.now is not None and paces.usual > 0:
+            return 1.0
+        return coexistence(self.settings, self.first_published, published) ** (
+            self.weights.duration_power if power is None else power
+        )
+
+    def queries(self, rows: pa.Table) -> Vectors:
+        """An item without users is described by its neighbours, or else by its lookalikes."""
+        co_use, settings, content = (
+            self.usage.co_use,
+            self.settings.hybrid,
+            self.content.vectors(rows),
+        )
+        position = self.usage.items.find(rows["id"])
+        is_cold = (
+            np.append(co_use.lent, 0)[position] == 0
+            if len(position) > 1 or position[0] < 0
+            else co_use.lent[position] == 0
+        )
+        shares = selector(np.where(is_cold, -1, position), len(co_use.users))
+        if self.weights.neighbors:
+            shares = shares + described(settings.audience_size, shares, co_use)[1] * np.float32(
+                self.weights.neighbors
+            )
+        if is_cold.any() and settings.long_tail and "neighbor_ids" in rows.column_names:
+            offsets, ids = flatten(rows["neighbor_ids"])
+            found = self.usage.items.find(ids)
+            near = keep_entries(
+                csr(np.ones(len(found), "f4"), found, offsets, 1),
+                (found >= 0) & is_cold[entry_rows(offsets)],
+                found,
+                shares.shape[1],
+            )
+            shares, is_cold = (
+                shares + shares_of(near, co_use),
+                is_cold & (np.diff(near.indptr) == 0),
+            )
+        if is_cold.any() and settings.inherit and len(co_use.leaders):
+            cold = np.flatnonzero(is_cold)
+            alike = co_use.lookalikes(content.take(cold), position[cold], QUERY_LOOKALIKES)
+            members = largest_per_row(
+                alike @ scale_rows(co_use.pools, reciprocal(np.diff(co_use.pools.indptr))),
+                settings.audience_size,
+            )
+            closest = np.sqrt(row_sums(alike, alike.data) / QUERY_LOOKALIKES).clip(max=1) ** 0.5
+            shares = shares + selector(cold, len(is_cold)).T.tocsr() @ scale_rows(
+                shares_of(members, co_use), closest
+            )
+        return self.query_vectors(content.scaled(self.weights.content), shares.sorted_indices())
+
+    def phrases(
+        self,
+        rows: pa.Table,
+        block: CandidateBlock,
+        hits: Hits,
+        items: sp.csr_matrix,
+        words: Phrase,
+        similar: Phrase,
+    ) -> list[Phrase]:
+        column, own = largest_columns(items, 1)[:, 0], self.usage.items.find(rows["id"])
+        codes = np.zeros(len(column), np.int32)
+        codes[column >= 0] = block.codes_at(hits.candidate[column >= 0], column[column >= 0])
+        itself = np.where(
+            own < 0, -1, positions(ITEM_KEYS + own.astype(np.int64), block.vectors.keys)
+        )[hits.query]
+        is_co_used = np.zeros(len(column), bool)
+        is_co_used[itself >= 0] = (
+            block.codes_at(hits.candidate[itself >= 0], itself[itself >= 0]) & CO_USED > 0
+        )
+        lender = naming("inherits the audience of ", self.usage.names, codes[:, None] // LENDER - 1)
+        through = said_if(
+            (codes & CO_USED > 0) & ~is_co_used, "viewed with items that are related to this one"
+        )
+        return [
+            words,
+            lender,
+            said_if(is_co_used, "viewed by the same people"),
+            through,
+            similar,
+            *_lent(rows, hits),
+        ]
+
+
+def describing(settings: ItemSettings) -> Any:
+    return lambda _: partial(described, settings.hybrid.audience_size)

@@ -2,47 +2,68 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.items.settings import NeighborSettings
-from coldrec_spark.core.kernels.vectors import Array
 from coldrec_spark.engine import paths
-from coldrec_spark.engine.frames import totals
-from coldrec_spark.engine.stages import Rows, stage
-from coldrec_spark.features.co_use import Pairs
-from coldrec_spark.items import duration
-from coldrec_spark.items.data import Items
-
-
-def neighbors_of(items: Items, prefers_pregel: bool) -> DataFrame | None:
-    co_views, settings = items.co_views, items.settings.neighbors
-    if co_views is None:
-        return None
-    if settings.per_coexistence and items.data.is_dated:
-        pairs = co_views.frame
-        for end in ("a", "b"):
-            days = items.catalog.terms.select("item_id", "_day").toDF(f"item_{end}", f"day_{end}")
-            pairs = pairs.join(days, f"item_{end}", "inner")
-        together = duration.horizon(items) - F.greatest("day_a", "day_b")
-        pairs = pairs.withColumn("count", F.col("count") / F.greatest(together, F.lit(1)))
-        co_views = replace(co_views, frame=pairs)
-    return nearest_neighbors(co_views, settings, prefers_pregel).frame
+from coldrec_spark.engine.blocks import Blocks
+from coldrec_spark.features.co_use import BYTES_PER_PAIR
+from coldrec_spark.items.settings import ItemSettings
+from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.kernels.vectors import Array, lookup
+from coldrec_spark.progress import stage
+from coldrec_spark.settings import DAY
 
 
 @stage("neighbours")
-def nearest_neighbors(pairs: Pairs, settings: NeighborSettings, prefers_pregel: bool) -> Rows:
-    """`item_id, rank, neighbor_id, distance, hops`"""
-    largest = totals(pairs.frame, largest=F.max("count"))["largest"] or 0.0
-    cost, limit = partial(_costs, settings.cost, largest), settings.max_distance or float("inf")
-    vertices = paths.cheapest_edges(pairs.by_item, cost, settings.k, limit)
+def nearest_neighbors(graph: Blocks[Edges], items: DataFrame, settings: ItemSettings) -> DataFrame:
+    """`item_id, neighbor_ids, distances, hops`. `items` has `published`."""
+    graph, own = graph.map(_without_loops), settings.neighbors
+    if own.per_coexistence:
+        graph = _per_coexistence(graph, items, settings)
+    (found,) = graph.sum_once(
+        lambda block: ([(len(block.sources), block.counts.data.max(initial=0))],)
+    ) or ([],)
+    size, largest = sum(n for n, _ in found), float(max((most for _, most in found), default=0))
+    cost, limit = partial(_costs, own.cost, largest), own.max_distance or float("inf")
     return paths.nearest(
-        pairs.engine, vertices, settings.k, limit, prefers_pregel, settings.max_iterations
+        graph, cost, own.k, limit, size, settings.method == "paper", own.max_iterations
     )
+
+
+def one_by_one(neighbors: DataFrame) -> DataFrame:
+    """`item_id, rank, neighbor_id, distance, hops`"""
+    each = neighbors.select(
+        "item_id", F.posexplode(F.arrays_zip("neighbor_ids", "distances", "hops"))
+    )
+    return each.select("item_id", F.col("pos") + 1, "col.*").toDF(
+        "item_id", "rank", "neighbor_id", "distance", "hops"
+    )
+
+
+def _without_loops(block: Edges) -> Edges:
+    return block.only(lookup(block.sources, block.targets)[block.rows] != block.counts.indices)
+
+
+def _per_coexistence(
+    graph: Blocks[Edges], items: DataFrame, settings: ItemSettings
+) -> Blocks[Edges]:
+    edges, days = (
+        graph.emit(Edges.columns, "src string, dst string, count double"),
+        items.select("item_id", F.floor(F.col("published") / DAY)),
+    )
+    for end in ("src", "dst"):
+        edges = edges.join(days.toDF(end, f"{end}_day"), end)
+    together = (
+        settings.moment // DAY + settings.duration.horizon_days - F.greatest("src_day", "dst_day")
+    )
+    edges = edges.select(
+        "src", "dst", (F.col("count") / F.greatest(together, F.lit(1))).alias("count")
+    )
+    return Blocks.pack(graph.engine, edges, "src", graph.count * BYTES_PER_PAIR << 17, Edges.of)
 
 
 def _costs(kind: str, largest: float, counts: Array) -> Array:

@@ -2,8 +2,7 @@
 
 The new items are broadcast, and the users are cut into shards by a hash of their ids. Without
 a cap, each shard gives its best k for every item, and the merged lists are exact. With one, each
-shard fills its share of every audience, so that the cap needs no word between shards. Up to
-about 150,000 users there is one shard.
+shard fills its share of every audience, so that the cap needs no word between shards.
 """
 
 from __future__ import annotations
@@ -12,78 +11,119 @@ import math
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from coldrec_spark.core.columns import ACTIVE, FALLBACK_REASONS, FROM_MODEL, MAINLY_POPULAR
-from coldrec_spark.core.errors import ConfigError
-from coldrec_spark.core.kernels.operands import Hits
-from coldrec_spark.core.kernels.topk import Block, Explainer
-from coldrec_spark.core.personal.audiences import Matching
-from coldrec_spark.core.personal.settings import AudienceSettings
+from coldrec_spark.columns import ACTIVE, FALLBACK_REASONS, FROM_MODEL
 from coldrec_spark.engine.broadcast import broadcast
-from coldrec_spark.engine.frames import Columns, counts, keep, map_groups
-from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.stages import Rows, stage
+from coldrec_spark.engine.frames import counts, keep, table_maker
 from coldrec_spark.engine.topk import first_rows
+from coldrec_spark.features.availability import flags
+from coldrec_spark.features.candidates import CandidateBlock
+from coldrec_spark.features.histories import APART
+from coldrec_spark.features.hybrid import Hybrid
+from coldrec_spark.features.job import Job
+from coldrec_spark.features.model import Model
+from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.operands import Hits
+from coldrec_spark.kernels.phrases import said_if, worded
+from coldrec_spark.kernels.vectors import csr, flatten, row_sums
+from coldrec_spark.personal.matching import Matching
+from coldrec_spark.personal.settings import AudienceSettings, PersonalSettings
+from coldrec_spark.progress import count, stage
 
-ENTRIES_IN_A_SHARD = 10_000_000
-MAX_ITEM_ENTRIES = 50_000_000
+USERS_IN_A_SHARD = 50_000
 _PAIRS = "item_id string, user_id string, score double, activity double, reasons array<string>"
 
 
-@stage("audiences")
-def audiences_of(
-    engine: Engine,
-    items: DataFrame,
-    users: DataFrame,
-    settings: AudienceSettings,
-    explain: Explainer | None,
-) -> Rows:
-    """`item_id, rank, user_id, score, origin, reasons`, from the two sides of the top-k join."""
-    size = F.sum(F.array_size("indices") + 5)
-    if counts(items, entries=size)["entries"] > MAX_ITEM_ENTRIES:
-        raise ConfigError(
-            "There are too many new items for `audiences`. Lower new_within_days or hybrid.entries."
-        )
-    sent = broadcast(engine.spark, Block(items.toArrow()))  # bound: MAX_ITEM_ENTRIES
-    k, cap, kernel = settings.k, settings.max_per_user, engine.settings.kernel
-    shards = max(1, math.ceil(counts(users, entries=size)["entries"] / ENTRIES_IN_A_SHARD))
-    shards = min(shards, k) if cap else shards
-
-    def match(shard: pa.Table) -> Columns:
-        block, shard = sent.value, shard.sort_by("id")
-        asked, activity = block.queries(shard), np.array(shard["activity"])
-        matching = Matching(block.candidates, asked, activity, kernel)
-        turn = (np.arange(len(block.ids)) + shard["group"][0].as_py()) % shards
-        pairs = matching.capped((k + turn) // shards, cap) if cap else matching.best(k)
-        plain = pairs.score / np.where(pairs.score > 0, activity[pairs.user], 1)
-        hits = Hits(pairs.user, np.zeros(len(plain), np.int32), pairs.item, plain)
-        return {
-            "item_id": block.ids.take(pairs.item),
-            "user_id": shard["id"].take(pairs.user),
-            "score": pairs.score,
-            "activity": activity[pairs.user],
-            "reasons": explain(shard, asked.vectors, block, hits)
-            if explain
-            else pa.nulls(len(plain)),
-        }
-
-    sharded = users.withColumn("group", F.pmod(F.xxhash64("id"), F.lit(shards)))
-    from_model = F.col("score") > 0
-    order = [F.desc("score"), F.when(~from_model, F.col("activity")).desc(), F.asc("user_id")]
-    rows = first_rows(map_groups(sharded, 2 * shards - 1, match, _PAIRS), "item_id", order, k)
-    why = F.array(F.lit(FALLBACK_REASONS[ACTIVE])) if explain else F.lit(None)
-    # The item's popularity is the same for all its users, so any other reason replaces it.
-    fit = F.when(F.array_size("reasons") > 1, F.array_remove("reasons", MAINLY_POPULAR))
-    rows = rows.select(
-        "item_id",
-        "rank",
-        "user_id",
-        "score",
-        F.when(from_model, FROM_MODEL).otherwise(ACTIVE).alias("origin"),
-        F.when(from_model, F.coalesce(fit, "reasons")).otherwise(why).alias("reasons"),
+def audiences_of(job: Job[PersonalSettings], settings: AudienceSettings) -> DataFrame:
+    """`item_id, rank, user_id, score, origin, reasons`"""
+    blocks, shards = (
+        job.in_one_block("`audiences`"),
+        max(1, math.ceil(job.query_count / USERS_IN_A_SHARD)),
     )
-    rows = keep(rows, eager=False)
-    found = counts(rows, audiences=F.count_if(F.col("rank") == 1), audience_rows=F.count("*"))
-    return Rows(rows, counts=found)
+    shards, model, make, kernel = (
+        min(shards, settings.k) if settings.max_per_user else shards,
+        job.sent,
+        table_maker(_PAIRS),
+        switch.current(),
+    )
+    pairs = job.engine.spark.createDataFrame([], _PAIRS)
+    for block in blocks:
+        sent = broadcast(job.engine.spark, new_items(block))
+
+        def match(shard: pa.Table) -> pa.Table:
+            switch.use(kernel)
+            return make(
+                matched(
+                    model.value,
+                    shard.sort_by("id"),
+                    sent.value,
+                    settings,
+                    shard["shard"][0].as_py(),
+                    shards,
+                )
+            )  # noqa: B023
+
+        sharded = job.query_rows.withColumn("shard", F.pmod(F.xxhash64("id"), F.lit(shards)))
+        pairs = (
+            sharded.repartition(2 * shards - 1, "shard")
+            .groupBy("shard")
+            .applyInArrow(match, _PAIRS)
+        )
+    with stage("audiences"):
+        from_model = F.col("score") > 0
+        order = [F.desc("score"), F.when(~from_model, F.col("activity")).desc(), F.asc("user_id")]
+        rows = first_rows(pairs.repartition(shards, "item_id"), ["item_id"], order, settings.k)
+        origin = F.when(from_model, FROM_MODEL).otherwise(ACTIVE).alias("origin")
+        rows = keep(
+            rows.select("item_id", "rank", "user_id", "score", origin, "reasons"), eager=False
+        )
+        count(counts(rows, audiences=F.count_if(F.col("rank") == 1), audience_rows=F.count("*")))
+    return rows
+
+
+def new_items(block: CandidateBlock) -> CandidateBlock:
+    return block.take(np.flatnonzero(flags(block.facts["is_new"]) & flags(block.facts["in_scope"])))
+
+
+def matched(
+    model: Model,
+    users: pa.Table,
+    items: CandidateBlock,
+    settings: AudienceSettings,
+    shard: int = 0,
+    shards: int = 1,
+) -> dict[str, object]:
+    """Active users respond more, but one who is far more active than all others is most likely a crawler.
+
+    The item's pace is the same for all its users, so what it gives them all is left out.
+    """
+    vectors, (offsets, strengths) = model.queries(users), flatten(users["strengths"])
+    vectors.dense[:, -2:] = 0
+    is_like = (np.asarray(strengths) > 0) & ~np.asarray(
+        pc.starts_with(flatten(users["items"])[1], APART)
+    )
+    likes = row_sums(csr(is_like, is_like, offsets, 1), is_like)
+    busy = model.usage.busy if isinstance(model, Hybrid) else np.inf
+    activity = np.sqrt(likes + 0.1) * np.minimum(busy / np.maximum(likes, 1), 1) ** 1.5
+    matching = Matching(items.candidates, items.queries(users, vectors), activity)
+    turn = (np.arange(len(items)) + shard) % shards
+    pairs = (
+        matching.capped((settings.k + turn) // shards, settings.max_per_user)
+        if settings.max_per_user
+        else matching.best(settings.k)
+    )
+    pairs = pairs.take(np.argsort(pairs.user, kind="stable"))
+    reasons, hits = (
+        pa.nulls(len(pairs.item)),
+        Hits(pairs.user, pairs.user, pairs.item, pairs.score / activity[pairs.user]),
+    )
+    if model.settings.explains:
+        fits = [one.only(pairs.score > 0) for one in model.reasons(users, vectors, items, hits)[1]]
+        reasons = worded(
+            [*fits, said_if(pairs.score <= 0, FALLBACK_REASONS[ACTIVE])], "similar content"
+        )
+    ids = {"item_id": items.index.ids.take(pairs.item), "user_id": users["id"].take(pairs.user)}
+    return {**ids, "score": pairs.score, "activity": activity[pairs.user], "reasons": reasons}

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from functools import lru_cache
 from numbers import Integral, Real
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.core.columns import loosely
-from coldrec_spark.core.errors import InputError
-from coldrec_spark.core.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
-from coldrec_spark.core.settings import DAY, epoch
-from coldrec_spark.core.terms import Vocabulary
+from coldrec_spark.columns import loosely
+from coldrec_spark.errors import InputError
+from coldrec_spark.features.terms import Vocabulary
+from coldrec_spark.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
 
 MAX_ENTRIES = 100_000
+EVENT_COLUMNS = ("item_id", "type", "weight", "rating", "quantity", "time")
+
 Id = str | int
 Row = Mapping[str, object]
 History = Iterable[Id | Row]
@@ -33,67 +35,76 @@ class Cells:
     _cells: Mapping[str, object]
 
     @staticmethod
-    def of(row: object, what: str, names: Mapping[str, str] | None = None) -> Cells:
+    def of(
+        row: object, what: str, wanted: Collection[str], names: Mapping[str, str] | None
+    ) -> Cells:
         """`names` are the config's `columns`, so that the input's own headers will do too."""
         if not isinstance(row, Mapping):
             raise InputError(f"{what} must be a mapping of columns to values, not {_kind(row)}.")
         cells = {loosely(str(key)): value for key, value in row.items()}
-        renamed = {
+        cells |= {
             loosely(ours): cells[loosely(theirs)]
             for ours, theirs in (names or {}).items()
             if loosely(theirs) in cells
         }
-        return Cells(cells | renamed)
+        if slip := _misspelt(tuple(cells), tuple(wanted)):
+            key = next(key for key in row if loosely(str(key)) == slip[0])
+            raise InputError(f"{what} has the key {key!r}, and no '{slip[1]}'. Did you mean that?")
+        return Cells(cells)
 
     def __contains__(self, name: str) -> bool:
         return loosely(name) in self._cells
 
     def get(self, name: str | None) -> object:
-        """None for an empty cell, which pandas gives as NaN."""
         value = self._cells.get(loosely(name)) if name else None
         value = (value.strip() or None) if isinstance(value, str) else value
-        return None if isinstance(value, float) and math.isnan(value) else value
+        return None if _is_missing(value) else value
 
     def text(self, name: str | None) -> str | None:
-        value = self.get(name)
-        return (
-            None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-        )
+        return None if (value := self.get(name)) is None else _as_text(value)
+
+    def values(self, name: str) -> list[str]:
+        return list(map(_as_text, _values(self.get(name), name)))
 
     def number(self, name: str) -> float | None:
         if (value := self.get(name)) is None:
             return None
-        with suppress(ValueError):
-            if isinstance(value, str | Real) and abs(number := float(value)) <= 1e30:
+        with suppress(ValueError, TypeError):
+            if abs(number := float(value)) <= 1e30:  # type: ignore[arg-type]
                 return number
         raise InputError(f"'{name}' is not a finite number.")
 
     def seconds(self, name: str) -> int | None:
         return None if (value := self.get(name)) is None else seconds_of(value, name)
 
-    def day(self, name: str) -> int | None:
-        return None if (seconds := self.seconds(name)) is None else seconds // DAY
+
+@lru_cache(maxsize=256)
+def _misspelt(keys: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[str, str] | None:
+    """A file's row has many other columns, so only a key that is nearly an absent one is a slip."""
+    known = {loosely(name): name for name in wanted}
+    for key in (key for key in keys if key not in known):
+        absent = [name for name in known if name not in keys and abs(len(name) - len(key)) <= 1]
+        for near in difflib.get_close_matches(key, absent, 1, 0.75):
+            if (key[0], near[0]) != ("h", "w"):  # height is no weight
+                return key, known[near]
+    return None
 
 
-class Event(NamedTuple):
-    item_id: str
-    rating: float | None
-    weight: float
-    time: int | None
+def _is_missing(value: object) -> bool:
+    """None, NaN, and what pandas and NumPy have in their place."""
+    is_nan = isinstance(value, float | np.floating | np.datetime64) and value != value
+    return value is None or bool(is_nan) or type(value).__name__ in ("NaTType", "NAType")
 
 
-@dataclass(frozen=True)
-class Period:
-    """Events after the run's `as_of` are what a scorer is for, so only a caller's date ends it."""
-
-    start: float
-    end: float
-
-    def holds(self, event: Event) -> bool:
-        return event.time is None or self.start <= event.time < self.end
+def _as_text(value: object) -> str:
+    """pandas gives 2.0 for 2 in a column that has blanks."""
+    text = str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+    return re.sub(r"^(-?\d+)\.0$", r"\1", text)
 
 
 def as_id(value: object, what: str) -> str:
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 2**53:
+        value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | Integral):
         raise InputError(f"{what} must be a string or an integer, not {_kind(value)}.")
     if not 0 < len(found := str(value)) <= MAX_ID_CHARACTERS:
@@ -114,67 +125,53 @@ def as_ids(values: object, what: str) -> list[str]:
     return [as_id(one, f"An id in {what}") for one in listed(values, what, 100 * MAX_ENTRIES)]
 
 
-def events_of(history: object, names: Mapping[str, str] | None, period: Period) -> list[Event]:
-    events = []
+def events_of(
+    history: object, names: Mapping[str, str] | None, end: float
+) -> list[dict[str, object]]:
+    """With those of EVENT_COLUMNS that each entry has. Entries after `end` are left out."""
+    events: list[dict[str, object]] = []
     for entry in listed(history, "A history"):
-        cells = Cells.of(entry, "An event", names) if isinstance(entry, Mapping) else None
-        if cells is None:
-            events.append(Event(as_id(entry, "A history's entry"), None, 1.0, None))
+        if isinstance(entry, str) or not isinstance(entry, Mapping):
+            events.append({"item_id": as_id(entry, "A history's entry")})
             continue
-        if (weight := cells.number("weight")) is not None and weight < 0:
+        cells = Cells.of(entry, "An event", EVENT_COLUMNS, names)
+        if (cells.number("weight") or 0) < 0:
             raise InputError("An event's 'weight' is negative.")
-        item = as_id(cells.get("item_id"), "An event's item_id")
-        events.append(
-            Event(
-                item,
-                cells.number("rating"),
-                1.0 if weight is None else weight,
-                cells.seconds("time"),
-            )
-        )
-    return list(filter(period.holds, events))
-
-
-def valued(
-    events: list[Event], like_from: float | None, zero_is_unrated: bool
-) -> list[tuple[Event, float]]:
-    """Each event with its rating or its weight. Among ratings, a bare id is the user's best."""
-    if like_from is None:
-        return [(event, event.weight) for event in events if event.weight]
-    best = max([like_from, *(event.rating for event in events if event.rating is not None)])
-    rated = [(event, best if event.rating is None else event.rating) for event in events]
-    return [(event, value) for event, value in rated if value or not zero_is_unrated]
-
-
-def event_table(events: list[tuple[Event, float]]) -> pa.Table:
-    """`user_id, item_id, value, time`, of one user."""
-    return pa.table(
-        {
-            "user_id": pa.array([""] * len(events), pa.string()),
-            "item_id": pa.array([event.item_id for event, _ in events], pa.string()),
-            "value": pa.array([value for _, value in events], pa.float64()),
-            "time": pa.array([event.time for event, _ in events], pa.int64()),
+        event = {
+            "item_id": as_id(cells.get("item_id"), "An event's item_id"),
+            "type": cells.text("type"),
+            "time": cells.seconds("time"),
         }
-    )
+        event |= {name: cells.number(name) for name in ("weight", "rating", "quantity")}
+        if (cells.seconds("time") or -math.inf) <= end:
+            events.append({name: value for name, value in event.items() if value is not None})
+    return events
 
 
-def terms_of(rows: list[Cells], ids: list[str], vocabulary: Vocabulary) -> pa.Table:
-    """`item_id` and the fields' terms."""
-    columns = {"item_id": pa.array(ids, pa.string())}
-    for column, field in vocabulary.fields.items():
-        values = [_values(row.get(field.source), field.name) for row in rows]
+def field_cells(rows: Sequence[Cells], vocabulary: Vocabulary) -> dict[str, pa.Array]:
+    """A column for each field, as `tf_idf.with_fields` makes it."""
+    found = {}
+    for field in vocabulary.fields:
         if field.kind == "category":
-            columns[column] = pa.array(
-                [list(map(str, one)) for one in values], pa.list_(pa.string())
+            found[field.column] = pa.array(
+                [row.values(field.source) for row in rows], pa.list_(pa.string())
             )
-        elif field.kind == "text" or field.model:
-            columns[column] = pa.array([" ".join(map(str, one)) for one in values], pa.string())
+        elif field.kind == "text" or field.embedding:
+            found[field.column] = pa.array(
+                [" ".join(row.values(field.source)) for row in rows], pa.string()
+            )
         else:
-            vectors = [_vector(one, field.name) for one in values]
-            if len({len(one) for one in vectors} - {0}) > 1:
-                raise InputError(f"The vectors in '{field.name}' differ in length.")
-            columns[column] = pa.array(vectors, pa.list_(pa.float32()))
-    return vocabulary.count(pa.table(columns))
+            vectors = [
+                _vector(_values(row.get(field.source), field.name), field.name) for row in rows
+            ]
+            if len(sizes := {len(one) for one in vectors} - {0}) > 1 or (
+                field.kind == "number" and sizes - {1}
+            ):
+                raise InputError(
+                    f"The values of '{field.name}' differ in length, or are no single numbers."
+                )
+            found[field.column] = pa.array(vectors, pa.list_(pa.float32()))
+    return found
 
 
 def seconds_of(value: object, name: str) -> int:
@@ -187,11 +184,16 @@ def seconds_of(value: object, name: str) -> int:
             while seconds >= 1e11:
                 seconds /= 1000
             return int(seconds)
+        if isinstance(value, str | Real) and re.fullmatch(r"[12]\d{3}", _as_text(value)):
+            value = f"{_as_text(value)}-01-01"
         moment = datetime.fromisoformat(value) if isinstance(value, str) else value
-        if isinstance(moment, datetime):
-            return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
         if isinstance(moment, date):
-            return epoch(moment)
+            moment = (
+                moment
+                if isinstance(moment, datetime)
+                else datetime(moment.year, moment.month, moment.day)
+            )
+            return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
     raise InputError(f"'{name}' is not a date. Give an ISO date or time, or epoch seconds.")
 
 

@@ -2,44 +2,45 @@
 
 from __future__ import annotations
 
-import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date, timedelta
+from datetime import date, datetime
+from functools import wraps
 from numbers import Integral
+from typing import ParamSpec, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.core import snapshot
-from coldrec_spark.core.errors import InputError
-from coldrec_spark.core.kernels.operands import Kernel
-from coldrec_spark.core.settings import DAY, MAX_LIST_LENGTH, day_number, epoch
-from coldrec_spark.scorer.cross_domain import CrossDomain
-from coldrec_spark.scorer.items import Items
-from coldrec_spark.scorer.job import Job, Query
-from coldrec_spark.scorer.personal import Personal
-from coldrec_spark.scorer.rows import (
-    Cells,
-    History,
-    Id,
-    Period,
-    Row,
-    as_id,
-    as_ids,
-    listed,
-    seconds_of,
-)
-from coldrec_spark.scorer.run import Run
-from coldrec_spark.scorer.shelf import Recommendation, Shelf, merged
-from coldrec_spark.scorer.tables import Tables
+from coldrec_spark import columns
+from coldrec_spark.cross_domain.model import CrossDomainModel
+from coldrec_spark.errors import InputError
+from coldrec_spark.features.availability import flags
+from coldrec_spark.features.candidates import CandidateBlock
+from coldrec_spark.features.model import Model, Request
+from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.vectors import lookup, single
+from coldrec_spark.log import log
+from coldrec_spark.output.live_run import LiveRun, job_and_stamp
+from coldrec_spark.output.plain_tables import PlainTables
+from coldrec_spark.output.tables import Table, Tables
+from coldrec_spark.scorer.batches import Batches
+from coldrec_spark.scorer.rows import Cells, History, Id, Row, as_id, as_ids, listed, seconds_of
+from coldrec_spark.settings import DAY, MAX_LIST_LENGTH
 
-_JOBS: dict[str, Callable[[Run], Job]] = {
-    "items": Items,
-    "cross_domain": CrossDomain,
-    "personal": Personal,
-}
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    item_id: str
+    score: float
+    origin: str
+    reasons: list[str] | None
 
 
 class Recommendations(list[Recommendation]):
@@ -54,20 +55,32 @@ class Recommendations(list[Recommendation]):
 class _State:
     """All that a call reads. It is replaced whole, and never changed."""
 
-    job: Job
-    blocked: frozenset[str]
+    batches: Batches
+    model: Model
+    blocks: list[CandidateBlock]
     added: Mapping[str, Cells] = field(default_factory=dict)
     added_rows: pa.Table | None = None
-    added_shelf: Shelf | None = None
+    added_block: CandidateBlock | None = None
+
+
+def _refusing_broken_text(method: Callable[P, T]) -> Callable[P, T]:
+    @wraps(method)
+    def call(*arguments: P.args, **named: P.kwargs) -> T:
+        try:
+            return method(*arguments, **named)
+        except UnicodeEncodeError:
+            raise InputError("A text is not valid Unicode.") from None
+
+    return call
 
 
 class Scorer:
     """Answers from the live run of any job, without Spark. Many threads may share one."""
 
-    def __init__(self, tables: Tables, job: str | None, kernel: Kernel | None = None) -> None:
+    def __init__(self, tables: Tables[Table], job: str | None, kernel: str | None = None) -> None:
         """Use `Scorer.load`."""
         self._tables, self._kernel, self._changing = tables, kernel, threading.Lock()
-        self._state = _loaded(Run.of(tables, *Run.live_stamp(tables, job), kernel))
+        self._state = self._loaded(LiveRun.of(tables, *job_and_stamp(tables, job)))
 
     @classmethod
     def load(
@@ -78,15 +91,18 @@ class Scorer:
         storage_options: Mapping[str, str] | None = None,
     ) -> Scorer:
         """`path` is a config's `output`. `storage_options` are delta-rs's, for an object store."""
-        if job is not None and job not in _JOBS:
-            raise InputError(f"job must be one of {list(_JOBS)}.")
+        if job is not None and job not in columns.LISTS:
+            raise InputError(f"job must be one of {list(columns.LISTS)}.")
         where = os.fspath(path)
-        return cls(Tables(where if ":/" in where else os.path.abspath(where), storage_options), job)
+        return cls(
+            PlainTables(where if ":/" in where else os.path.abspath(where), storage_options), job
+        )
 
     @property
     def run_id(self) -> str:
-        return self._state.job.run.stamp.run_id
+        return self._state.batches.run.stamp.run_id
 
+    @_refusing_broken_text
     def for_user(
         self,
         history: History | Mapping[str, History] = (),
@@ -95,15 +111,20 @@ class Scorer:
         *,
         exclude: Iterable[Id] = (),
         only: Iterable[Id] | None = None,
+        where: Row | None = None,
         as_of: date | str | None = None,
     ) -> Recommendations:
         """A history holds ids, or mappings like an event's row; across domains, by domain."""
-        state = self._state
-        cells = Cells.of({} if fields is None else fields, "fields", state.job.names.get("users"))
-        return _answer(
-            state, state.job.for_user(history, cells, _period(state.job, as_of)), k, exclude, only
+        state, moment = self._state, _moment(as_of)
+        if state.batches.run.job == "items":
+            raise InputError("The job 'items' has lists for items: call for_item.")
+        cells = state.batches.cells({} if fields is None else fields, "fields", "users")
+        rows, unknown = state.batches.user(
+            state.model, history, cells, as_ids(exclude, "exclude"), moment
         )
+        return _answer(state, rows, unknown, k, only, where, moment)
 
+    @_refusing_broken_text
     def for_item(
         self,
         row: Row,
@@ -111,13 +132,19 @@ class Scorer:
         *,
         exclude: Iterable[Id] = (),
         only: Iterable[Id] | None = None,
+        where: Row | None = None,
         as_of: date | str | None = None,
     ) -> Recommendations:
         """`row` is a catalog's row, of an item that the run knew or not."""
         state = self._state
-        cells = Cells.of(row, "An item", state.job.names.get("catalog"))
-        return _answer(state, state.job.for_item(cells, _day(state.job, as_of)), k, exclude, only)
+        if (job := state.batches.run.job) != "items":
+            raise InputError(f"The job '{job}' has lists for users: call for_user.")
+        rows = state.batches.item(
+            state.batches.cells(row, "An item", "catalog"), as_ids(exclude, "exclude")
+        )
+        return _answer(state, rows, [], k, only, where, _moment(as_of))
 
+    @_refusing_broken_text
     def predict(
         self,
         history: Mapping[str, History],
@@ -126,15 +153,24 @@ class Scorer:
         as_of: date | str | None = None,
     ) -> dict[str, float]:
         """The rating that a user with this history would give each item of the target."""
-        job, ids = self._state.job, as_ids(item_ids, "item_ids")
-        return dict(zip(ids, job.predict(history, ids, _period(job, as_of)), strict=True))
+        state, ids = self._state, as_ids(item_ids, "item_ids")
+        if not isinstance(model := state.model, CrossDomainModel):
+            raise InputError(f"The job '{state.batches.run.job}' predicts no ratings.")
+        rows = state.batches.user(model, history, Cells({}), [], _moment(as_of))[0]
+        return dict(
+            zip(
+                ids,
+                model.predict(rows, np.zeros(len(ids), int), pa.array(ids, pa.string())).tolist(),
+                strict=True,
+            )
+        )
 
+    @_refusing_broken_text
     def add_items(self, rows: Iterable[Row]) -> None:
-        """Make catalog rows candidates, until a run's catalog holds them. Blocked ones stay out."""
+        """Make catalog rows candidates, under the run's rules, until a run's catalog holds them."""
         with self._changing:
             cells = [
-                Cells.of(row, "An item", self._state.job.names.get("catalog"))
-                for row in listed(rows, "rows")
+                self._state.batches.cells(row, "An item", "catalog") for row in listed(rows, "rows")
             ]
             self._state = _with_items(
                 self._state, {as_id(one.get("item_id"), "item_id"): one for one in cells}
@@ -144,87 +180,111 @@ class Scorer:
         """Take up the live run if it is another, and say whether it was. Calls go on meanwhile."""
         with self._changing:
             before = self._state
-            job, stamp = Run.live_stamp(self._tables, before.job.run.job)
-            if stamp == before.job.run.stamp:
+            job, stamp = job_and_stamp(self._tables, before.batches.run.job)
+            if stamp == before.batches.run.stamp:
                 return False
-            run = Run.of(self._tables, job, stamp, self._kernel)
-            known = set(run.ids(snapshot.TITLE)) if before.added else set()
-            self._state = _with_items(
-                _loaded(run), {k: v for k, v in before.added.items() if k not in known}
-            )
+            state = self._loaded(run := LiveRun.of(self._tables, job, stamp))
+            known = set(run.facts["item_id"].to_pylist()) if before.added else set()
+            try:
+                state = _with_items(
+                    state, {item: row for item, row in before.added.items() if item not in known}
+                )
+            except InputError as error:
+                log.warning(
+                    "The added items are dropped, since they do not fit the new run: %s", error
+                )
+            self._state = state
             return True
 
-
-def _loaded(run: Run) -> _State:
-    state = _State(_JOBS[run.job](run), frozenset(run.ids(snapshot.BLOCKED)))
-    _answer(state, state.job.trial(), 1, (), None)  # it builds the indexes, and loads the kernel
-    return state
+    def _loaded(self, run: LiveRun) -> _State:
+        state = _State(Batches(run), run.snapshot.model, run.blocks)
+        switch.use(self._kernel or state.model.settings.engine.kernel)
+        some = [one for block in run.blocks for one in block.index.ids[:1].to_pylist()]
+        if run.job == "items":
+            rows = state.batches.item(Cells({"itemid": "".join(some)}), [])
+        else:
+            rows = state.batches.user(
+                state.model, some if run.job == "personal" else {}, Cells({}), [], None
+            )[0]
+        _answer(state, rows, [], 1, None, None, None)  # it builds the indexes, and loads the kernel
+        pa.default_memory_pool().release_unused()
+        return state
 
 
 def _with_items(state: _State, rows: Mapping[str, Cells]) -> _State:
-    job, today = state.job, day_number(state.job.settings.as_of)
-    wanted = {
-        item: row
-        for item, row in rows.items()
-        if item not in state.blocked and (row.day("expires") or math.inf) > today
-    }
-    tables = (
-        []
-        if state.added_rows is None
-        else [
-            state.added_rows.filter(
-                pa.array(
-                    [one not in rows for one in state.added_rows["id"].to_pylist()], pa.bool_()
-                )
-            )
-        ]
-    )
-    if wanted:
-        made, rules = job.candidates(list(wanted.values()), list(wanted)), job.settings.rules
-        for name, column in (("match", rules.same), ("group", rules.group)):
-            made |= (
-                {name: pa.array([row.text(column) for row in wanted.values()], pa.string())}
-                if column
-                else {}
-            )
-        tables.append(pa.table({"id": list(wanted), **made}))
-    if not tables:
-        return replace(state, added={**state.added, **rows})
-    joined = pa.concat_tables(tables, promote_options="permissive")
+    if not rows:
+        return state
+    run, items = state.batches.run, state.batches.candidates(rows)
+    ids, block = single(items["item_id"]), run.snapshot.model.candidates(items)
+    if state.added_rows is not None and state.added_block is not None:
+        items = pa.concat_tables(
+            [state.added_rows.filter(lookup(state.added_rows["item_id"], ids) < 0), items]
+        )
+        block = CandidateBlock.merged(
+            [
+                state.added_block.take(
+                    np.flatnonzero(lookup(state.added_block.index.ids, ids) < 0)
+                ),
+                block,
+            ]
+        )
+
+    def without_them(own: CandidateBlock) -> CandidateBlock:
+        allowed = flags(own.facts["allowed"]) & (lookup(own.index.ids, block.index.ids) < 0)
+        return own.with_facts(
+            own.facts.set_column(own.facts.column_names.index("allowed"), "allowed", [allowed])
+        )
+
+    model, blocks = run.snapshot.model.with_added(items), [*map(without_them, run.blocks), block]
     return replace(
-        state, added={**state.added, **rows}, added_rows=joined, added_shelf=Shelf(joined)
+        state,
+        model=model,
+        blocks=blocks,
+        added={**state.added, **rows},
+        added_rows=items,
+        added_block=block,
     )
 
 
 def _answer(
-    state: _State, query: Query, k: object, exclude: object, only: object
+    state: _State,
+    rows: pa.Table,
+    unknown: list[str],
+    k: object,
+    only: object,
+    where: object,
+    moment: int | None,
 ) -> Recommendations:
-    job, settings = state.job, state.job.settings
-    k = settings.k if k is None else k
+    run, k = state.batches.run, state.model.settings.k if k is None else k
     if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= int(k) <= MAX_LIST_LENGTH:
         raise InputError(f"k must be a whole number from 1 to {MAX_LIST_LENGTH:,}.")
-    ids, depth = pa.list_(pa.string()), job.depth(int(k))
-    columns = {**query.vector, "id": pa.array([""])}
-    columns |= {} if only is None else {"only": pa.array([as_ids(only, "only")], ids)}
-    columns |= {"match": pa.array([query.match], pa.string())} if settings.rules.same else {}
-    excluded, found = [*query.exclude, *as_ids(exclude, "exclude")], []
-    for shelf, replaced in ((job.shelf, state.added), (state.added_shelf, ())):
-        if shelf is not None:
-            batch = pa.table({**columns, "exclude": pa.array([[*excluded, *replaced]], ids)})
-            found.append(shelf.hits(batch, depth, settings.rules.cap, job.run.kernel, job.explain))
-    answer = Recommendations(job.finished(merged(found, depth, settings.rules.cap), query, int(k)))
-    answer.run_id, answer.unknown_ids = job.run.stamp.run_id, list(dict.fromkeys(query.unknown))
+    if not isinstance(where := where or {}, Mapping):
+        raise InputError("where must be a mapping of attributes to values.")
+    allowed = None if only is None else pa.array(as_ids(only, "only"), pa.string())
+    answer = Recommendations()
+    if state.blocks:
+        request = Request(
+            int(k),
+            time.time() if moment is None else moment,
+            run.snapshot.pins,
+            None,
+            where,
+            allowed,
+        )
+        found = state.model.recommend(rows, state.blocks, request)
+        answer += map(
+            Recommendation,
+            *(found[name].to_pylist() for name in ("item_id", "score", "origin", "reasons")),
+        )
+    answer.run_id, answer.unknown_ids = run.stamp.run_id, unknown
     return answer
 
 
-def _day(job: Job, as_of: object) -> date:
-    if as_of is None:
-        return job.settings.as_of
-    return date(1970, 1, 1) + timedelta(seconds_of(as_of, "as_of") // DAY)
-
-
-def _period(job: Job, as_of: object) -> Period:
-    end, lookback = epoch(_day(job, as_of)) + DAY, job.run.facts.header["lookback_days"]
-    return Period(
-        end - lookback * DAY if lookback else -math.inf, math.inf if as_of is None else end
+def _moment(as_of: object) -> int | None:
+    """A date is that day's end."""
+    is_date = (
+        len(as_of) == 10 and "-" in as_of
+        if isinstance(as_of, str)
+        else isinstance(as_of, date) and not isinstance(as_of, datetime)
     )
+    return None if as_of is None else seconds_of(as_of, "as_of") + (DAY - 1) * is_date

@@ -15,9 +15,9 @@ import scipy.sparse as sp
 from measure import require
 from sklearn.preprocessing import normalize
 
-from coldrec_spark.core.cross_domain.settings import LccaSettings
-from coldrec_spark.core.kernels import cca
-from coldrec_spark.core.kernels.passes import add_up
+from coldrec_spark.cross_domain.settings import LccaSettings
+from coldrec_spark.kernels import cca
+from coldrec_spark.kernels.passes import add_up
 
 
 class OneBlock(tuple[sp.csr_matrix, ...]):

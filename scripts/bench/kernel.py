@@ -16,9 +16,9 @@ from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sparse_dot_topn import sp_matmul_topn
 from threadpoolctl import threadpool_limits
 
-from coldrec_spark.core.kernels.operands import Candidates, Queries
-from coldrec_spark.core.kernels.topk import top_k
-from coldrec_spark.core.kernels.vectors import sparse_vectors
+from coldrec_spark.kernels.operands import Candidates, Queries
+from coldrec_spark.kernels.topk import top_k
+from coldrec_spark.kernels.vectors import sparse_vectors
 
 SIZE, K = 20_000, 40
 

@@ -19,7 +19,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
-from coldrec_spark.core.settings import DAY, epoch
+from coldrec_spark.settings import DAY, epoch
 from coldrec_spark.engine import session
 from coldrec_spark.inputs.reading import Period, read_input
 from coldrec_spark.inputs.source import Shape, Source

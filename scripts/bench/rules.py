@@ -10,9 +10,9 @@ from measure import require
 from sklearn.feature_extraction.text import TfidfTransformer
 from threadpoolctl import threadpool_limits
 
-from coldrec_spark.core.kernels.operands import Candidates, Queries
-from coldrec_spark.core.kernels.topk import top_k
-from coldrec_spark.core.kernels.vectors import sparse_vectors
+from coldrec_spark.kernels.operands import Candidates, Queries
+from coldrec_spark.kernels.topk import top_k
+from coldrec_spark.kernels.vectors import sparse_vectors
 
 QUERIES, CANDIDATES, K = 2000, 80_000, 30
 

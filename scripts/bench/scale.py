@@ -14,7 +14,7 @@ import measure
 import pandas as pd
 from generators import cross_domain_config, items_config
 
-from coldrec_spark.core import columns
+from coldrec_spark import columns
 
 SIZES = {
     "items": (950_000, 50_000, 20_000_000),

@@ -4,7 +4,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldrec_spark.app.export.arrow_text import as_json, lines
+from coldrec_spark.commands.export.arrow_text import as_json, lines
 
 ENTRY = pa.struct({"rank": pa.int32(), "score": pa.float64(), "reasons": pa.list_(pa.string())})
 ENTRIES = st.fixed_dictionaries(

@@ -6,7 +6,7 @@ import pytest
 from helpers import coldrec
 
 from coldrec_spark import ConfigError
-from coldrec_spark.app.loading import load
+from coldrec_spark.loading import load
 from coldrec_spark.engine import stack
 
 ROOT = Path(__file__).parents[2]

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from coldrec_spark.core.kernels.edges import Edges
+from coldrec_spark.kernels.edges import Edges
 
 
 def random_edges(random):

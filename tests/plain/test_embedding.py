@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from coldrec_spark.core import embedding
-from coldrec_spark.core.embedding import DEFAULT_MODEL, Embedder, embedder
-from coldrec_spark.core.errors import ConfigError
+from coldrec_spark.features.embedding import DEFAULT_MODEL, Embedder, embedder
+from coldrec_spark.errors import ConfigError
 
 
 def test_vectors_know_meaning_and_not_their_batch():

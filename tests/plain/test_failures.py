@@ -2,7 +2,7 @@ import pytest
 from helpers import coldrec
 from py4j.protocol import Py4JError
 
-from coldrec_spark.app.failures import explained
+from coldrec_spark.commands.failures import explained
 
 BASE = "job: items\noutput: out\ncatalog: data/*.csv\nfields: {text: {kind: text}}\n"
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n" for n in range(12))

@@ -1,7 +1,7 @@
 import pytest
 
-from coldrec_spark.tables.gate_settings import GateSettings
-from coldrec_spark.tables.gates import check_shrinkage
+from coldrec_spark.output.gate_settings import GateSettings
+from coldrec_spark.output.gates import check_shrinkage
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 USE_THE_KERNEL = """
 import numba, coldrec_spark
-from coldrec_spark.core.kernels import topk_numba
+from coldrec_spark.kernels import topk_numba
 import numpy as np
 print(coldrec_spark.__file__, topk_numba._dot(np.ones(3), np.ones(3)), numba.config.CACHE_DIR)
 """

@@ -4,15 +4,15 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldrec_spark.core.content import Idf
-from coldrec_spark.core.items.audience import WarmItems
-from coldrec_spark.core.items.encoder import HybridEncoder
-from coldrec_spark.core.items.exercise import by_hiding
-from coldrec_spark.core.items.learning import learn_weights
-from coldrec_spark.core.items.model import content_of
-from coldrec_spark.core.items.settings import HybridSettings, ItemSettings
-from coldrec_spark.core.kernels.topk import Block, search
-from coldrec_spark.core.terms import Vocabulary
+from coldrec_spark.features.content import Idf
+from coldrec_spark.items.audience import WarmItems
+from coldrec_spark.items.encoder import HybridEncoder
+from coldrec_spark.items.exercise import by_hiding
+from coldrec_spark.items.learning import learn_weights
+from coldrec_spark.items.model import content_of
+from coldrec_spark.items.settings import HybridSettings, ItemSettings
+from coldrec_spark.kernels.topk import Block, search
+from coldrec_spark.features.terms import Vocabulary
 
 SETTINGS = ItemSettings(fields={"title": {"kind": "text"}, "shelf": {"kind": "category"}})
 CONTENT = content_of(SETTINGS, ["shelf", "title"], Idf(np.zeros(0, int), np.zeros(0), 1.0), {})

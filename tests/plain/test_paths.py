@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import dijkstra
 
-from coldrec_spark.core.kernels.paths import Graph, nearest
+from coldrec_spark.kernels.paths import Graph, nearest
 
 
 @given(seed=st.integers(0, 999), k=st.integers(1, 12), limit=st.sampled_from([2, 5, np.inf]))

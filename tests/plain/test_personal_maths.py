@@ -6,19 +6,19 @@ import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 
-from coldrec_spark.core.columns import MAINLY_POPULAR
-from coldrec_spark.core.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries
-from coldrec_spark.core.kernels.topk import top_k
-from coldrec_spark.core.kernels.vectors import dense_vectors, sparse_vectors
-from coldrec_spark.core.personal import likes, sums
-from coldrec_spark.core.personal.audiences import Matching
-from coldrec_spark.core.personal.encoders import ItemEncoder, ItemRows, UserEncoder
-from coldrec_spark.core.personal.learning import Lesson, learn_weights
-from coldrec_spark.core.personal.model import Profiles, WarmItems, Weights
-from coldrec_spark.core.personal.pace import Clock
-from coldrec_spark.core.personal.reasons import Explainer
-from coldrec_spark.core.personal.sample import Sample
-from coldrec_spark.core.personal.settings import AffinitySettings, ProfileSettings
+from coldrec_spark.columns import MAINLY_POPULAR
+from coldrec_spark.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries
+from coldrec_spark.kernels.topk import top_k
+from coldrec_spark.kernels.vectors import dense_vectors, sparse_vectors
+from coldrec_spark.personal import likes, sums
+from coldrec_spark.personal.audiences import Matching
+from coldrec_spark.personal.encoders import ItemEncoder, ItemRows, UserEncoder
+from coldrec_spark.personal.learning import Lesson, learn_weights
+from coldrec_spark.personal.model import Profiles, WarmItems, Weights
+from coldrec_spark.personal.pace import Clock
+from coldrec_spark.personal.reasons import Explainer
+from coldrec_spark.personal.sample import Sample
+from coldrec_spark.personal.settings import AffinitySettings, ProfileSettings
 
 AFFINITY, BORROWING = AffinitySettings(), ProfileSettings()
 CLOCK = Clock(None, 14)

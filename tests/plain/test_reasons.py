@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from coldrec_spark.core.cross_domain.encoder import UserEncoder
-from coldrec_spark.core.cross_domain.model import ItemColumns, Scores
-from coldrec_spark.core.cross_domain.reasons import Explainer
-from coldrec_spark.core.kernels.topk import Block, top_k
-from coldrec_spark.core.kernels.users import Layout, Users
+from coldrec_spark.cross_domain.encoder import UserEncoder
+from coldrec_spark.cross_domain.model import ItemColumns, Scores
+from coldrec_spark.cross_domain.reasons import Explainer
+from coldrec_spark.kernels.topk import Block, top_k
+from coldrec_spark.kernels.users import Layout, Users
 
 
 def test_a_users_reasons_are_the_likes_that_add_most():

@@ -5,13 +5,13 @@ import scipy.linalg
 import scipy.sparse as sp
 from helpers import LocalBlocks, exact_cca
 
-from coldrec_spark.core.cross_domain.settings import LccaSettings
-from coldrec_spark.core.kernels import cca, folding, svd
-from coldrec_spark.core.kernels.passes import Triangle, add_up
-from coldrec_spark.core.kernels.products import ByItem, arranged, times
-from coldrec_spark.core.kernels.users import Layout, Users, pack
-from coldrec_spark.core.kernels.vectors import dense_vectors, unit_rows
-from coldrec_spark.core.kernels.weights import Trial
+from coldrec_spark.cross_domain.settings import LccaSettings
+from coldrec_spark.kernels import cca, folding, svd
+from coldrec_spark.kernels.passes import Triangle, add_up
+from coldrec_spark.kernels.products import ByItem, arranged, times
+from coldrec_spark.kernels.users import Layout, Users, pack
+from coldrec_spark.kernels.vectors import dense_vectors, unit_rows
+from coldrec_spark.kernels.weights import Trial
 
 
 def planted(users=1500, groups=9):

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from coldrec_spark.core.kernels.text import split_categories, split_text
+from coldrec_spark.kernels.text import split_categories, split_text
 
 
 def terms(text):

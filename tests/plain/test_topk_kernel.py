@@ -5,9 +5,9 @@ from helpers import arrow, brute_force, dot, random_side
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldrec_spark.core.kernels.operands import Candidates, Queries
-from coldrec_spark.core.kernels.topk import Block, pair_products, pair_scores, top_k
-from coldrec_spark.core.kernels.vectors import dense_vectors, largest_per_row, sparse_vectors
+from coldrec_spark.kernels.operands import Candidates, Queries
+from coldrec_spark.kernels.topk import Block, pair_products, pair_scores, top_k
+from coldrec_spark.kernels.vectors import dense_vectors, largest_per_row, sparse_vectors
 
 KERNELS = pytest.mark.parametrize("kernel", ["numba", "scipy"])
 

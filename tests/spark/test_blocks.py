@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 from helpers import arrow, brute_force, dot, random_side
 
-from coldrec_spark.core.settings import EngineSettings
+from coldrec_spark.settings import EngineSettings
 from coldrec_spark.engine.frames import map_batches
 from coldrec_spark.engine.rows import RowBlocks
 from coldrec_spark.engine.runtime import Engine

@@ -7,8 +7,8 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
 from coldrec_spark import ColdrecError, ConfigError
-from coldrec_spark.core.items.settings import NeighborSettings
-from coldrec_spark.core.settings import EngineSettings, EventSettings
+from coldrec_spark.items.settings import NeighborSettings
+from coldrec_spark.settings import EngineSettings, EventSettings
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.features import co_use
 from coldrec_spark.features.likes import distinct_views

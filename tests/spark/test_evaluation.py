@@ -4,9 +4,9 @@ from deltalake import DeltaTable
 from demo_data import AS_OF, write_all
 from helpers import coldrec, frame, pandas, planted_ratings
 
-from coldrec_spark.app.inputs import Inputs
-from coldrec_spark.app.loading import load
-from coldrec_spark.core.items.settings import ItemSettings
+from coldrec_spark.commands.inputs import Inputs
+from coldrec_spark.loading import load
+from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.cross_domain.data import CrossDomainData
 from coldrec_spark.evaluation import baselines, folds, items
 from coldrec_spark.evaluation.settings import EvaluationSettings

@@ -12,8 +12,8 @@ from helpers import by_key, frame, pandas
 from pyspark.sql import functions as F
 
 from coldrec_spark import ItemRecommender
-from coldrec_spark.app.inputs import Inputs
-from coldrec_spark.core.items.settings import ItemSettings
+from coldrec_spark.commands.inputs import Inputs
+from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.stages import Record, watching
 from coldrec_spark.items.job import ItemJob

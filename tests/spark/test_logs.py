@@ -4,9 +4,9 @@ from datetime import UTC, date, datetime
 
 from helpers import coldrec
 
-from coldrec_spark.app import jobs
-from coldrec_spark.app.inputs import Inputs
-from coldrec_spark.app.loading import load
+from coldrec_spark.commands import jobs
+from coldrec_spark.commands.inputs import Inputs
+from coldrec_spark.loading import load
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.inputs.source import Source
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from helpers import coldrec, published
 
-from coldrec_spark.app import published as readers
+from coldrec_spark.commands import published as readers
 
 WITHOUT_SPARK = """
 import sys

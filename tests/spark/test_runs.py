@@ -11,11 +11,11 @@ from helpers import coldrec
 from pyspark.sql import functions as F
 
 from coldrec_spark import ColdrecError, ConfigError
-from coldrec_spark.core.output import Output
-from coldrec_spark.core.stamps import Stamp
-from coldrec_spark.tables import gates, publishing
-from coldrec_spark.tables.gate_settings import GateSettings
-from coldrec_spark.tables.store import Store
+from coldrec_spark.output.location import Output
+from coldrec_spark.output.stamps import Stamp
+from coldrec_spark.output import gates, publishing
+from coldrec_spark.output.gate_settings import GateSettings
+from coldrec_spark.output.store import Store
 
 CATALOG = "item_id,published,text\n=q,2023-01-01,red fox\n" + "".join(
     f"n{n},2024-01-2{n},{text}\n" for n, text in enumerate(["red fox", "red", "owl", "elk"])

@@ -8,9 +8,9 @@ from ageing import age
 from deltalake import DeltaTable
 from helpers import coldrec, published
 
-from coldrec_spark.core.errors import ColdrecError
-from coldrec_spark.tables import runs
-from coldrec_spark.tables.store import Store
+from coldrec_spark.errors import ColdrecError
+from coldrec_spark.output import runs
+from coldrec_spark.output.store import Store
 
 LISTS = "item_recommendations"
 

@@ -1,1 +1,0 @@
-"""The top floor: the root config, and what each command does."""

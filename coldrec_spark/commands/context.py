@@ -1,0 +1,98 @@
+"""What every command on Spark starts with: a session, the output, and the way to read its job."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from coldrec_spark.config import Config
+from coldrec_spark.cross_domain.fit import CrossDomainJob
+from coldrec_spark.engine import checkpoints, session
+from coldrec_spark.engine.files import Files
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.features.data import Inputs
+from coldrec_spark.features.job import Job
+from coldrec_spark.items.fit import ItemJob
+from coldrec_spark.log import log
+from coldrec_spark.output import retention
+from coldrec_spark.output.embeddings import EmbeddingTable
+from coldrec_spark.output.store import Store
+from coldrec_spark.output.summary import new_run_id, started
+from coldrec_spark.personal.fit import PersonalJob
+from coldrec_spark.progress import Record, recording
+from coldrec_spark.settings import DAY
+
+CHECKPOINT_DAYS = 2
+JOBS: dict[str, type[Job[Any]]] = {
+    "items": ItemJob,
+    "cross_domain": CrossDomainJob,
+    "personal": PersonalJob,
+}
+
+
+@dataclass(frozen=True)
+class Context:
+    config: Config
+    engine: Engine
+    store: Store
+
+    @staticmethod
+    def of(config: Config) -> Context:
+        spark = session.start(
+            f"coldrec {config.job}", config.properties, config.base if config.uses_catalog else None
+        )
+        store = Store(spark, config.output, config.retention_days)
+        return Context(config, Engine(spark, config.engine, EmbeddingTable(store)), store)
+
+    def inputs(self, **changes: Any) -> Inputs:
+        return Inputs(self.engine, self.config.job_settings().model_copy(update=changes))
+
+    def job(self, inputs: Inputs, is_scoring: bool = False) -> Job[Any]:
+        return JOBS[self.config.job](
+            self.engine, inputs.data(self.config.inputs, is_scoring), inputs.settings
+        )
+
+    @contextmanager
+    def working(self, record: Record | None = None, run_id: str | None = None) -> Iterator[Record]:
+        """With a record of the stages, and a checkpoint folder of its own that is deleted at the end."""
+        record = record or Record()
+        record.label = session.labelled
+        with ExitStack() as stack:
+            if root := self._checkpoint_root:
+                stack.enter_context(
+                    checkpoints.in_folder(
+                        self.engine.spark, f"{root}/coldrec-{run_id or new_run_id()}"
+                    )
+                )
+            elif self.config.checkpoint_dir:
+                log.warning(
+                    "checkpoint_dir has no effect here: set spark.checkpoint.dir on the server."
+                )
+            yield stack.enter_context(recording(record))
+
+    def clean(self, with_tables: bool) -> None:
+        self.clean_checkpoints(CHECKPOINT_DAYS)
+        if with_tables:
+            retention.clean(self.store, self.config.job)
+
+    def clean_checkpoints(self, days: int) -> None:
+        """A folder's name says when its run started; object stores keep no time for it."""
+        files = Files(self.engine.spark)
+        for folder in files.children(root) if (root := self._checkpoint_root) else ():
+            if (
+                folder.name.startswith("coldrec-")
+                and time.time() - started(folder.name[8:]) >= days * DAY
+            ):
+                files.delete(folder.path)
+
+    @property
+    def _checkpoint_root(self) -> str | None:
+        spark, config = self.engine.spark, self.config
+        if not checkpoints.can_set_folder(spark):
+            return None
+        if config.checkpoint_dir or checkpoints.is_on_one_machine(spark):
+            return config.checkpoint_dir
+        return config.output.path and config.output.where("_checkpoints")

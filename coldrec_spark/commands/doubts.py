@@ -1,0 +1,109 @@
+"""What looks wrong with a job's inputs, why, and the setting that mends it.
+
+`check` and `run` both ask here, with the counts that their stages have gathered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from coldrec_spark.config import Config
+from coldrec_spark.features.data import Inputs
+from coldrec_spark.settings import moment_of, moment_text
+
+MOST = 0.5
+_AS_WRITTEN = "Ids are compared as written, so 42, 042 and 42.0 are three ids."
+Counts = Mapping[str, int]
+
+
+def doubts(config: Config, inputs: Inputs, counts: Counts) -> list[str]:
+    rows = {name: seen.rows for name, seen in inputs.seen.items()}
+    return [
+        *_lost_rows(rows, counts),
+        *_unmatched_ids(rows, counts, inputs),
+        *_candidates(config, inputs, counts),
+        *_behaviour(rows, counts),
+    ]
+
+
+def _lost_rows(rows: Counts, counts: Counts) -> Iterator[str]:
+    repeats = counts.get("repeated_catalog_ids", 0)
+    if repeats > MOST * rows.get("catalog", 0):
+        yield (
+            f"{_part(repeats, rows['catalog'])} of the catalog's rows repeat an item_id, and only "
+            "one row of each item is used. That is right for a product's variants. If the file is "
+            "a log, set `from_log: true` on `catalog`; if the id is wrong, name another in "
+            "`catalog.columns.item_id`."
+        )
+    for name, used in rows.items():
+        if (lost := counts.get(f"{name}.without_user", 0)) > used:
+            yield (
+                f"{_part(lost, lost + used)} of the rows of {name} have no user, and are skipped. "
+                f"A visitor's or a session's id may be fuller: name it in `{name}.columns.user_id`."
+            )
+
+
+def _unmatched_ids(rows: Counts, counts: Counts, inputs: Inputs) -> Iterator[str]:
+    outside = {
+        "events": counts.get("events_outside_catalog", 0),
+        "coviews": counts.get("pairs_outside_catalog", 0),
+        "queries": counts.get("queries_outside_catalog", 0),
+        **{
+            name: counts.get(f"{name}.ids_matching_no_item", 0)
+            for name in rows
+            if name.startswith("fields.")
+        },
+    }
+    for name, count in outside.items():
+        if count > MOST * rows.get(name, count):
+            source = f"{name}.source" if name.startswith("fields.") else name
+            yield (
+                f"{_part(count, rows[name])} of the rows of {name} name an item that is not in the "
+                f"catalog. Check that `{source}.columns` and `catalog.columns` name the same kind "
+                f"of id. {_AS_WRITTEN}"
+            )
+    if counts.get("users_with_events_outside_users", 0) == counts.get("users_with_events", 0) > 0:
+        yield f"No listed user has an event. Check `users.columns.user_id`. {_AS_WRITTEN}"
+    unknown = counts.get("users_without_events", 0)
+    if "events" not in rows and unknown > MOST * rows.get("users", unknown):
+        yield (
+            f"{_part(unknown, rows['users'])} of `users` are in no domain, so they get the same "
+            f"popular items. Check `users.columns.user_id`. {_AS_WRITTEN}"
+        )
+
+
+def _candidates(config: Config, inputs: Inputs, counts: Counts) -> Iterator[str]:
+    items, new = counts.get("items"), counts.get("new_items")
+    recommends_new = getattr(config, "scope", "all") != "all"
+    if recommends_new and new == 0:
+        catalog = inputs.seen.get("catalog")
+        if catalog and catalog.latest is not None:
+            newest = moment_of(catalog.latest).date()
+            why = f"The run is as of {moment_text(config.moment)}, and the catalog's last date is {newest}"
+            remedy = "Give --as-of, widen `new_within_days`"
+        else:
+            why, remedy = "Without dates, only an unused item is new", "Name a `published` column"
+        yield f"No item is new, so none can be recommended. {why}. {remedy}, or set `scope: all`."
+    elif (
+        config.job == "items"
+        and recommends_new
+        and new
+        and new == items
+        and counts.get("coview_pairs")
+    ):
+        yield (
+            "Every item is new, so no old item is there to get a list. Shorten `new_within_days`, "
+            "move `new_since`, or set `scope: all`."
+        )
+
+
+def _behaviour(rows: Counts, counts: Counts) -> Iterator[str]:
+    if "events" in rows and counts.get("coview_pairs") == 0:
+        yield (
+            "No user or basket in events has two items of the catalog, so the lists rest on the "
+            "fields alone. Check `events.columns`: user_id must repeat from row to row."
+        )
+
+
+def _part(count: int, whole: int) -> str:
+    return f"{count:,} ({count / whole:.0%})"

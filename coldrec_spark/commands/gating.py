@@ -1,0 +1,185 @@
+"""Measure what the gates judge: a run's inputs before the work, and its lists after it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from coldrec_spark import columns
+from coldrec_spark.engine.frames import Columns, counts, together, totals
+from coldrec_spark.features import rules
+from coldrec_spark.features.data import Inputs, is_log
+from coldrec_spark.features.job import Batch, Job
+from coldrec_spark.kernels.vectors import single
+from coldrec_spark.loading import Loaded
+from coldrec_spark.output import gates
+from coldrec_spark.output.gate_settings import GateSettings
+from coldrec_spark.output.gates import Check, Peak
+from coldrec_spark.output.stamps import Stamp
+from coldrec_spark.progress import count
+
+CHANGE_SAMPLE = 50_000
+_PER_ITEM = (
+    "rows",
+    "lists",
+    "fallback_rows",
+    "fallback_lists",
+    "exploration_rows",
+    "pinned_rows",
+    "control_lists",
+    "broken",
+)
+
+
+def of_inputs(
+    loaded: Loaded, inputs: Inputs, job: Job[Any], live: Stamp | None, of_model: Stamp | None
+) -> Iterator[Check]:
+    """`of_model` is the live run of another output whose model is used."""
+    config, rows = loaded.config, {name: seen.rows for name, seen in inputs.seen.items()}
+    for name, seen in inputs.seen.items():
+        if is_log(name) and loaded.has_fixed_moment:
+            yield gates.check_ignored(name, seen.rows, seen.later, config.moment)
+    # Across domains, scoring some users with another output's model needs only their own rows.
+    theirs = [name for name in rows if of_model and "users" in rows and name.startswith("domains.")]
+    if of_model and of_model.as_of_moment <= config.moment:
+        for name, before in (of_model.rows or {}).items():
+            if is_log(name) and name in rows and name not in theirs and before:
+                yield gates.check_history(name, rows[name], before)
+    if (
+        gates.check_backfill(live, config.moment).outcome == "refused"
+    ):  # it has fewer dated rows by its nature
+        rows = {name: n for name, n in rows.items() if inputs.seen[name].latest is None}
+    yield from gates.check_shrinkage(rows, (live and live.rows) or {}, config.gates, theirs)
+    yield from _spelling(job)
+    yield gates.check_candidates(job.catalog.eligible, job.catalog.in_scope)
+
+
+def of_staleness(inputs: Inputs, horizon: float, settings: GateSettings) -> Iterator[Check]:
+    for name, seen in inputs.seen.items():
+        if seen.latest is not None:
+            yield gates.check_staleness(
+                name,
+                seen.latest,
+                inputs.settings.moment,
+                horizon if is_log(name) else np.inf,
+                settings,
+            )
+
+
+def _spelling(job: Job[Any]) -> Iterator[Check]:
+    key, items = job.settings.KEY, job.catalog.items
+    for name, column in (
+        ("rules.blocked", "item_id"),
+        ("rules.exclusions", "item_id"),
+        ("rules.exclusions", key),
+    ):
+        if job.data.sizes.get(name):
+            known = items.select(F.col("item_id").alias(column))
+            if column == "user_id":
+                known = job.data.get("users") or job.events.blocks.emit(
+                    lambda block: {"user_id": block.ids.filter(block.events > 0)}, "user_id string"
+                )
+            ids, unmatched, misspelt = rules.misspelt(job.data.frames[name], known, column)
+            message = (
+                f"{misspelt:,} of the {ids:,} values of {column} in {name} match nothing as they are written, but would "
+                "if case, spaces, leading zeros and a final .0 were ignored. So the rule misses them."
+            )
+            yield gates.refused_if(misspelt, "misspelt_ids", misspelt, message)
+            if unmatched == ids and not misspelt:
+                yield Check(
+                    "misspelt_ids",
+                    "warned",
+                    ids,
+                    f"No {column} in {name} is a known one, so it has no effect.",
+                )
+
+
+def of_lists(job: Job[Any], settings: GateSettings) -> tuple[list[Check], int]:
+    """With the number of lists. Each batch is summed by item where it lies."""
+    name = columns.LISTS[job.settings.JOB]
+    sums = job.batches.emit(_by_item, f"item_id string, {' long, '.join(_PER_ITEM)} long", name)
+    per_item = sums.groupBy("item_id").agg(*(F.sum(one).alias(one) for one in _PER_ITEM))
+    peaks = {f"most_{one}": F.max(F.struct(one, "item_id")) for one in _PER_ITEM[:2]}
+    found = totals(per_item, **peaks, **{one: F.sum(one) for one in _PER_ITEM})
+    most = [found.pop(one) or (0, "") for one in peaks]
+    found = {one: n or 0 for one, n in found.items()}
+    checks = [gates.check_finite("scores", found.pop("broken"))]
+    count({one: n for one, n in found.items() if n or one in _PER_ITEM[:4]})
+    named = [Peak(n, _named(job, item)) for n, item in most]
+    return [
+        *checks,
+        *gates.check_lists(
+            found, named[0], named[1], settings, job.catalog.eligible, job.settings.k
+        ),
+    ], found["lists"]
+
+
+def _by_item(batch: Batch, name: str) -> Columns:
+    rows = batch[name]
+    items, origins = (
+        pc.dictionary_encode(single(rows[column])) for column in ("item_id", "origin")
+    )
+
+    def has(*wanted: str) -> np.ndarray:
+        return np.isin(origins.dictionary.to_pylist(), wanted)[np.asarray(origins.indices)]
+
+    is_first, is_fallback = np.asarray(rows["rank"]) == 1, has(*columns.FALLBACK_REASONS)
+    control = is_first & has(columns.CONTROL)
+    marks = (
+        None,
+        is_first,
+        is_fallback,
+        is_fallback & is_first,
+        has(columns.EXPLORATION),
+        has(columns.PINNED),
+        control,
+        ~np.isfinite(rows["score"]),
+    )
+    sums = (np.bincount(np.asarray(items.indices), one).astype(np.int64) for one in marks)
+    return {"item_id": items.dictionary, **dict(zip(_PER_ITEM, sums, strict=True))}
+
+
+def _named(job: Job[Any], item: str) -> str:
+    for block in job.merged or ():
+        if (at := block.index.find(pa.array([item]))[0]) >= 0 and (
+            title := block.facts["title"][at].as_py()
+        ):
+            return f"{item!r} ({title})"
+    return repr(item)
+
+
+def of_predictions(predictions: DataFrame) -> Check:
+    is_broken = F.expr("prediction IS NULL OR isnan(prediction) OR abs(prediction) = double('inf')")
+    return gates.check_finite(
+        "predictions", counts(predictions, broken=F.count_if(is_broken))["broken"]
+    )
+
+
+def of_change(
+    lists: DataFrame, before: DataFrame, key: str, size: int, settings: GateSettings
+) -> tuple[Check, Check]:
+    """The live lists that go, and the live rows that leave their list, in about CHANGE_SAMPLE lists."""
+    step = size // CHANGE_SAMPLE + 1
+    sides = (
+        rows.select(key, F.col("item_id").alias(name))
+        for name, rows in (("new", lists), ("old", before))
+    )
+    both = together(*sides).where(F.pmod(F.xxhash64(key), F.lit(step)) == 0).groupBy(key)
+    both = both.agg(*(F.collect_list(name).alias(name) for name in ("new", "old")))
+    new, old = F.array_size("new"), F.array_size("old")
+    found = counts(
+        both,
+        before=F.count_if(old > 0),
+        after=F.count_if(new > 0),
+        kept=F.count_if(old * new > 0),
+        rows=F.sum(old),
+        gone=F.sum(F.array_size(F.array_except("old", "new"))),
+    )
+    lost = gates.check_lost(*(step * found[name] for name in ("before", "after", "kept")), settings)
+    return lost, gates.check_change(found["gone"] / max(found["rows"], 1), settings)

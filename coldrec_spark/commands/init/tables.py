@@ -1,0 +1,237 @@
+"""What a sample is, and which of its columns is which: by their names, checked on their values."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from coldrec_spark.columns import loosely
+from coldrec_spark.commands.init import values
+from coldrec_spark.commands.init.sampling import Sample
+from coldrec_spark.commands.init.values import Value, mostly
+
+_KEY = "(id|no|nr|num|number|code|key|ref)"
+_PERSON = "(user|customer|cust|client|member|visitor|account|reviewer|buyer|shopper|reader)"
+# For each role, patterns of its names, the likeliest first.
+_NAMES = {
+    "user_id": [
+        f"{_PERSON}({_KEY}|name)?|uid",
+        rf"{_PERSON}\w*id|anonymousid",
+        r"(customer)?email",
+    ],
+    "basket_id": [
+        f"(invoice|order|basket|cart|transaction|receipt|session|visit){_KEY}|invoice|basket"
+    ],
+    "item_id": [
+        "itemid|item|handle",
+        f"(item|product|article|stock|movie|film|book|track|song|video|game){_KEY}",
+        r"parentasin|\w*sku|asin|isbn\d*|product",
+    ],
+    "any_id": ["id", rf"\w+{_KEY}"],
+    "item_a": [r"\w*[^\W\d](a|1)", r"(from|source|left)\w*"],
+    "item_b": [r"\w*[^\W\d](b|2)", r"(to|target|right)\w*"],
+    "rating": ["rating|stars?|score|overall", r"\w+rating|rating\w+"],
+    "remark": ["tags?|keywords?|labels?|comment|review|text"],
+    "title": [r"(product|item|book|movie)?(title|name)", "description"],
+    "expires": [r"expir\w*|validuntil|validto|enddate|until"],
+    "count": ["count|frequency|freq|n|coviews|views|weight"],
+    "quantity": [r"\w*quantity|qty|units"],
+    "time": [r"\w*timestamp|time|ts|datetime", r"\w*(time|date|edat)\w*|day"],
+    "published": [r"\w*(publi|release)\w*|pub\w*", r"(creat|added|launch)\w*|\w*date\w*|year"],
+}
+Role = Literal["catalog", "log", "coviews", "side", "users", "queries"]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    sample: Sample
+
+    def named(self, role: str, among: Iterable[str] | None = None) -> list[str]:
+        """The columns whose names fit, the likeliest first. `a.b` and `b:type` count as `b` too."""
+        names = list(self.sample.columns if among is None else among)
+        spellings = {
+            n: {loosely(n), loosely(n.rpartition(".")[2].partition(":")[0])} for n in names
+        }
+        fits = (
+            n for p in _NAMES[role] for n in names if any(re.fullmatch(p, s) for s in spellings[n])
+        )
+        return list(dict.fromkeys(fits))
+
+    @cached_property
+    def filled(self) -> dict[str, list[Value]]:
+        return {n: [v for v in cells if v is not None] for n, cells in self.sample.columns.items()}
+
+    @cached_property
+    def counts(self) -> dict[str, Counter[Value]]:
+        return {name: Counter(cells) for name, cells in self.filled.items()}
+
+    @property
+    def has_header(self) -> bool:
+        return "names" not in self.sample.settings
+
+    @cached_property
+    def dated(self) -> list[str]:
+        """A number is a date only under a date's name, since ids look like epoch seconds too."""
+        by_name = {*self.named("time"), *self.named("published"), *self.named("expires")}
+        return [
+            name
+            for name, cells in self.filled.items()
+            if mostly(cells, values.is_date, 0.5 if name in by_name else 0.95)
+            and (name in by_name or not self.has_header or not mostly(cells, values.is_number))
+        ]
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """The columns that could hold ids, the likeliest as an item's first."""
+        taken = {*self.dated, *self.named("user_id"), *self.named("basket_id"), self.rating}
+        free = [n for n, cells in self.filled.items() if n not in taken and cells]
+        shaped = [name for name in free if mostly(self.filled[name], values.is_id)]
+        return list(
+            dict.fromkeys([*self.named("item_id", free), *self.named("any_id", shaped), *shaped])
+        )
+
+    @cached_property
+    def key(self) -> str | None:
+        """The column with one value for each item. Rows without a title are variants of others."""
+        titles = self.named("title")[:1]
+        rows = [at for at, v in enumerate(self.sample.columns[titles[0]]) if v] if titles else []
+        rows = rows or list(range(self.sample.rows))
+        named = self.named("item_id", self.ids)
+        first = next(iter(self.sample.columns))
+        for name in [*named, *self.named("any_id", self.ids), *[first] * (first in self.ids)]:
+            cells = self.sample.columns[name]
+            if len({cells[at] for at in rows} - {None}) > 0.9 * len(rows):
+                return name
+        return None
+
+    @cached_property
+    def user(self) -> str | None:
+        """Analytics exports leave `user_id` empty for visitors, and fill another column."""
+        named = [name for name in self.named("user_id") if self.filled[name]]
+        full = [name for name in named if len(self.filled[name]) >= self.sample.rows / 2]
+        return next(iter(full or named), None)
+
+    @cached_property
+    def basket(self) -> str | None:
+        return next((name for name in self.named("basket_id") if self.filled[name]), None)
+
+    @cached_property
+    def rating(self) -> str | None:
+        numeric = [name for name, cells in self.filled.items() if mostly(cells, values.is_number)]
+        if self.has_header:
+            return next(iter(self.named("rating", numeric)), None)
+        return next((name for name in numeric[2:] if 1 < len(self.counts[name]) <= 11), None)
+
+    @cached_property
+    def time(self) -> str | None:
+        return next(iter([*self.named("time", self.dated), *self.dated]), None)
+
+    @cached_property
+    def expires(self) -> str | None:
+        return next(iter(self.named("expires", self.dated)), None)
+
+    @cached_property
+    def published(self) -> str | None:
+        dated = [name for name in self.dated if name != self.expires]
+        years = [n for n in self.named("published") if mostly(self.filled[n], values.is_year)]
+        unnamed = [name for name in dated if not re.search("(?i)updat|modif", name)]
+        return next(iter([*self.named("published", unnamed), *years, *unnamed]), None)
+
+    @cached_property
+    def role(self) -> Role:
+        width = len(self.sample.columns)
+        if width == 1:
+            return "users" if self.user else "queries"
+        ends = [self.named(end)[:1] for end in ("item_a", "item_b")]
+        if self.has_header and width <= 3 and all(ends) and ends[0] != ends[1]:
+            return "coviews"
+        if self.user or self.basket:
+            is_one_each = self.user and len(self.counts[self.user]) == self.sample.rows
+            if is_one_each and not (self.named("item_id") or self.rating or self.basket):
+                return "users"
+            is_item_each = self.key and self.key in self.named("item_id")
+            if is_item_each and self.named("title") and not (self.rating or self.basket):
+                return "catalog"
+            return "side" if self.named("remark") and not self.rating and width <= 4 else "log"
+        items = self.named("item_id")
+        if self.key and (self.key in items or not (items and self.time)):  # else it numbers events
+            return "catalog"
+        return "log" if self.dated or self.rating or not self.fields(self.ids[:1]) else "side"
+
+    def fields(self, without: Sequence[str | None]) -> dict[str, dict[str, object]]:
+        """Of a table with a row or more for each item. In a log, only remarks describe the item."""
+        is_log = self.user and self.role == "side"
+        names = self.named("remark")[:1] if is_log else list(self.sample.columns)
+        guessed = {n: values.field_of(self.filled[n]) for n in names if n not in without}
+        return self._with_titles(guessed)
+
+    def _with_titles(self, guessed: dict[str, dict[str, object]]) -> dict[str, dict[str, object]]:
+        """A title is text, however short."""
+        titles = {name: {"kind": "text"} for name in self.named("title")}
+        return {name: {**titles.get(name, field)} for name, field in guessed.items() if field}
+
+    def item_fields(self, item: str) -> dict[str, dict[str, object]]:
+        """Of a log: the columns that the item decides, such as its name."""
+        found = {}
+        for name in self.sample.columns:
+            if name in (item, self.user, self.basket, *self.dated) or len(self.counts[name]) < 2:
+                continue
+            by_item: dict[Value, Counter[Value]] = defaultdict(Counter)
+            for key, value in zip(
+                self.sample.columns[item], self.sample.columns[name], strict=True
+            ):
+                if value is not None:
+                    by_item[key][value] += 1
+            commonest = [counts.most_common(1)[0] for counts in by_item.values()]
+            repeats = len(self.filled[name]) - len(by_item)
+            agreeing = sum(count - 1 for _, count in commonest) / max(1, repeats)
+            by_chance = self.counts[name].most_common(1)[0][1] / len(self.filled[name])
+            if agreeing - by_chance > 0.7 * (1 - by_chance):
+                found[name] = values.field_of([value for value, _ in commonest])
+        return self._with_titles(found)
+
+    def share_in(self, name: str, other: Table, theirs: str) -> float:
+        """The share of a column's values that the other table's column holds too."""
+        known = other.counts[theirs]
+        found = sum(count for value, count in self.counts[name].items() if value in known)
+        return found / max(1, len(self.filled[name]))
+
+
+@dataclass(frozen=True)
+class Link:
+    """A column of a table that names a catalog's items."""
+
+    column: str
+    key: str
+    share: float
+    """Of the table's rows, those whose item is in the catalog."""
+
+
+def with_role(tables: Sequence[Table], role: Role) -> list[Table]:
+    return [table for table in tables if table.role == role]
+
+
+def link(table: Table, catalog: Table, key: str | None = None) -> Link | None:
+    """Small whole numbers overlap by chance, so a name or a clear lead must decide between them."""
+    unique = [n for n in catalog.ids if len(catalog.counts[n]) > 0.9 * catalog.sample.rows]
+    keys = [key] if key else list(dict.fromkeys([str(catalog.key), *unique]))
+    found = [Link(n, key, table.share_in(n, catalog, key)) for key in keys for n in table.ids]
+    least = 0.2 if catalog.sample.is_whole else 0.001
+    found = [one for one in found if one.share >= max(least, 0.5 * max(f.share for f in found))]
+    named = {*table.named("item_id"), *table.named("any_id")}
+    same = [one for one in found if table.has_header and loosely(one.column) == loosely(one.key)]
+    same = [one for one in same if loosely(one.key) != "id"]
+    if chosen := same or [one for one in found if one.column in table.named("item_id")]:
+        return chosen[0]
+
+    def covered(one: Link) -> float:
+        return catalog.share_in(one.key, table, one.column)
+
+    found = [one for one in found if one.column in named] or found
+    found.sort(key=covered, reverse=True)
+    is_clear = len(found) == 1 or (found and covered(found[0]) > 1.5 * covered(found[1]))
+    return found[0] if is_clear else None

@@ -1,0 +1,66 @@
+"""Look into an output: through delta-rs where that can reach it, and else through Spark."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from coldrec_spark import columns
+from coldrec_spark.config import Config
+from coldrec_spark.errors import InputError
+from coldrec_spark.log import log
+from coldrec_spark.output.plain_tables import PlainTables
+from coldrec_spark.output.tables import Table, Tables
+
+_OBJECT_STORE = re.compile(r"(s3[an]?|gs|abfss?)://")
+
+
+def is_local(path: str) -> bool:
+    return path.startswith("file:") or ":/" not in path
+
+
+def plain_tables(config: Config) -> PlainTables | None:
+    """None where only Spark knows the place, or has the keys to it."""
+    path, given = config.output.path, config.properties
+    if not path or "spark.remote" in given or os.environ.get("SPARK_REMOTE"):
+        return None
+    if is_local(path):
+        return PlainTables(path)
+    if not _OBJECT_STORE.match(path) or any(key.startswith("spark.hadoop.") for key in given):
+        return None
+    try:
+        PlainTables(path).find(columns.LISTS[config.job])
+    except InputError as error:
+        log.warning("%s Spark is started to read it, with Hadoop's own settings.", error)
+        return None
+    return PlainTables(path)
+
+
+def tables_of(config: Config) -> Tables[Table]:
+    if tables := plain_tables(config):
+        return tables
+    from coldrec_spark.commands.context import Context
+
+    return Context.of(config).store
+
+
+def fingerprint(config: Config) -> str | None:
+    """Of the rules and of the files that they read. None unless those are all local."""
+    parts = [config.rules.model_dump_json()]
+    for source in config.rule_inputs.values():
+        if not source.path or not is_local(source.path):
+            return None
+        path = re.sub("^file:/+", "/", source.path)
+        if not (found := [path] if os.path.exists(path) else glob.glob(path)):
+            return None
+        files = sorted(
+            file for one in map(Path, found) for file in (one, *one.rglob("*")) if file.is_file()
+        )
+        parts += [
+            source.model_dump_json(),
+            *(f"{file} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files),
+        ]
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]

@@ -1,0 +1,198 @@
+"""One run: read the inputs, call the job, check the gates, publish, and record what happened."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from pyspark.sql import functions as F
+
+from coldrec_spark import columns
+from coldrec_spark.commands import doubts, gating, published
+from coldrec_spark.commands.context import Context
+from coldrec_spark.commands.failures import explained
+from coldrec_spark.engine.frames import together
+from coldrec_spark.engine.threads import in_background
+from coldrec_spark.errors import ConfigError, GateError
+from coldrec_spark.features.data import Inputs
+from coldrec_spark.features.job import Job
+from coldrec_spark.features.settings import RuleSettings
+from coldrec_spark.loading import Loaded
+from coldrec_spark.log import log
+from coldrec_spark.output import gates, lineage, publishing, retention, runs, stored_frames
+from coldrec_spark.output.stamps import Stamp
+from coldrec_spark.output.stored import Snapshot
+from coldrec_spark.output.stored_frames import Saved
+from coldrec_spark.output.summary import FAILED, PUBLISHED, REFUSED, RunSummary
+from coldrec_spark.progress import Record, stage, warn
+from coldrec_spark.settings import moment_text
+
+
+def run(
+    loaded: Loaded, accepted: Collection[str], report: Callable[[RunSummary], None]
+) -> RunSummary:
+    """`report` gets the summary as the run starts, and again however it ends."""
+    config = loaded.config
+    summary = RunSummary.of(config.job, config.mode, config.as_of, loaded.written)
+    report(summary)
+    with ExitStack() as endings:
+        endings.callback(report, summary)
+        try:
+            context = Context.of(config)
+            # Delta's first commit mostly loads classes, which the reading need not wait for.
+            begun = in_background(
+                context.store.spark, partial(runs.begin, context.store, replace(summary))
+            )
+            endings.callback(
+                _best_effort, "recorded", lambda: (begun(), runs.end(context.store, summary))
+            )
+            inputs = context.inputs()
+            endings.callback(
+                lambda: summary.inputs.update(
+                    {
+                        n: {"rows": one.rows, "version": one.version, "latest": one.latest}
+                        for n, one in inputs.seen.items()
+                    }
+                )
+            )
+            with context.working(
+                Record(summary.seconds, summary.counts, summary.warnings), summary.run_id
+            ):
+                publish = _prepare(loaded, context, inputs, summary, accepted)
+                begun()
+                is_due = retention.is_due(context.store, config.job)
+                summary.versions = publish()
+        except BaseException as error:
+            summary.status = REFUSED if isinstance(error, GateError) else FAILED
+            summary.error = loaded.secrets.hide(
+                (explained(error) or repr(error)).partition("\n")[0]
+            )
+            raise
+        summary.status = PUBLISHED
+        _best_effort("cleaned up after", partial(context.clean, is_due))
+    return summary
+
+
+def _prepare(
+    loaded: Loaded, context: Context, inputs: Inputs, summary: RunSummary, accepted: Collection[str]
+) -> Callable[[], dict[str, int]]:
+    """Everything up to the commits, which it returns."""
+    config, store, name = loaded.config, context.store, columns.LISTS[loaded.config.job]
+    accepted = [*accepted, *["backfill"] * config.gates.allow_backfill]
+
+    def enforce(checks: Iterable[gates.Check]) -> None:
+        judged = gates.accepting(checks, accepted)
+        summary.checks += map(asdict, judged)
+        gates.enforce(judged)
+
+    log.info(
+        "run %s: %s, %s, as of %s",
+        summary.run_id,
+        config.job,
+        config.method,
+        moment_text(config.moment),
+    )
+    enforce([gates.check_future(config.moment)])
+    fingerprint, job = published.fingerprint(config), context.job(inputs, config.mode == "score")
+    live, saved = lineage.live_run(store, config.job), saved_model(context)
+    enforce([gates.check_backfill(live, config.moment)])
+    _keep_rejected(inputs, context, summary.run_id)
+    job = replace(job, saved=saved.fitted) if saved else job
+    of_model = saved.stamp if saved and config.scores_elsewhere else None
+    enforce(list(gating.of_inputs(loaded, inputs, job, live, of_model)))
+    summary.model_run_id, summary.model = (
+        saved.stamp.model_run_id if saved else summary.run_id,
+        job.fitted.model.summary,
+    )
+    tables = {name: job.lists, **job.other_tables()}
+    for doubt in doubts.doubts(config, inputs, summary.counts):
+        warn(doubt)
+    with stage("gates"):
+        checks, lists = gating.of_lists(job, config.gates)
+        checks += gating.of_staleness(inputs, job.fitted.model.clock.horizon, config.gates)
+        if columns.RATING_PREDICTIONS in tables:
+            checks.append(gating.of_predictions(tables[columns.RATING_PREDICTIONS]))
+        if live:
+            before = lineage.live_table(store, config.job, name).frame
+            lost, change = gating.of_change(
+                tables[name], before, config.KEY, max(lists, live.lists or 0), config.gates
+            )
+            # An output for those who are listed holds only the latest of them.
+            is_for_some = (
+                of_model
+                and {"users", "queries"} & {*inputs.seen}
+                and config.gates.max_lost_lists is None
+            )
+            checks += [change] if is_for_some else [lost, change]
+    enforce(checks)
+    held = frozenset() if saved is None or config.scores_elsewhere else saved.blobs
+    if saved is None:  # a run's rules are that day's business
+        plain = job.settings.model_copy(update={"rules": RuleSettings()})
+        tables[columns.MODELS[config.job]], held = stored_frames.model_rows(
+            store.spark, job.fitted, plain
+        )
+    tables[columns.SNAPSHOTS[config.job]] = stored_frames.snapshot_rows(
+        job, _snapshot(loaded, job), held
+    )
+    rows = {name: seen.rows for name, seen in inputs.seen.items()}
+    stamp = Stamp(
+        summary.run_id,
+        moment_text(config.moment),
+        model_run_id=summary.model_run_id,
+        rows=rows,
+        lists=lists,
+        rules=fingerprint,
+    )
+    return partial(publishing.publish, store, config.job, tables, stamp, "backfill" in accepted)
+
+
+def saved_model(context: Context) -> Saved | None:
+    if (config := context.config).mode == "fit":
+        return None
+    saved = stored_frames.load(
+        replace(context.store, output=config.model or config.output), config.job
+    )
+    then, today = saved.fitted.model.settings, config.job_settings()
+    if changed := [name for name in today.FITTED if getattr(then, name) != getattr(today, name)]:
+        raise ConfigError(
+            f"The model was fitted with other values of {', '.join(changed)}: fit again, or put them back."
+        )
+    return saved
+
+
+def _snapshot(loaded: Loaded, job: Job[Any]) -> Snapshot:
+    """It holds no secret that a rule's SQL has from the environment, and no user's pins."""
+    rules, hide, pins = job.settings.rules, loaded.secrets.hide, job.data.pins
+    boosts = tuple(one.model_copy(update={"where": hide(one.where)}) for one in rules.boosts)
+    rules = rules.model_copy(
+        update={"eligible": rules.eligible and hide(rules.eligible), "boosts": boosts}
+    )
+    model = replace(job.fitted.model, settings=job.settings.model_copy(update={"rules": rules}))
+    names = {
+        name: {k: v for k, v in one.columns.items() if isinstance(v, str)}
+        for name, one in loaded.config.inputs.items()
+    }
+    return Snapshot(
+        model, pins.general() if pins and job.settings.KEY == "user_id" else pins, names
+    )
+
+
+def _keep_rejected(inputs: Inputs, context: Context, run_id: str) -> None:
+    frames = [
+        seen.rejected.select(F.lit(run_id).alias("run_id"), F.lit(name).alias("input"), "*")
+        for name, seen in inputs.seen.items()
+        if seen.rejected is not None
+    ]
+    if frames:
+        context.store.append(columns.REJECTED_ROWS, together(*frames))
+
+
+def _best_effort(done: str, action: Callable[[], object]) -> None:
+    """Book-keeping must neither hide the run's own error nor undo its success."""
+    try:
+        action()
+    except Exception as error:
+        log.warning("The run could not be %s: %s", done, explained(error) or repr(error))

@@ -1,1 +1,0 @@
-"""Kernels, models, encoders, rules and the stored format. Nothing here imports pyspark."""

@@ -1,1 +1,0 @@
-"""The cross-domain job without Spark: its settings, its model, and users as vectors."""

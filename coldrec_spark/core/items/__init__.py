@@ -1,1 +1,0 @@
-"""The item job without Spark: its settings, its model, and rows as vectors."""

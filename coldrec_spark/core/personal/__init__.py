@@ -1,1 +1,0 @@
-"""The personal job without Spark: its settings, model, encoders, reasons and learning."""

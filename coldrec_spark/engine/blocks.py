@@ -1,0 +1,288 @@
+"""Blocks: rows packed once into Python objects, cached, and passed over many times.
+
+Spark sees one binary cell for each block, so neither a shuffle nor a cache costs anything by the row.
+A pass broadcasts small matrices, calls a function on each block, and adds up the results.
+With more than a few tasks the sums are made by item range on the executors,
+
+    task 0   [ items 0-9k | 10k-19k | 20k-29k ]
+    task 1   [ items 0-9k | 10k-19k | 20k-29k ]
+                   +          +         +         -> the driver gets one copy
+
+where `treeAggregate` would send the driver many. A round trip costs about the same whatever it
+does, so solvers are written to need few, and on a single block they run within one task.
+"""
+
+from __future__ import annotations
+
+import operator
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import count as counting
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+import mmh3
+import numpy as np
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from coldrec_spark.engine.broadcast import Broadcast, broadcast
+from coldrec_spark.engine.frames import Columns, counts, keep, map_batches, map_tasks
+from coldrec_spark.engine.kind import is_connect
+from coldrec_spark.engine.properties import with_property
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.passes import OneBlock, add_up
+
+if TYPE_CHECKING:
+    from pyspark import RDD
+
+B = TypeVar("B")
+C = TypeVar("C")
+MAX_DRIVER_COPIES = 4
+PIECE_BYTES = 1 << 24
+DEALT_BYTES = 1 << 26
+Pass = Callable[..., tuple[Any, ...]]
+Piece = tuple[tuple[int, int], Any]
+"""(the number of a result's part, the number of a range of its rows), and a sum."""
+_BLOCK, _DEALT, _PIECES = (
+    "block binary",
+    "bucket int, block binary",
+    "part int, span int, piece binary",
+)
+_dumps = partial(pickle.dumps, protocol=5)
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks(Generic[B]):
+    engine: Engine
+    count: int
+    """Of partitions."""
+    _packed: DataFrame
+    _load: Callable[[Any], B] = pickle.loads
+
+    @staticmethod
+    def pack(
+        engine: Engine, rows: DataFrame, key: str, size: int, pack: Callable[[pa.Table], C]
+    ) -> Blocks[C]:
+        """Hash the rows into blocks by their key, and turn each block into one object.
+
+        `size` is about the bytes of all rows.
+        """
+        count = engine.blocks(size)
+
+        def deal(batches: Iterator[pa.Table]) -> Iterator[Columns]:
+            for table in _joined(batches):
+                bucket, table = np.asarray(table["_bucket"]), table.drop_columns("_bucket")
+                order = np.argsort(bucket, kind="stable")
+                parts = np.split(order, np.searchsorted(bucket[order], np.arange(1, count)))
+                yield _dealt([table.take(part) if len(part) else None for part in parts])
+
+        def whole(batches: Iterator[pa.Table]) -> Iterator[Columns]:
+            if tables := list(batches):
+                yield {"block": [_dumps(pack(pa.concat_tables(tables)))]}
+
+        if count == 1:
+            packed = map_tasks(rows.coalesce(1), whole, _BLOCK)
+        else:
+            bucket = F.pmod(F.xxhash64(key), F.lit(count)).cast("int")
+            dealt = map_tasks(rows.withColumn("_bucket", bucket), deal, _DEALT)
+            packed = _gathered(dealt, count, lambda pieces: pack(pa.concat_tables(pieces)))
+        return Blocks(engine, count, packed).kept()
+
+    @staticmethod
+    def of(engine: Engine, rows: DataFrame, count: int, pack: Callable[[pa.Table], C]) -> Blocks[C]:
+        """An object for each batch of the rows, which are in `count` partitions."""
+        packed = map_batches(rows, lambda batch: {"block": [_dumps(pack(batch))]}, _BLOCK)
+        return Blocks(engine, count, packed)
+
+    def kept(self) -> Blocks[B]:
+        """Computed once, at their first use."""
+        # Under any other limit Spark measures its batch after each row, which doubles the cost.
+        with with_property(
+            self.engine.spark, "spark.sql.execution.arrow.maxBytesPerBatch", str(2**31 - 1)
+        ):
+            return Blocks(self.engine, self.count, keep(self.frame, eager=self.count > 1))
+
+    @property
+    def frame(self) -> DataFrame:
+        """`block`: the pickles."""
+        if self._load is pickle.loads:
+            return self._packed
+        return self.emit(lambda block: {"block": [_dumps(block)]}, _BLOCK)
+
+    def map(self, function: Callable[..., C], *arguments: Any) -> Blocks[C]:
+        """New blocks: `function(block, *arguments)` of each, computed at each use."""
+        sent, load = broadcast(self.engine.spark, arguments), self._load
+        return Blocks(
+            self.engine, self.count, self._packed, lambda one: function(load(one), *sent.value)
+        )
+
+    def emit(self, function: Callable[..., Columns], schema: str, *arguments: Any) -> DataFrame:
+        """The rows that `function(block, *arguments)` gives for each block."""
+        sent, load = broadcast(self.engine.spark, arguments), self._load
+
+        def apply(batches: Iterator[pa.Table]) -> Iterator[Columns]:
+            for packed in (one for batch in batches for one in batch["block"]):
+                yield function(load(packed.as_buffer()), *sent.value)
+
+        return map_tasks(self._packed, apply, schema)
+
+    def collect(self) -> list[B]:
+        """The caller bounds their size."""
+        return [pickle.loads(one.as_buffer()) for one in self.frame.toArrow()["block"]]
+
+    def regroup(
+        self, deal: Callable[..., list[Any]], gather: Callable[..., C], *arguments: Any
+    ) -> Blocks[C]:
+        """As many new blocks. `deal(block, count, *arguments)` gives a piece for each of them,
+        and `gather(pieces, *arguments)` makes one of its pieces."""
+        if (count := self.count) == 1:
+            return self.map(lambda one, *given: gather(deal(one, 1, *given), *given), *arguments)
+        sent = broadcast(self.engine.spark, arguments)
+        dealt = self.emit(lambda block: _dealt(deal(block, count, *sent.value)), _DEALT)
+        packed = _gathered(dealt, count, lambda pieces: gather(pieces, *sent.value))
+        return replace(self, _packed=packed, _load=pickle.loads)  # type: ignore[return-value]
+
+    def solve(self, function: Callable[..., C], *arguments: Any) -> C:
+        """`function(passes, *arguments)`: on the driver, or in one task if there is one block."""
+        if self.count > 1:
+            return function(self, *arguments)
+        (found,) = self.map(
+            lambda one, *given: function(OneBlock(one), *given), *arguments
+        ).collect()
+        return found
+
+    def sum(self, function: Pass, *arguments: Any) -> tuple[Any, ...]:
+        """One pass: the sums, part by part, of `function(block, *arguments)`.
+
+        No part may have a row per user. Bound: MAX_DRIVER_COPIES times the result.
+        """
+        if is_connect(self.engine.spark):
+            return self._cached.sum_once(function, *arguments)
+        sent, ranges = self.engine.spark.sparkContext.broadcast(arguments), self._ranges
+        of_task = partial(_partial_sums, function, sent, ranges, switch.current(), pickle.loads)
+        sums = self._cached_rdd.mapPartitions(of_task)
+        if ranges > 1:
+            sums = sums.reduceByKey(operator.add, ranges, partitionFunc=lambda key: key[1])
+        try:
+            return _whole(sums.collect())
+        finally:
+            sent.destroy()
+
+    def sum_once(self, function: Pass, *arguments: Any) -> tuple[Any, ...]:
+        """As `sum`, without a cache for the passes that follow."""
+        sent = broadcast(self.engine.spark, arguments)
+        summed = partial(_partial_sums, function, sent, self._ranges, switch.current(), self._load)
+
+        def of_task(batches: Iterator[pa.Table]) -> Iterator[Columns]:
+            return map(
+                _as_row, summed(one.as_buffer() for batch in batches for one in batch["block"])
+            )
+
+        sums = map_tasks(self._packed.coalesce(self._tasks), of_task, _PIECES)
+        if self._ranges > 1:
+            sums = sums.groupBy("part", "span").applyInArrow(_added, _PIECES)
+        return _whole(_from_rows(sums.toArrow()))
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes."""
+        return counts(self.frame, size=F.sum(F.octet_length("block")))["size"]
+
+    @property
+    def _ranges(self) -> int:
+        return self._tasks if self._tasks > MAX_DRIVER_COPIES else 1
+
+    @property
+    def _tasks(self) -> int:
+        return min(self.count, self.engine.cores)
+
+    @cached_property
+    def _cached(self) -> Blocks[B]:
+        return self.kept()
+
+    @cached_property
+    def _cached_rdd(self) -> RDD[bytes]:
+        """In Python's own form, which a pass reads without the JVM converting or copying it."""
+        load, rows = self._load, self._packed.coalesce(self._tasks).rdd
+        return rows.map(lambda row: _dumps(load(row[0]))).persist(StorageLevel.DISK_ONLY)
+
+
+def _joined(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """In tables of about DEALT_BYTES."""
+    waiting, size = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        if (size := size + batch.nbytes) >= DEALT_BYTES:
+            yield pa.concat_tables(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+def _dealt(pieces: list[Any]) -> Columns:
+    """Each piece gets a number that Spark's hash sends to a partition of its own."""
+    numbers: dict[int, int] = {}
+    for number in counting():
+        numbers.setdefault(mmh3.hash(number.to_bytes(4, "little"), 42) % len(pieces), number)
+        if len(numbers) == len(pieces):
+            break
+    given = [at for at, piece in enumerate(pieces) if piece is not None]
+    return {"bucket": [numbers[at] for at in given], "block": [_dumps(pieces[at]) for at in given]}
+
+
+def _gathered(dealt: DataFrame, count: int, gather: Callable[[list[Any]], Any]) -> DataFrame:
+    def of_task(batches: Iterator[pa.Table]) -> Iterator[Columns]:
+        buckets = defaultdict(list)
+        for batch in batches:
+            for bucket, piece in zip(batch["bucket"].to_pylist(), batch["block"], strict=True):
+                buckets[bucket].append(pickle.loads(piece.as_buffer()))
+        for pieces in buckets.values():
+            yield {"block": [_dumps(gather(pieces))]}
+
+    return map_tasks(dealt.repartition(count, "bucket"), of_task, _BLOCK)
+
+
+def _partial_sums(
+    function: Pass,
+    sent: Broadcast[tuple[Any, ...]],
+    ranges: int,
+    kernel: str,
+    load: Callable[[Any], Any],
+    blocks: Iterable[bytes],
+) -> Iterator[Piece]:
+    switch.use(kernel)
+    total = add_up(function(load(block), *sent.value) for block in blocks)
+    for number, part in enumerate(total):
+        pieces = [part]
+        if isinstance(part, np.ndarray) and part.ndim > 0:
+            pieces = np.array_split(part, max(ranges, 1 + part.nbytes // PIECE_BYTES))
+        yield from (((number, at), piece) for at, piece in enumerate(pieces))
+
+
+def _whole(found: list[Piece]) -> tuple[Any, ...]:
+    pieces: dict[int, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for (number, at), piece in sorted(found, key=lambda pair: pair[0]):
+        pieces[number][at].append(piece)
+    parts = [[reduce(operator.add, same) for same in part.values()] for part in pieces.values()]
+    return tuple(np.concatenate(part) if len(part) > 1 else part[0] for part in parts)
+
+
+def _as_row(found: Piece) -> Columns:
+    part, span = (pa.array([number], pa.int32()) for number in found[0])
+    return {"part": part, "span": span, "piece": [_dumps(found[1])]}
+
+
+def _from_rows(rows: pa.Table) -> list[Piece]:
+    keys = zip(rows["part"].to_pylist(), rows["span"].to_pylist(), strict=True)
+    return list(zip(keys, (pickle.loads(one.as_py()) for one in rows["piece"]), strict=True))
+
+
+def _added(rows: pa.Table) -> pa.Table:
+    keys, pieces = zip(*_from_rows(rows), strict=True)
+    return pa.table(cast(dict[str, Any], _as_row((keys[0], reduce(operator.add, pieces)))))

@@ -1,0 +1,109 @@
+"""The cross-domain baselines. SD-SVD and CD-SVD are Spark's ALS, on top of biases."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.ml.recommendation import ALS
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from coldrec_spark.engine.frames import from_columns, keep, totals
+from coldrec_spark.features.histories import APART
+from coldrec_spark.features.job import Job
+from coldrec_spark.kernels.vectors import Array, lookup, matrix_of, single, taken
+from coldrec_spark.progress import stage
+
+DAMPING = 5
+RANK = 32
+ITERATIONS = 8
+# Each is tried on validation users. Large enough a ridge leaves the biases alone.
+RIDGES = (0.03, 0.1, 0.2, 0.4)
+CONFIDENCES = (5.0, 40.0)
+Ids = pa.Array | pa.ChunkedArray
+
+
+def _cells(job: Job[Any], is_joined: bool) -> DataFrame:
+    """Of the target, which is the domain '', or of all."""
+    cells = job.events.cells.withColumn("domain", F.regexp_extract("item_id", f"^{APART}\\d+", 0))
+    return cells if is_joined else cells.where("domain = ''")
+
+
+def _by_id(rows: DataFrame, ids: Ids) -> Array:
+    """From `id, list`: a row for each of the ids, and zeros for an unknown one."""
+    wanted = from_columns(rows.sparkSession, {"id": ids.unique()}, "id string")
+    found = rows.toDF("id", "list").join(F.broadcast(wanted), "id", "left_semi").toArrow()
+    return matrix_of(taken(found[1], lookup(ids, single(found[0]))), np.float64)
+
+
+@stage("ALS")
+def of_likes(
+    job: Job[Any], is_joined: bool, confidence: float, users: Ids, items: Ids
+) -> tuple[Array, Array]:
+    """The factors of implicit ALS."""
+    als = ALS(implicitPrefs=True, alpha=confidence, regParam=0.1)
+    tastes, features = _factors(
+        job, keep(_cells(job, is_joined).where("strength > 0").withColumn("value", F.lit(1.0))), als
+    )
+    return _by_id(tastes, users), _by_id(features, items)
+
+
+@stage("ALS")
+def predictions(job: Job[Any], method: str, ridge: float, pairs: pd.DataFrame) -> Array:
+    """The mean, plus an item's bias, plus a user's bias and factors. Joined domains share a user's bias."""
+    rows = _cells(job, method == "cd_svd").where("rating IS NOT NULL")
+    scale = totals(
+        rows.where("domain = ''"), mean=F.mean("rating"), low=F.min("rating"), high=F.max("rating")
+    )
+    if method == "mean":
+        return np.full(len(pairs), scale["mean"])
+    rows = rows.withColumns(
+        {
+            "off": F.col("rating") - F.mean("rating").over(Window.partitionBy("domain")),
+            "of_user": F.lit(0.0),
+        }
+    )
+    for own, other in (
+        [("item", "user"), ("user", "item")] * 2 if method != "item_means" else [("item", "user")]
+    ):
+        window = Window.partitionBy(f"{own}_id")
+        rows = rows.withColumn(
+            f"of_{own}",
+            F.sum(F.col("off") - F.col(f"of_{other}")).over(window)
+            / (F.count("*").over(window) + DAMPING),
+        )
+    rows = keep(rows.withColumn("value", F.expr("off - of_user - of_item")))
+    ids = {
+        "user": pa.array(pairs["query_id"], pa.string()),
+        "item": pa.array(pairs["item_id"], pa.string()),
+    }
+    found = scale["mean"] + sum(
+        _by_id(rows.groupBy(f"{n}_id").agg(F.array(F.max(f"of_{n}"))), ids[n]).sum(axis=1)
+        for n in ids
+    )
+    if method != "item_means":
+        tastes, features = map(_by_id, _factors(job, rows, ALS(regParam=ridge)), ids.values())
+        found += (tastes * features).sum(axis=1) if tastes.size and features.size else 0
+    return np.asarray(np.clip(found, scale["low"], scale["high"]))
+
+
+def _factors(job: Job[Any], rows: DataFrame, als: ALS) -> tuple[DataFrame, DataFrame]:
+    """Of the users and of the items, fitted to `value`."""
+    users, items = (
+        keep(
+            rows.select(f"{n}_id")
+            .distinct()
+            .withColumn(n, F.row_number().over(Window.orderBy(f"{n}_id")))
+        )
+        for n in ("user", "item")
+    )
+    als.setRank(RANK).setMaxIter(ITERATIONS).setRatingCol("value").setNumBlocks(
+        job.events.blocks.count
+    ).setSeed(job.settings.seed)
+    model = als.fit(rows.join(users, "user_id").join(items, "item_id"))
+    return users.join(model.userFactors.toDF("user", "list"), "user").drop("user"), items.join(
+        model.itemFactors.toDF("item", "list"), "item"
+    ).drop("item")

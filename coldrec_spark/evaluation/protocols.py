@@ -1,0 +1,170 @@
+"""Which splits a config asks for: a replay, a given truth, or a hold-out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import permutations
+from typing import Any, NamedTuple
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from coldrec_spark.engine.frames import totals
+from coldrec_spark.errors import ConfigError, InputError
+from coldrec_spark.evaluation import splits
+from coldrec_spark.evaluation.settings import EvaluationSettings
+from coldrec_spark.evaluation.splits import Split
+from coldrec_spark.features.content_job import ContentJob
+from coldrec_spark.features.job import Job
+from coldrec_spark.features.pace import Clock
+from coldrec_spark.features.settings import RuleSettings
+from coldrec_spark.log import log
+from coldrec_spark.settings import DAY, duration_text, moment_text
+
+
+class Plan(NamedTuple):
+    moments: list[int]
+    """The earliest first. One's truth ends at the next."""
+    horizon: int
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    job: Job[Any]
+    asked: EvaluationSettings
+    truth: DataFrame | None
+
+    def tasks(self) -> Iterator[Protocol]:
+        """With `all_pairs`, each pair of domains. The catalog and the rules are of the config's target."""
+        job = self.job
+        if not (self.asked.all_pairs and job.settings.JOB == "cross_domain"):
+            yield self
+            return
+        if self.truth is not None:
+            raise ConfigError(
+                "evaluation.all_pairs cannot use evaluation.truth, which is of one target."
+            )
+        for pair in permutations(job.data.logs, 2):
+            target = pair[1].removeprefix("domains.")
+            frames = {
+                n: one
+                for n, one in job.data.frames.items()
+                if n in pair or (target == job.settings.target and n not in job.data.logs)
+            }
+            other = (
+                {}
+                if target == job.settings.target
+                else {"target": target, "rules": RuleSettings(), "attributes": ()}
+            )
+            data = replace(job.data, frames=frames, pins=None if other else job.data.pins)
+            yield replace(
+                self, job=replace(job, data=data, settings=job.settings.model_copy(update=other))
+            )
+
+    @property
+    def task(self) -> str:
+        target, *sources = (name.removeprefix("domains.") for name in self.job.log_names)
+        return f"{' and '.join(sources)} to {target}" if sources else str(self.job.settings.JOB)
+
+    def tests(self) -> Iterator[tuple[str, Iterator[Split | None]]]:
+        """The ways to test, each with its description. One that has no truth gives way to the next."""
+        job, asked = self.job, self.asked
+        if plan := self.plan:
+            launches = (
+                f", with the items of the next {duration_text(asked.launch_days * DAY)} launched early"
+                * bool(asked.launch_days)
+            )
+            described = f"replay of {', '.join(map(moment_text, plan.moments))}, each scored on the {duration_text(plan.horizon)} after it"
+            yield described + launches, map(self._replayed, plan.moments)
+        if asked.protocol == "replay":
+            raise InputError(
+                "There is nothing to replay: it needs events with times, and true items after an earlier moment."
+            )
+        if self.truth is not None:
+            yield (
+                "against the given truth",
+                iter([splits.against(self._without_truth, self.truth, asked)]),
+            )
+        elif not isinstance(job, ContentJob):
+            count, kept = (
+                min(asked.folds, asked.max_folds or asked.folds),
+                "none" if asked.protocol == "cold" else f"{splits.KEPT_SHARE:.0%}",
+            )
+            yield (
+                f"{count} of {asked.folds} folds of shared users, who keep {kept} of their target rows",
+                (splits.fold(job, asked, n) for n in range(count)),
+            )
+        elif job.is_for_items:
+            described = f"the latest {asked.holdout_share:.0%} of the co-viewed items held out, at random where dates do not tell"
+            yield described, iter([self._held_out(job, 0)])
+        else:
+            hidden = (
+                ["items"] * bool(job.settings.fields)
+                + ["users"] * bool(job.settings.person_fields)
+                + ["events"] * job.takes_all
+            )
+            yield f"some {' and '.join(hidden)} held out", iter([self._held_out(job, 0)])
+
+    def validation(self) -> Split:
+        """It stays clear of what the tests use."""
+        split = self.plan and self._replayed(self.plan.moments[0] - self.plan.horizon)
+        if not split and not isinstance(self.job, ContentJob):
+            split = splits.fold(self._without_truth, self.asked, None)
+        elif not split:
+            tested = None if self.truth is not None else self._held_out(self.job, 0)
+            split = self._held_out(
+                replace(tested.job, data=tested.job.data.having({"queries": None}))
+                if tested
+                else self._without_truth,
+                1,
+            )
+        if not split:
+            raise InputError(
+                "There is nothing to tune on: no query or user of the validation data has truth."
+            )
+        return split
+
+    @cached_property
+    def plan(self) -> Plan | None:
+        """Unless it is given, the horizon is the clock's, or less so that two lie before the first moment."""
+        job, asked, rows = self.job, self.asked, self.job.data.get(self.job.log_names[0])
+        if (
+            self.truth is not None
+            or asked.protocol not in (None, "replay")
+            or rows is None
+            or "time" not in rows.columns
+        ):
+            return None
+        time = F.unix_seconds("time")
+        found = totals(rows, first=F.min(time), last=F.max(time), timed=F.count_if(time % DAY != 0))
+        if found["last"] is None:
+            return None
+        horizon = (asked.horizon_days or 0) * DAY
+        if not horizon:
+            clock = job.trials[2] if isinstance(job, ContentJob) else Clock()
+            horizon = min(clock.horizon, (found["last"] + 1 - found["first"]) / (asked.replays + 2))
+        step = DAY if horizon >= DAY or not found["timed"] else 60
+        horizon, end = (
+            int(horizon + 0.5) // step * step,
+            math.ceil((found["last"] + 1) / step) * step - (step == DAY),
+        )
+        moments = [end - horizon * back for back in range(asked.replays, 0, -1)]
+        return Plan(moments, horizon) if horizon and moments[0] >= found["first"] else None
+
+    @cached_property
+    def _without_truth(self) -> Job[Any]:
+        return self.job if self.truth is None else splits.without(self.job, self.truth)
+
+    def _replayed(self, moment: int) -> Split | None:
+        assert self.plan
+        log.info("replaying %s", moment_text(moment))
+        return splits.replayed(self.job, moment, self.plan.horizon, self.asked)
+
+    def _held_out(self, job: Any, salt: int) -> Split | None:
+        hide: Callable[..., Split | None] = (
+            splits.held_out_items if job.is_for_items else splits.held_out_events
+        )
+        return hide(job, self.asked, job.settings.seed + 1 + salt)

@@ -1,0 +1,219 @@
+"""From the marks and lists of every split to findings."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from coldrec_spark.errors import InputError
+from coldrec_spark.evaluation import als, metrics, splits
+from coldrec_spark.evaluation.findings import (
+    AGES,
+    EVERYONE,
+    FIRST_TIME,
+    LEAD,
+    NO_EVENTS,
+    POPULARITY,
+    SAMENESS,
+    Estimate,
+    Findings,
+)
+from coldrec_spark.evaluation.marking import Marked, Marker, Strength
+from coldrec_spark.evaluation.metrics import CUT
+from coldrec_spark.evaluation.protocols import Protocol
+from coldrec_spark.evaluation.rivals import BY_ALS, Rivals
+from coldrec_spark.features.histories import APART
+from coldrec_spark.kernels import vectors as v
+from coldrec_spark.progress import warn
+from coldrec_spark.settings import DAY, duration_text
+
+SAMPLE_LISTS = 20
+SAMPLE_LENGTH = 8
+
+
+def findings(whole: Protocol) -> Iterator[Findings]:
+    for protocol in whole.tasks():
+        settings, asked = protocol.job.settings, protocol.asked
+        for described, tests in protocol.tests():
+            described += (
+                f"; lists ranked against {asked.sampled_items or 'all'}{' random' * bool(asked.sampled_items)} items"
+                * (settings.JOB == "cross_domain")
+            )
+            found = Findings(
+                protocol.task,
+                described,
+                settings.method,
+                "queries" if settings.JOB == "items" else "users",
+            )
+            lists, audiences, strength, sameness = [], [], None, defaultdict(list)
+            for split in filter(None, tests):
+                marker = Marker(Rivals(split), asked)
+                strength = strength or _strengths(marker)
+                lists.append((marked := marker.marked(strength)).marks)
+                for method, figures in _describe(found, marker, marked).items():
+                    sameness[method].append(figures)
+                audiences += (
+                    [marker.of_audiences().marks] if getattr(settings, "audiences", None) else []
+                )
+            if _estimated(found, lists, sameness):
+                yield found
+                users = Findings(
+                    "audiences",
+                    described,
+                    settings.method,
+                    "items",
+                    headline=f"recall@{settings.audiences.k}" if audiences else "",
+                )
+                yield from [users] * _estimated(users, audiences, {})
+                break
+            warn(f"There is no true item in this test: {described}.")
+        else:
+            raise InputError("There is nothing to evaluate: no query or user has a true item.")
+
+
+def _strengths(first: Marker) -> Strength:
+    """Chosen once, on validation users from the first split's training data."""
+
+    @cache
+    def validation() -> Marker | None:
+        split = splits.fold(first.rivals.job, first.asked, None)
+        return split and Marker(Rivals(split), first.asked)
+
+    @cache
+    def chosen(method: str, metric: str) -> float:
+        choices, is_tuned = (
+            als.RIDGES if metric == "RMSE" else als.CONFIDENCES,
+            method in BY_ALS and first.rivals.job.settings.JOB == "cross_domain",
+        )
+        return (
+            max(choices, key=partial(marker.quality, method, metric))
+            if is_tuned and (marker := validation())
+            else choices[0]
+        )
+
+    return chosen
+
+
+def _estimated(
+    found: Findings,
+    by_split: Sequence[dict[str, pd.DataFrame]],
+    sameness: dict[str, list[Sequence[float]]],
+) -> bool:
+    """A rival counts only if every split allows it."""
+    by_split = [one for one in by_split if one]
+    marks = {
+        name: pd.concat(one[name] for one in by_split)
+        for name in (by_split[0] if by_split else ())
+        if all(name in one for one in by_split)
+    }
+    for name, own in marks.items():
+        estimates = metrics.estimates(own)
+        for metric, values in zip(SAMENESS, np.transpose(sameness.get(name, [])), strict=False):
+            if len(values := values[~np.isnan(values)]):
+                estimates.append(
+                    Estimate(metric, EVERYONE, float(values.mean()), None, None, len(values))
+                )
+        if name.startswith(POPULARITY):
+            found.estimates[found.method] += [
+                replace(one, segment=name) for one in estimates if one.segment == EVERYONE
+            ]
+        else:
+            leads = metrics.leads(marks[found.method], own) if name != found.method else []
+            found.estimates[name] = estimates + [
+                replace(one, metric=LEAD + one.metric) for one in leads
+            ]
+    return bool(found.overall(found.headline))
+
+
+def _describe(found: Findings, marker: Marker, marked: Marked) -> dict[str, Sequence[float]]:
+    """Note what the last split's lists look like, and return each method's SAMENESS."""
+    rivals, figures, settings = marker.rivals, {}, marker.rivals.job.settings
+    found.headline, found.model = marker.headline, rivals.ours.model.summary
+    found.windows += [duration_text(rivals.clock.window)] if rivals.clock else []
+    days = (
+        settings.moment
+        - np.fmin(v.numbers(rivals.items["published"]), v.numbers(rivals.usage["first"]))
+    ) / DAY
+    ages = pd.Series(
+        np.where(
+            np.isnan(days),
+            "undated",
+            np.array([*AGES.values(), "older"])[np.searchsorted(list(AGES), days)],
+        ),
+        marker.candidates.index,
+    )
+    found.exposure["candidates"] = ages.value_counts(normalize=True).to_dict()
+    for method, lists in marked.lists.items():
+        lists = (
+            lists
+            if settings.JOB == "items"
+            else lists[lists["query_id"].map(marker.segments) != FIRST_TIME]
+        )
+        slots, top, first = (
+            lists["item_id"][lists["rank"] <= depth].value_counts()
+            for depth in (settings.k, CUT, 1)
+        )
+        if not len(slots):
+            continue
+        is_shown = pd.Series(ages.index.isin(slots.index), ages.index)
+        overlap = top @ (top - 1) / max(top.sum() * (first.sum() - 1), 1)
+        figures[method] = (
+            overlap,
+            top[:CUT].sum() / top.sum(),
+            first.max() / first.sum(),
+            is_shown.mean(),
+            is_shown[marker.candidates == NO_EVENTS].mean(),
+        )
+        if not method.startswith(POPULARITY):
+            places = np.unique(np.linspace(0, len(slots) - 1, 100).astype(int))
+            found.concentration[method] = [
+                *zip(
+                    (places + 1) / len(ages),
+                    slots.cumsum().to_numpy()[places] / slots.sum(),
+                    strict=True,
+                ),
+                (1.0, 1.0),
+            ]
+            found.exposure[method] = (slots.groupby(ages).sum() / slots.sum()).to_dict()
+    if marked.lists:
+        _sample(found, marker, marked)
+    return figures
+
+
+def _sample(found: Findings, marker: Marker, marked: Marked) -> None:
+    rows, job, truth = marker.rivals.ours.rows, marker.rivals.job, marker.likes
+    queries = pd.Series(truth["query_id"].unique()).sample(frac=1, random_state=0)
+    if job.settings.JOB != "items":
+        queries = queries[queries.map(marker.segments) != FIRST_TIME]
+    found.samples, found.histories = {}, {}
+    for query in queries[:SAMPLE_LISTS]:
+        true = set(truth["item_id"][truth["query_id"] == query])
+        firsts = {
+            name: lists["item_id"][lists["query_id"] == query][:SAMPLE_LENGTH]
+            for name, lists in marked.lists.items()
+            if not name.startswith(POPULARITY)
+        }
+        found.samples[query] = {
+            name: [(item, item in true) for item in items] for name, items in firsts.items()
+        }
+        if "items" in rows.column_names:
+            (own,) = rows.take(v.lookup(pa.array([query]), v.single(rows["id"]))).to_pylist()
+            liked = sorted(
+                zip(own["strengths"] or (), own["items"] or (), strict=True), reverse=True
+            )
+            found.histories[query] = [
+                item for strength, item in liked if strength > 0 and not item.startswith(APART * 2)
+            ]
+    listed = [item for lists in found.samples.values() for one in lists.values() for item, _ in one]
+    ids = [
+        *found.samples,
+        *listed,
+        *(item for one in found.histories.values() for item in one[:SAMPLE_LENGTH]),
+    ]
+    found.titles = job.titles(pa.array(sorted({*ids}), pa.string()))

@@ -1,0 +1,65 @@
+"""A row block of a graph: some vertices, each with its edges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from coldrec_spark.kernels.vectors import (
+    Array,
+    csr,
+    entry_rows,
+    lookup,
+    offsets_of,
+    only_entries,
+    single,
+)
+
+
+@dataclass(frozen=True)
+class Edges:
+    sources: pa.Array
+    targets: pa.Array
+    """Ascending."""
+    counts: sp.csr_matrix
+    """Sources x targets, with sorted indices."""
+    skipped: tuple[int, ...] = ()
+
+    @staticmethod
+    def of(rows: pa.Table) -> Edges:
+        """From `src, dst, count`. An edge that is given several times keeps its largest count."""
+        sources, targets = (pc.dictionary_encode(single(rows[name])) for name in ("src", "dst"))
+        by_id = np.asarray(pc.sort_indices(targets.dictionary))
+        column = np.argsort(by_id)[np.asarray(targets.indices)]
+        cell = np.asarray(sources.indices).astype(np.int64) * len(by_id) + column
+        order = np.argsort(cell)
+        starts = np.flatnonzero(np.diff(cell[order], prepend=-1))
+        counts = np.maximum.reduceat(np.asarray(rows["count"], np.float64)[order], starts)
+        row, column = np.divmod(cell[order[starts]], max(len(by_id), 1))
+        matrix = csr(counts, column, offsets_of(row, len(sources.dictionary)), len(by_id))
+        return Edges(sources.dictionary, targets.dictionary.take(by_id), matrix)
+
+    @property
+    def rows(self) -> Array:
+        return entry_rows(self.counts.indptr)
+
+    def only(self, is_kept: Array) -> Edges:
+        return replace(self, counts=only_entries(self.counts, is_kept))
+
+    def without(self, pairs: pa.Table) -> Edges:
+        """Less the edges between the ids in two columns, in both directions."""
+        width, cells = len(self.targets), []
+        for one, other in (pairs.columns, pairs.columns[::-1]):
+            row, column = lookup(one, self.sources), lookup(other, self.targets)
+            cells.append((row.astype(np.int64) * width + column)[(row >= 0) & (column >= 0)])
+        own = self.rows.astype(np.int64) * width + self.counts.indices
+        return self.only(~np.isin(own, np.concatenate(cells)))
+
+    def columns(self) -> dict[str, pa.Array | Array]:
+        """`src, dst, count`"""
+        ends = {"src": self.sources.take(self.rows), "dst": self.targets.take(self.counts.indices)}
+        return {**ends, "count": self.counts.data}

@@ -1,0 +1,105 @@
+"""What the top-k kernels take and give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from coldrec_spark.kernels.vectors import Array, Vectors
+
+ANY = -1  # a query that asks for no match key; a candidate that is in no group
+NO_SUCH_KEY = -2
+# A byte for every candidate costs about as much to add as postings for this share of them.
+COMMON_SHARE = 0.08
+
+
+class CommonTerms(NamedTuple):
+    """Term t's values, rounded up to bytes: `levels[slots[t]] * steps[slots[t]]`."""
+
+    slots: Array
+    """-1 for a term that is rare, or has a negative value."""
+    levels: Array
+    steps: Array
+
+
+@dataclass
+class Candidates:
+    """A block in id order, so that the smaller row wins a tie. Absent rules are empty arrays."""
+
+    vectors: Vectors
+    prior: Array = field(default_factory=lambda: np.zeros(0))
+    match: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+    group: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+
+    def changed(self, **rules: Array) -> Candidates:
+        """With another prior or other rules, and the same indexes."""
+        other = replace(self, **rules)
+        vars(other).update(
+            {name: getattr(self, name) for name in ("postings", "common", "largest_norm")}
+        )
+        return other
+
+    @cached_property
+    def postings(self) -> sp.csr_matrix:
+        return self.vectors.sparse.T.tocsr()
+
+    @cached_property
+    def common(self) -> CommonTerms:
+        """Bound: 1 / COMMON_SHARE bytes for each of the postings."""
+        postings, size = self.postings, len(self.vectors)
+        terms = np.flatnonzero(np.diff(postings.indptr) > COMMON_SHARE * size)
+        slots = np.full(postings.shape[0], -1, np.int32)
+        levels, steps = np.zeros((len(terms), size), np.uint8), np.zeros(len(terms), np.float32)
+        for slot, term in enumerate(terms):
+            span = slice(postings.indptr[term], postings.indptr[term + 1])
+            values = postings.data[span]
+            if values.min() >= 0 and values.max() > 1e-30:
+                slots[term], steps[slot] = slot, values.max() / 254
+                levels[slot, postings.indices[span]] = np.ceil(values / steps[slot])
+        return CommonTerms(slots, levels, steps)
+
+    @cached_property
+    def dense_columns(self) -> Array:
+        return np.ascontiguousarray(self.vectors.dense.T, np.float32)
+
+    @cached_property
+    def largest_norm(self) -> float:
+        return float(self.vectors.norms().max(initial=0))
+
+    def longest_list(self, cap: int) -> int:
+        """How many candidates a list can hold, with at most `cap` of one group."""
+        return len(self.vectors) - int(np.maximum(self._group_sizes - cap, 0).sum())
+
+    @cached_property
+    def _group_sizes(self) -> Array:
+        return np.bincount(self.group[self.group != ANY])
+
+    @cached_property
+    def fallback_order(self) -> Array:
+        """Empty without a prior: lists then hold positive scores only."""
+        return np.argsort(-self.prior, kind="stable")
+
+
+@dataclass
+class Queries:
+    """`excluded` holds the share of its score that a pair loses, and 1 strikes it out.
+
+    `match` holds the candidates' codes, or ANY.
+    """
+
+    vectors: Vectors
+    excluded: sp.csr_matrix
+    match: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+
+
+class Hits(NamedTuple):
+    """One entry for each recommended row, in query order and then in rank order."""
+
+    query: Array
+    rank: Array
+    candidate: Array
+    score: Array

@@ -1,0 +1,90 @@
+"""What a solver needs of the row blocks, so that it runs with or without Spark."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, Protocol
+
+import numpy as np
+
+from coldrec_spark.kernels.products import ByItem
+from coldrec_spark.kernels.vectors import Array, reciprocal
+
+# Cholesky's R is good to the square of the condition number times the rounding error.
+MAX_CHOLESKY_CONDITION = 1e3
+
+
+class Passes(Protocol):
+    def sum(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
+        """The sums over all blocks, part by part, of `function(block, *arguments)`."""
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> Passes:
+        """New blocks: `function(block, *arguments)` of each."""
+
+    def collect(self) -> list[Any]:
+        """The blocks themselves. The caller bounds their size."""
+
+    def regroup(
+        self, deal: Callable[..., list[Any]], gather: Callable[..., Any], *arguments: Any
+    ) -> Passes:
+        """As many new blocks. `deal(block, count, *arguments)` gives a piece for each of them,
+        and `gather(pieces, *arguments)` makes one of its pieces."""
+
+
+@dataclass(frozen=True)
+class OneBlock:
+    """Passes over data that one process holds."""
+
+    block: Any
+
+    def sum(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
+        return add_up([function(self.block, *arguments)])
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> OneBlock:
+        return OneBlock(function(self.block, *arguments))
+
+    def collect(self) -> list[Any]:
+        return [self.block]
+
+    def regroup(
+        self, deal: Callable[..., list[Any]], gather: Callable[..., Any], *arguments: Any
+    ) -> OneBlock:
+        return OneBlock(gather(deal(self.block, 1, *arguments), *arguments))
+
+
+def add_up(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """The sums, part by part, of the results of some blocks."""
+
+    def add(total: Any, part: Any) -> Any:
+        if isinstance(part, ByItem):
+            return part.added_to(total)
+        return part if total is None else total + part
+
+    totals: tuple[Any, ...] = ()
+    for parts in results:
+        totals = tuple(add(total, part) for total, part in zip_longest(totals, parts))
+    return totals
+
+
+@dataclass
+class Triangle:
+    """The R of a tall matrix's QR. Adding two stacks the matrices: a tall-skinny QR."""
+
+    r: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> Triangle:
+        """By Cholesky where the columns are far from dependent, which is many times faster."""
+        if not rows.size:
+            return cls(rows[:0])
+        gram = rows.T @ rows
+        scale = reciprocal(np.sqrt(np.diag(gram)))
+        values = np.linalg.eigvalsh(gram * scale * scale[:, None])
+        if values[0] * MAX_CHOLESKY_CONDITION**2 > values[-1]:
+            return cls(np.linalg.cholesky(gram).T)
+        return cls(np.asarray(np.linalg.qr(rows, mode="r")))
+
+    def __add__(self, other: Triangle) -> Triangle:
+        return Triangle.of(np.vstack([self.r, other.r]))

@@ -1,0 +1,70 @@
+"""From contributions to short phrases, a whole batch at a time."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from coldrec_spark.kernels.vectors import Array, entry_rows, lists
+
+
+def largest_columns(matrix: sp.csr_matrix, count: int) -> Array:
+    """Rows x count: the columns of each row's largest positive entries, then -1."""
+    found = np.full((matrix.shape[0], count), -1)
+    rows, values = entry_rows(matrix.indptr), matrix.data.copy()
+    filled = np.flatnonzero(np.diff(matrix.indptr))
+    for place in range(count if len(filled) else 0):
+        peaks = np.zeros(matrix.shape[0], values.dtype)
+        peaks[filled] = np.maximum.reduceat(values, matrix.indptr[filled])
+        at = np.flatnonzero((values == peaks[rows]) & (values > 0))
+        at = at[np.diff(rows[at], prepend=-1) > 0]
+        found[rows[at], place] = matrix.indices[at]
+        values[at] = 0
+    return found
+
+
+class Phrase(NamedTuple):
+    holds: Array
+    """For each row, whether it is said."""
+    texts: pa.Array
+    """One for all rows, or one for each row."""
+
+    def only(self, rows: Array) -> Phrase:
+        return Phrase(self.holds & rows, self.texts)
+
+
+def said_if(holds: Array, text: str) -> Phrase:
+    return Phrase(holds, _one(text))
+
+
+def naming(opening: str, names: pa.Array, codes: Array) -> Phrase:
+    """For each row of codes, the opening and the distinct names. A code of -1 names nothing."""
+    is_named = codes >= 0
+    for place in range(1, codes.shape[1]):
+        is_named[:, place] &= (codes[:, :place] != codes[:, place, None]).all(axis=1)
+    if not (lengths := is_named.sum(axis=1)).any():
+        return said_if(lengths > 0, "")
+    named = lists(np.append(0, np.cumsum(lengths)), names.take(codes[is_named]))
+    joined = pc.binary_join(named, _one(", ")[0])
+    return Phrase(lengths > 0, pc.binary_join_element_wise(_one(opening)[0], joined, _one("")[0]))
+
+
+def worded(phrases: list[Phrase], otherwise: str) -> pa.Array:
+    """A list for each row: the phrases that hold, or else `otherwise`."""
+    rest = said_if(~np.any([one.holds for one in phrases], axis=0), otherwise)
+    phrases = [one for one in (*phrases, rest) if one.holds.any()] or [rest]
+    holds, sizes = np.column_stack([one.holds for one in phrases]), [len(p.texts) for p in phrases]
+    row, which = np.nonzero(holds)
+    chosen = np.cumsum([0, *sizes])[which] + np.minimum(row, np.array(sizes)[which] - 1)
+    texts = pa.concat_arrays([one.texts for one in phrases]).take(chosen)
+    return lists(np.append(0, np.cumsum(holds.sum(axis=1))), texts)
+
+
+@lru_cache(maxsize=256)
+def _one(text: str) -> pa.Array:
+    return pa.array([text], pa.string())

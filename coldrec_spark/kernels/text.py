@@ -1,0 +1,137 @@
+"""Text to terms, in any script."""
+
+from __future__ import annotations
+
+import ast
+import html
+import json
+import unicodedata
+from collections.abc import Iterable
+from itertools import pairwise
+
+import mmh3
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+
+from coldrec_spark.kernels.vectors import Array, flatten, lists, single
+
+# What has no closing tag of its own is matched by name, so that "a<b and c>d" stays text.
+_MARKUP = (
+    r"(?is)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>|<[!?][a-z][^<>]*>"
+    r"""|</?[a-z][\w:-]*(\s+[\w:-]+)*?(\s+[\w:-]+\s*=\s*("[^"]*"|'[^']*'|[^\s<>]*)(\s+[\w:-]+)*)+\s*/?>"""
+    r"|</?[a-z][\w:-]*(\s+[\w:-]+)?\s*/?>"
+)
+_UNSPACED = (
+    r"\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+)
+_LETTER = r"[\p{L}\p{M}\p{N}]"
+_RUN = regex.compile(rf"([{_LETTER}&&[{_UNSPACED}]]+)|[{_LETTER}--[{_UNSPACED}]]+", regex.V1)
+_INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\u2060\ufeff]|(?<=i)\u0307")
+_GRAPHEME = regex.compile(r"\X")
+_IDEOGRAPH = regex.compile(r"\p{Han}")
+_WHOLE = regex.compile(r"^(-?\d+)\.0$")
+HASHING_SEED = 42
+_LIST_VALUE = regex.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|-?\d[\d.]*+""")
+_LIST = regex.compile(rf"(?:{_LIST_VALUE.pattern}|None|null|nan|[\[\],\s])*+")
+
+
+def fold(text: str) -> str:
+    """One spelling for a word in any case, and with composed or combining accents."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", folded))
+
+
+def split_text(column: pa.ChunkedArray, stop_words: frozenset[str]) -> pa.Array:
+    """The terms of each text. Python sees only the distinct space-separated chunks."""
+    text = single(column).fill_null("")
+    if pc.any(pc.match_substring(text, "&")).as_py():
+        text = pc.replace_substring(pc.replace_substring(text, "&lt;", "<"), "&gt;", ">")
+    if pc.any(pc.match_substring(text, "<")).as_py():
+        text = pc.replace_substring_regex(text, _MARKUP, " ")
+    offsets, chunks = flatten(pc.ascii_split_whitespace(text))
+    encoded = pc.dictionary_encode(chunks)
+    distinct = [_terms(chunk, stop_words) for chunk in encoded.dictionary.to_pylist()]
+    per_chunk = pa.array(distinct, pa.list_(pa.string())).take(encoded.indices)
+    chunk_offsets, terms = flatten(per_chunk)
+    return lists(chunk_offsets[offsets], terms)
+
+
+def _terms(chunk: str, stop_words: frozenset[str]) -> list[str]:
+    if chunk.isascii() and chunk.isalnum():
+        words: Iterable[str] = (chunk.lower(),)
+        pieces: list[str] = []
+    else:
+        runs = list(_RUN.finditer(fold(html.unescape(chunk))))
+        words = (run[0] for run in runs if not run[1])
+        pieces = [piece for run in runs if run[1] for piece in _pairs(run[1])]
+    terms = [word for word in words if 2 <= len(word) <= 20 and not word.isdigit()]
+    return [term for term in terms + pieces if term not in stop_words]
+
+
+def _pairs(run: str) -> list[str]:
+    """Scripts without spaces give each pair of adjacent characters, and each ideograph."""
+    signs = _GRAPHEME.findall(run)
+    pairs = [first + second for first, second in pairwise(signs)]
+    return pairs + _IDEOGRAPH.findall(run)
+
+
+def split_categories(column: pa.ChunkedArray, name: str, separator: str | None) -> pa.Array:
+    """Each row's distinct values as terms, `name=value`. The column holds lists of strings."""
+
+    def terms(cells: list[str | None] | None) -> list[str]:
+        return sorted({f"{name}={fold(value)}" for value in categories(cells, separator)})
+
+    return pa.array([terms(cells) for cells in column.to_pylist()], pa.list_(pa.string()))
+
+
+def categories(cells: list[str | None] | None, separator: str | None) -> list[str]:
+    """The values in a row's cells. pandas writes 23 as 23.0 in a column that has blanks."""
+    given = [value for cell in cells or () if cell for value in _values(cell)]
+    values = [part for cell in given for part in cell.split(separator)] if separator else given
+    return [_WHOLE.sub(r"\1", " ".join(value.split())) for value in values if value.strip()]
+
+
+def _values(cell: str) -> list[str]:
+    return [cell] if (values := listed(cell)) is None else values
+
+
+def listed(cell: str) -> list[str] | None:
+    """The values of a cell that holds a list as JSON, Python or NumPy writes it, at any depth."""
+    if not (cell.startswith("[") and cell.endswith("]") and _LIST.fullmatch(cell)):
+        return None
+    try:
+        return [
+            str(json.loads(value) if value[0] == '"' else ast.literal_eval(value))
+            if value[0] in "\"'"
+            else value
+            for value in _LIST_VALUE.findall(cell)
+        ]
+    except (ValueError, SyntaxError):
+        return None
+
+
+def buckets_of(terms: pa.Array, buckets: int) -> Array:
+    """The bucket in which Spark's HashingTF counts each term."""
+    encoded = pc.dictionary_encode(terms)
+    hashed = [mmh3.hash(term, HASHING_SEED) for term in encoded.dictionary.to_pylist()]
+    return np.asarray((np.array(hashed, np.int64) % buckets)[np.asarray(encoded.indices)])
+
+
+def hashes(ids: pa.Array | pa.ChunkedArray, seed: int = 0) -> Array:
+    """64 bits for each id, which depend on the id and the seed alone."""
+    found = [mmh3.hash64(one, seed, signed=False)[0] for one in ids.to_pylist()]
+    return np.array(found, np.uint64)
+
+
+def unit_hashes(ids: pa.Array | pa.ChunkedArray, seed: int) -> Array:
+    """A number in [0, 1) for each id."""
+    return hashes(ids, seed) / 2.0**64
+
+
+def scrambled(bits: Array) -> Array:
+    """SplitMix64's last step, which turns sums of hashes into hashes again."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(bits ^ (bits >> np.uint64(31)))

@@ -1,0 +1,365 @@
+"""The fast top-k kernel: score in float32, shortlist, and rescore in float64.
+
+For each query, one float32 row holds a score for every candidate:
+
+    1. BLAS fills it from the dense parts.
+    2. A rare term's postings are added into it. A common term is one byte for each candidate,
+       rounded up, and is added in a SIMD sweep.
+    3. Folded into lanes, it gives each lane's maximum in one SIMD sweep:
+
+           row:   .1 .0 .7 .2 | .3 .1 .0 .2 | .0 .9 .1 .1
+           peaks: .3 .9 .7 .2
+
+       The k-th largest peak is a floor under the k-th largest score, so only about k lanes
+       are read again. A heap fed by a plain scan cannot use SIMD, and on short documents the
+       scan is most of the work.
+    4. Whatever lies within the error of the bytes and of float32 of the k-th score is rescored
+       in float64, in the candidate's own order of terms, so that equal vectors tie exactly.
+
+The price is a sweep over all candidates for each query, however few of them share a term.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy import float32 as f4
+
+from coldrec_spark.kernels.compiled import compiled, prefetch
+from coldrec_spark.kernels.operands import ANY, Candidates, Queries
+from coldrec_spark.kernels.vectors import Array, csr
+
+AHEAD = 4  # how many terms before their use postings are prefetched
+TILE_BYTES = 24 << 20
+NARROW = 4  # so few dense columns are added in the cache, where BLAS would fill a whole tile
+EPSILON = float(np.finfo(np.float32).eps)
+
+
+def fill(
+    queries: Queries, candidates: Candidates, scale: Array, cap: int, rows: Array, scores: Array
+) -> None:
+    """Fill `rows` and `scores`, both queries x k."""
+    block, size = candidates.vectors, len(candidates.vectors)
+    sparse = queries.vectors.onto(block.keys)
+    width = min(queries.vectors.dense.shape[1], block.dense.shape[1])
+    query_dense = np.ascontiguousarray(queries.vectors.dense[:, :width], np.float32)
+    block_dense = np.ascontiguousarray(block.dense[:, :width], np.float32)
+    terms = np.diff(sparse.indptr) + width + 8
+    margins = terms * EPSILON * queries.vectors.norms() * candidates.largest_norm
+    query_terms, is_narrow = _parts(sparse), width <= NARROW
+    columns = candidates.dense_columns[:width] if is_narrow else np.zeros((0, size), np.float32)
+    fixed = (
+        (query_terms, _parts(candidates.postings), tuple(candidates.common), query_dense, columns),
+        (query_terms, query_dense, _parts(block.sparse), block_dense),
+        (scale.astype(np.float32, copy=False), float(scale.max(initial=1))),
+        (_parts(queries.excluded), queries.match, candidates.match),
+        (candidates.group, cap, candidates.fallback_order, candidates.longest_list(cap)),
+        margins.astype(np.float64),
+        np.zeros(len(block.keys), np.float32),
+    )
+    if is_narrow:
+        _search(0, len(rows), np.empty((1, size), np.float32), True, *fixed, rows, scores)
+        return
+    height = min(len(rows), int(np.clip(TILE_BYTES // (4 * size), 32, 256)))
+    tile = np.empty((height, size), np.float32)
+    for start in range(0, len(rows), height):
+        part = query_dense[start : start + height]
+        np.matmul(part, block_dense.T, out=tile[: len(part)])
+        _search(start, start + len(part), tile, False, *fixed, rows, scores)
+
+
+def products(
+    queries: sp.csr_matrix, candidates: sp.csr_matrix, query: Array, candidate: Array
+) -> sp.csr_matrix:
+    """A query's row is spread out once for all of its pairs, where SciPy would copy it for each."""
+    room = int((candidates.indptr[candidate + 1] - candidates.indptr[candidate]).sum()) + 1
+    offsets, columns = np.zeros(len(query) + 1, np.int32), np.empty(room, np.int32)
+    values, weights = np.empty(room, np.float32), np.zeros(candidates.shape[1], np.float32)
+    pairs = (query.astype(np.int64), candidate.astype(np.int64))
+    _products(_parts(queries), _parts(candidates), pairs, weights, (offsets, columns, values))
+    return csr(values[: offsets[-1]], columns[: offsets[-1]], offsets, len(weights))
+
+
+def _parts(matrix: Any) -> tuple[Array, Array, Array]:
+    """CSR arrays in fixed types, so that there is one compiled form. Unsigned is faster."""
+    offsets, indices = (a.astype(np.int32, copy=False) for a in (matrix.indptr, matrix.indices))
+    return (
+        offsets.view(np.uint32),
+        indices.view(np.uint32),
+        matrix.data.astype(np.float32, copy=False),
+    )
+
+
+@compiled()
+def _search(
+    start: int,
+    stop: int,
+    tile: Array,
+    clear: bool,
+    index: Any,
+    exact: Any,
+    scaling: Any,
+    filters: Any,
+    limits: Any,
+    margins: Array,
+    weights: Array,
+    rows: Array,
+    scores: Array,
+) -> None:
+    group, cap, fallback_order, longest = limits
+    size, k = tile.shape[1], min(rows.shape[1], longest)
+    leaders = np.empty((group.max() + 2 if len(group) else 0) * (cap if cap < k else 0), np.float32)
+    found = np.empty(size + 1, np.int32)
+    peaks = np.empty(size, np.float32)
+    taken = np.zeros(size + 1, np.int32)
+    scale, largest_scale = scaling
+    for q in range(start, stop):
+        row = tile[0] if clear else tile[q - start]
+        if clear:
+            row[:] = 0
+        margin = (margins[q] + _add_terms(row, q, index)) * largest_scale
+        _apply_rules(row, q, scale, filters)
+        want, is_thinned = k, len(leaders) == 0
+        if not is_thinned and 2 * k > longest:
+            is_thinned = _thin(row, group, cap, margin, leaders)
+        while True:
+            count = _shortlist(row, want, margin, peaks, found)
+            rescored = _rescore(q, found[:count], exact, weights)
+            _rescale(rescored, q, found[:count], scale, filters[0])
+            best, kept = _best(rescored, found, want), 0
+            for at in best:
+                if kept < k and _admit(found[at], group, cap, taken):
+                    rows[q, kept], scores[q, kept] = found[at], rescored[at]
+                    kept += 1
+            if kept == k or len(best) < want:
+                break
+            _release(rows[q, :kept], group, taken)  # the cap cut too many: look deeper
+            if want > k and not is_thinned:
+                is_thinned = _thin(row, group, cap, margin, leaders)
+            else:
+                want *= 4
+        if kept < k:
+            for at in best:
+                row[found[at]] = -np.inf
+            for candidate in fallback_order:
+                if row[candidate] > -np.inf and _admit(candidate, group, cap, taken):
+                    rows[q, kept], scores[q, kept] = candidate, 0.0
+                    kept += 1
+                    if kept == k:
+                        break
+        _release(rows[q, :kept], group, taken)
+
+
+@compiled()
+def _thin(row: Array, group: Array, cap: int, margin: float, leaders: Array) -> bool:
+    """Strike out what `cap` others of its group clearly beat, so that no search need pass it."""
+    leaders[:] = 0  # each group's `cap` best scores, ascending; the first slots are ANY's
+    leaders[0] = np.inf
+    for j in range(len(row)):
+        at = (group[j] + 1) * cap
+        if row[j] > leaders[at]:
+            end = at + cap - 1
+            while at < end and leaders[at + 1] < row[j]:
+                leaders[at] = leaders[at + 1]
+                at += 1
+            leaders[at] = row[j]
+    for at in range(cap, len(leaders), cap):
+        leaders[at] = leaders[at] - margin if leaders[at] > margin else -np.inf
+    leaders[0] = -np.inf
+    for j in range(len(row)):
+        row[j] = row[j] if row[j] >= leaders[(group[j] + 1) * cap] else -np.inf
+    return True
+
+
+@compiled()
+def _add_terms(row: Array, q: int, index: Any) -> float:
+    """Add the sparse part's products. Returns the most by which the bytes can overstate one."""
+    (offsets, terms, weights), (starts, candidates, values), common, dense, columns = index
+    slots, levels, steps = common
+    for at in range(len(columns)):
+        weight, column = dense[q, at], columns[at]
+        for j in range(len(row) if weight else 0):
+            row[j] += weight * column[j]
+    chosen = np.empty(offsets[q + 1] - offsets[q], np.int32)
+    scaled, count = np.empty(len(chosen), np.float32), 0
+    for i in range(offsets[q], offsets[q + 1]):
+        if i + AHEAD < len(terms):
+            prefetch(candidates, starts[terms[i + AHEAD]])
+            prefetch(values, starts[terms[i + AHEAD]])
+        weight, slot = weights[i], slots[terms[i]]
+        if slot >= 0 and weight > 0:
+            chosen[count], scaled[count] = slot, weight * steps[slot]
+            count += 1
+        else:
+            for j in range(starts[terms[i]], starts[terms[i] + 1]):
+                row[candidates[j]] += weight * values[j]
+    _add_levels(row, levels, chosen[:count], scaled[:count])
+    return float(scaled[:count].sum())
+
+
+@compiled(fastmath={"contract"})
+def _add_levels(row: Array, levels: Array, chosen: Array, weights: Array) -> None:
+    """Four terms at a time, so that the row is read and written a quarter as often."""
+    whole = len(chosen) // 4 * 4
+    for at in range(0, whole, 4):
+        a, b = levels[chosen[at]], levels[chosen[at + 1]]
+        c, d = levels[chosen[at + 2]], levels[chosen[at + 3]]
+        p, q, r, s = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
+        for j in range(len(row)):
+            row[j] = row[j] + p * f4(a[j]) + q * f4(b[j]) + r * f4(c[j]) + s * f4(d[j])
+    for at in range(whole, len(chosen)):
+        a, p = levels[chosen[at]], weights[at]
+        for j in range(len(row)):
+            row[j] += p * f4(a[j])
+
+
+@compiled()
+def _apply_rules(row: Array, q: int, scale: Array, filters: Any) -> None:
+    (offsets, excluded, lost), query_match, candidate_match = filters
+    never = np.float32(-np.inf)
+    for j in range(len(scale)):
+        row[j] = row[j] * scale[j] if scale[j] > 0 else never
+    if len(query_match) and query_match[q] != ANY:
+        key = query_match[q]
+        for j in range(len(row)):
+            row[j] = row[j] if candidate_match[j] == key else never
+    for i in range(offsets[q], offsets[q + 1]):
+        row[excluded[i]] = row[excluded[i]] * (1 - lost[i]) if lost[i] < 1 else never
+
+
+@compiled()
+def _rescale(scores: Array, q: int, found: Array, scale: Array, losses: Any) -> None:
+    """What `_apply_rules` did to the row, in float64."""
+    offsets, excluded, lost = losses
+    for at in range(len(found) if len(scale) else 0):
+        scores[at] *= scale[found[at]]
+    for i in range(offsets[q], offsets[q + 1]):
+        for at in range(len(found) if lost[i] < 1 else 0):
+            if found[at] == excluded[i]:
+                scores[at] *= 1 - np.float64(lost[i])
+
+
+@compiled()
+def _shortlist(row: Array, want: int, margin: float, peaks: Array, found: Array) -> int:
+    """Put into `found` the positive entries within `margin` of the want-th largest."""
+    size = len(row)
+    # An odd number of cache lines, so that one lane's entries spread over the cache's sets.
+    lanes = min(size, 16 * (int(1.2 * np.sqrt(size * want)) // 16 | 1))
+    # Positive floats are ordered as their bits are, and integers' maxima need no care for NaN.
+    bits, peak_bits = row.view(np.int32), peaks[:lanes].view(np.int32)
+    peak_bits[:] = 0
+    for base in range(0, size, lanes):
+        fold = bits[base : base + lanes]
+        for j in range(len(fold)):
+            peak_bits[j] = max(peak_bits[j], fold[j])
+    floor = f4(max(_floor(peak_bits, want) - margin, 1e-37))
+    count = 0
+    for lane in range(lanes):
+        if peaks[lane] >= floor:
+            for j in range(lane, size, lanes):
+                found[count] = j
+                count += row[j] >= floor
+    return count
+
+
+@compiled()
+def _floor(bits: Array, n: int) -> float:
+    """A value with n of the floats at or above it, or 0. Bisection has no branch to mispredict."""
+    low, high = 0, 0x7F800000
+    while high - low > 1:
+        middle, above = np.int32((low + high) // 2), np.int32(0)
+        for j in range(len(bits)):
+            above = np.int32(above + np.int32(bits[j] >= middle))
+        if above < n:
+            high = int(middle)
+        else:
+            low = int(middle)
+            if above == n:
+                break
+    return float(np.int32(low).view(np.float32))
+
+
+@compiled()
+def _rescore(q: int, found: Array, exact: Any, weights: Array) -> Array:
+    (offsets, terms, values), query_dense, (starts, block_terms, block_values), block_dense = exact
+    for i in range(offsets[q], offsets[q + 1]):
+        weights[terms[i]] = values[i]
+    for candidate in found:
+        for j in range(starts[candidate], min(starts[candidate + 1], starts[candidate] + 128), 16):
+            prefetch(block_terms, j)
+            prefetch(block_values, j)
+    scores = np.empty(len(found))
+    for at, candidate in enumerate(found):
+        score = _dot(query_dense[q], block_dense[candidate]) if block_dense.shape[1] else 0.0
+        for j in range(starts[candidate], starts[candidate + 1]):
+            score += np.float64(weights[block_terms[j]]) * block_values[j]
+        scores[at] = score
+    for i in range(offsets[q], offsets[q + 1]):
+        weights[terms[i]] = 0
+    return scores
+
+
+@compiled(fastmath={"reassoc"})
+def _dot(left: Array, right: Array) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += np.float64(left[i]) * np.float64(right[i])
+    return total
+
+
+@compiled()
+def _best(scores: Array, ids: Array, want: int) -> Array:
+    """The positions of the `want` best positive scores, in order, ties to the smaller id."""
+    best, count = np.empty(min(want, len(scores)), np.int64), 0
+    for at in range(len(scores)):
+        if scores[at] <= 0:
+            continue
+        slot = count
+        while slot > 0:
+            other = best[slot - 1]
+            if scores[other] > scores[at] or (scores[other] == scores[at] and ids[other] < ids[at]):
+                break
+            if slot < len(best):
+                best[slot] = other
+            slot -= 1
+        if slot < len(best):
+            best[slot] = at
+            count = min(count + 1, len(best))
+    return best[:count]
+
+
+@compiled()
+def _admit(candidate: int, group: Array, cap: int, taken: Array) -> bool:
+    if len(group) == 0 or group[candidate] == ANY:
+        return True
+    if taken[group[candidate]] >= cap:
+        return False
+    taken[group[candidate]] += 1
+    return True
+
+
+@compiled()
+def _release(candidates: Array, group: Array, taken: Array) -> None:
+    if len(group):
+        for candidate in candidates:
+            taken[group[candidate]] = 0
+
+
+@compiled()
+def _products(asked: Any, offered: Any, pairs: Any, weights: Array, found: Any) -> None:
+    (offsets, terms, values), (starts, block_terms, block_values) = asked, offered
+    (query, candidate), (ends, columns, products), count = pairs, found, 0
+    for at, q in enumerate(query):
+        if at == 0 or q != query[at - 1]:
+            for i in range(offsets[q], offsets[q + 1]):
+                weights[terms[i]] = values[i]
+        for j in range(starts[candidate[at]], starts[candidate[at] + 1]):
+            columns[count] = block_terms[j]
+            products[count] = weights[block_terms[j]] * block_values[j]
+            count += products[count] != 0
+        ends[at + 1] = count
+        if at + 1 == len(query) or q != query[at + 1]:
+            for i in range(offsets[q], offsets[q + 1]):
+                weights[terms[i]] = 0

@@ -1,0 +1,299 @@
+"""A batch of vectors, each with a sparse and a dense part, and tools for CSR and Arrow lists."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from coldrec_spark.storable import storable
+
+Array = NDArray[Any]
+
+
+@storable
+@dataclass
+class Vectors:
+    """Rows of `sparse` and `dense` side by side. Sparse column j stands for `keys[j]`.
+
+    Keys ascend, so a row's entries are in the same order in every batch that holds it.
+    """
+
+    keys: Array
+    sparse: sp.csr_matrix
+    dense: Array
+
+    def __len__(self) -> int:
+        return int(self.sparse.shape[0])
+
+    def take(self, rows: Array | slice) -> Vectors:
+        return Vectors(self.keys, self.sparse[rows], self.dense[rows])
+
+    def beside(self, other: Vectors) -> Vectors:
+        """With more columns, whose keys are above ours."""
+        left, right = self.sparse, other.sparse
+        is_left = np.ones(left.nnz + right.nnz, bool)
+        is_left[np.arange(right.nnz) + np.repeat(left.indptr[1:], np.diff(right.indptr))] = False
+        data, columns = np.empty(len(is_left), np.float32), np.empty(len(is_left), np.int32)
+        data[is_left], columns[is_left] = left.data, left.indices
+        data[~is_left], columns[~is_left] = right.data, right.indices + len(self.keys)
+        keys = np.concatenate([self.keys, other.keys])
+        joined = csr(data, columns, left.indptr + right.indptr, len(keys))
+        return Vectors(keys, joined, np.hstack([self.dense, other.dense]))
+
+    def scaled(self, factors: Array | float) -> Vectors:
+        each = np.broadcast_to(np.asarray(factors, np.float32), len(self))
+        return Vectors(self.keys, scale_rows(self.sparse, each), self.dense * each[:, None])
+
+    def mixed(self, shares: sp.csr_matrix) -> Vectors:
+        """For each row of `shares`, that weighted sum of our rows."""
+        if shares.shape[0] > 1:
+            return Vectors(self.keys, shares @ self.sparse, np.asarray(shares @ self.dense))
+        # SciPy's product would start by clearing a row of all keys.
+        entries, ends = spans(self.sparse.indptr, shares.indices)
+        values = self.sparse.data[entries] * np.repeat(shares.data, np.diff(ends))
+        keys = self.keys[self.sparse.indices[entries]]
+        dense = shares.data[None, :] @ self.dense[shares.indices]
+        return Vectors(*compress(np.array([0, len(keys)]), keys, values), dense)
+
+    @staticmethod
+    def stacked(parts: Sequence[Vectors]) -> Vectors:
+        keys = np.unique(np.concatenate([part.keys for part in parts]))
+        sparse = sp.vstack([part.onto(keys) for part in parts], format="csr")
+        return Vectors(keys, sparse, np.vstack([part.dense for part in parts]))
+
+    def norms(self) -> Array:
+        return np.sqrt(row_squares(self.sparse) + np.square(self.dense).sum(axis=1))
+
+    def onto(self, keys: Array) -> sp.csr_matrix:
+        """The sparse part in the columns of another batch, less the entries that it lacks."""
+        if len(self.keys) > self.sparse.nnz:
+            columns = positions(self.keys[self.sparse.indices], keys)
+        else:
+            columns = positions(self.keys, keys)[self.sparse.indices]
+        return keep_entries(self.sparse, columns >= 0, columns, len(keys))
+
+
+def dense_vectors(matrix: Array) -> Vectors:
+    return Vectors(np.zeros(0, np.int64), no_entries(len(matrix), 0), matrix.astype(np.float32))
+
+
+def sparse_vectors(matrix: sp.csr_matrix, keys: Array | None = None) -> Vectors:
+    keys = np.arange(matrix.shape[1]) if keys is None else keys
+    rows = with_data(matrix, matrix.data.astype(np.float32, copy=False))
+    return Vectors(keys, rows, np.zeros((matrix.shape[0], 0), np.float32))
+
+
+def compress(offsets: Array, keys: Array, values: Array) -> tuple[Array, sp.csr_matrix]:
+    """CSR over the distinct keys, which are returned in ascending order. Repeats are summed."""
+    if len(offsets) == 2:
+        distinct, columns = np.unique(keys, return_inverse=True)
+        sums = np.bincount(columns, values).astype(np.float32)
+        return distinct.astype(np.int64), csr(
+            sums, np.arange(len(sums)), np.array([0, len(sums)]), len(sums)
+        )
+    encoded = pc.dictionary_encode(pa.array(keys, pa.int64()))
+    distinct = encoded.dictionary.to_numpy()
+    order = np.argsort(distinct)
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order))
+    matrix = sp.csr_matrix(
+        (values.astype(np.float32), rank[encoded.indices.to_numpy()], offsets.copy()),
+        shape=(len(offsets) - 1, len(order)),
+    )
+    matrix.sum_duplicates()
+    return distinct[order], matrix
+
+
+def spans(offsets: Array, rows: Array) -> tuple[Array, Array]:
+    """The entries of these rows, one row after the other, and their offsets."""
+    lengths = offsets[rows + 1] - offsets[rows]
+    ends = np.append(0, np.cumsum(lengths))
+    return np.arange(ends[-1]) + np.repeat(offsets[rows] - ends[:-1], lengths), ends
+
+
+def positions(wanted: Array, keys: Array) -> Array:
+    """Where each wanted value stands in the ascending `keys`, or -1."""
+    if len(keys) == 0:
+        return np.full(len(wanted), -1, np.int32)
+    found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[found] == wanted, found, -1).astype(np.int32)
+
+
+def lookup(wanted: pa.Array | pa.ChunkedArray, among: pa.Array) -> Array:
+    """Where each wanted id stands among the ids, or -1."""
+    return np.asarray(pc.index_in(wanted, value_set=among).fill_null(-1))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Index:
+    """Distinct ids. It finds a few of them without hashing them all, as `lookup` would."""
+
+    ids: pa.Array
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, wanted: pa.Array | pa.ChunkedArray) -> Array:
+        if len(wanted) > 1000:
+            return lookup(wanted, self.ids)
+        places = self._places
+        return np.array([places.get(one, -1) for one in wanted.to_pylist()], np.int32)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {one: at for at, one in enumerate(self.ids.to_pylist())}
+
+    def __reduce__(self) -> tuple[type[Index], tuple[pa.Array]]:
+        return Index, (self.ids,)
+
+
+def taken(rows: Any, found: Array) -> Any:
+    """The rows of an Arrow array or table at the places found, and null for -1."""
+    return rows.take(pa.array(found, mask=found < 0))
+
+
+def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
+    """With NaN for null."""
+    return np.array(column.cast(pa.float64(), safe=False), np.float64)
+
+
+def places(keys: Array) -> Array:
+    """Each entry's place, from 0, among the equal ones. The keys ascend."""
+    return np.asarray(np.arange(len(keys)) - np.searchsorted(keys, keys))
+
+
+def offsets_of(rows: Array, count: int) -> Array:
+    """The CSR offsets of entries that ascend by row."""
+    return np.searchsorted(rows, np.arange(count + 1))
+
+
+def csr(data: Array, columns: Array, offsets: Array, width: int) -> sp.csr_matrix:
+    """From arrays that are known to fit. For one row, SciPy's checks would be most of the work."""
+    matrix, kind = sp.csr_matrix.__new__(sp.csr_matrix), np.int32 if len(data) < 2**31 else np.int64
+    vars(matrix).update(maxprint=50, _shape=(len(offsets) - 1, int(width)), data=data)
+    matrix.indices, matrix.indptr = np.asarray(columns, kind), np.asarray(offsets, kind)
+    return matrix
+
+
+def no_entries(rows: int, width: int) -> sp.csr_matrix:
+    return csr(np.zeros(0, np.float32), np.zeros(0), np.zeros(rows + 1), width)
+
+
+def selector(columns: Array, width: int) -> sp.csr_matrix:
+    """The matrix that picks the given rows of another, and zeros for -1."""
+    is_there = columns >= 0
+    return csr(
+        np.ones(is_there.sum(), "f4"), columns[is_there], np.append(0, is_there.cumsum()), width
+    )
+
+
+def keep_entries(
+    matrix: sp.csr_matrix, is_kept: Array, columns: Array, width: int
+) -> sp.csr_matrix:
+    """The stored entries that `is_kept` marks, moved to `columns`."""
+    offsets = np.concatenate([[0], np.cumsum(is_kept)])[matrix.indptr]
+    return csr(matrix.data[is_kept], columns[is_kept], offsets, width)
+
+
+def only_entries(matrix: sp.csr_matrix, is_kept: Array) -> sp.csr_matrix:
+    return keep_entries(matrix, is_kept, matrix.indices, matrix.shape[1])
+
+
+def entry_rows(offsets: Array) -> Array:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def with_data(matrix: sp.csr_matrix, data: Array) -> sp.csr_matrix:
+    """The same entries with other values."""
+    return csr(data, matrix.indices, matrix.indptr, matrix.shape[1])
+
+
+def row_sums(matrix: sp.csr_matrix, values: Array) -> Array:
+    """Of a value for each entry."""
+    return np.bincount(entry_rows(matrix.indptr), values, matrix.shape[0])
+
+
+def row_squares(matrix: sp.csr_matrix) -> Array:
+    return np.asarray(with_data(matrix, matrix.data**2) @ np.ones(matrix.shape[1], matrix.dtype))
+
+
+def scale_rows(matrix: sp.csr_matrix, factors: Array) -> sp.csr_matrix:
+    data = matrix.data * np.repeat(factors.astype(matrix.dtype), np.diff(matrix.indptr))
+    scaled = with_data(matrix, data)
+    scaled.indices, scaled.indptr = matrix.indices.copy(), matrix.indptr.copy()
+    return scaled
+
+
+def reciprocal(values: Array) -> Array:
+    """1 / values, and 0 where that would not be finite."""
+    return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=values > 0)
+
+
+def unit_rows(matrix: sp.csr_matrix) -> sp.csr_matrix:
+    return scale_rows(matrix, reciprocal(np.sqrt(row_squares(matrix))))
+
+
+def unit_dense(matrix: Array) -> Array:
+    scale = reciprocal(np.sqrt(np.square(matrix).sum(axis=1)))
+    return np.asarray(matrix * scale[:, None], matrix.dtype)
+
+
+def is_among_largest(offsets: Array, values: Array, count: int) -> Array:
+    """Is each entry one of its row's `count` largest? Of those tied at the cut, the first are."""
+    is_kept = np.ones(len(values), bool)
+    for row in np.flatnonzero(np.diff(offsets) > count):
+        span = slice(offsets[row], offsets[row + 1])
+        is_kept[span] = False
+        cut = np.partition(values[span], -count)[-count]
+        above, tied = np.flatnonzero(values[span] > cut), np.flatnonzero(values[span] == cut)
+        is_kept[span][np.append(above, tied)[:count]] = True
+    return is_kept
+
+
+def largest_per_row(matrix: sp.csr_matrix, count: int) -> sp.csr_matrix:
+    return only_entries(matrix, is_among_largest(matrix.indptr, np.abs(matrix.data), count))
+
+
+def single(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def flatten(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """A list column as CSR offsets and its values. A null list is an empty one."""
+    if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
+        column = column.chunk(0)
+    if isinstance(column, pa.ListArray) and len(column) and not column.null_count:
+        offsets = column.offsets.to_numpy().astype(np.int64)
+        return offsets - offsets[0], column.values[offsets[0] : offsets[-1]]
+    lengths = np.asarray(pc.list_value_length(column).fill_null(0))
+    return np.concatenate([[0], np.cumsum(lengths)]), single(pc.list_flatten(column))
+
+
+def matrix_of(column: pa.Array | pa.ChunkedArray, dtype: type = np.float32) -> Array:
+    """A list column of equal lengths as a matrix. A null or empty list is a row of zeros."""
+    offsets, values = flatten(column)
+    lengths = np.diff(offsets)
+    matrix: Array = np.zeros((len(lengths), lengths.max(initial=0)), dtype)
+    if matrix.size:
+        matrix[lengths > 0] = values.to_numpy().reshape(-1, matrix.shape[1])
+    return matrix
+
+
+def lists(offsets: Array, values: Array | pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
+
+
+def row_lists(matrix: Array) -> pa.Array:
+    return lists(np.arange(len(matrix) + 1) * matrix.shape[1], np.ravel(matrix))

@@ -1,0 +1,1 @@
+"""The output: quality gates, Delta commits, stored models and retention."""

@@ -1,0 +1,36 @@
+"""Keep an output's size level: delete what is beyond the retention, and merge small files."""
+
+from __future__ import annotations
+
+import time
+
+from coldrec_spark import columns
+from coldrec_spark.output import archive, lineage
+from coldrec_spark.output.store import Store
+from coldrec_spark.settings import DAY
+
+WEEK = 7 * DAY
+
+
+def clean(store: Store, job: str) -> None:
+    """A table that is ahead of the live run is left, since that run's files count as old there."""
+    live = lineage.live_run(store, job)
+    for name in (*columns.REPLACED[job], *columns.ADDED_TO):
+        table = store.find(name)
+        if (
+            table
+            and columns.IDENTIFYING[name] <= {*table.names}
+            and not lineage.is_ahead(name, table.stamp, live)
+        ):
+            if name == columns.ARCHIVE:
+                archive.drop_expired(store, store.retention_days)
+            elif name in columns.ADDED_TO:
+                store.sql(name, "OPTIMIZE")
+            store.renew(name)
+            store.sql(name, "VACUUM")
+
+
+def is_due(store: Store, job: str) -> bool:
+    """Listing a table's files is slow, so each job's first run of a week cleans."""
+    name = columns.LISTS[job]
+    return store.find(name) is not None and store.last_commit(name)[1] // WEEK < time.time() // WEEK

@@ -1,0 +1,111 @@
+"""A fit and a run's snapshot as DataFrames in the form that `stored` describes, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from coldrec_spark import storable
+from coldrec_spark.engine import paths
+from coldrec_spark.engine.frames import from_columns, keep, map_batches, together
+from coldrec_spark.features.data import Data
+from coldrec_spark.features.job import Fitted, Job
+from coldrec_spark.features.settings import JobSettings
+from coldrec_spark.features.stop_words import stop_words
+from coldrec_spark.output import lineage, stored
+from coldrec_spark.output.stamps import Stamp
+from coldrec_spark.output.store import Store
+from coldrec_spark.output.stored import SCHEMA, Snapshot
+from coldrec_spark.output.tables import RowsInMemory
+from coldrec_spark.output.upgrade import upgrade
+from coldrec_spark.progress import stage
+
+ROWS_AT_A_TIME = 32
+RULE_PARTS = (stored.CURRENT, stored.BLOCKED, stored.ELIGIBLE, stored.EXCLUDED)
+
+
+@dataclass(frozen=True)
+class Saved:
+    fitted: Fitted
+    stamp: Stamp
+    """Of the lists that it is live with."""
+    blobs: frozenset[str]
+
+
+def model_rows(
+    spark: SparkSession, fitted: Fitted, settings: JobSettings
+) -> tuple[DataFrame, frozenset[str]]:
+    """With the names of its blobs."""
+    rows = stored.rows_of(stored.HEADER, replace(fitted.model, settings=settings))
+    more = [_streams(stored.NEIGHBORS, fitted.neighbors)] if fitted.neighbors is not None else []
+    return together(_from_driver(spark, rows), *more), stored.blobs_in(RowsInMemory(rows))
+
+
+@stage("loading the model")
+def load(store: Store, job: str) -> Saved:
+    """Bound: all but the neighbours was on a driver when it was stored."""
+    table, stamp = lineage.live_model(store, job)
+    rows, frame = upgrade(table, str(stamp.model_run_id), stop_words=stop_words), table.frame
+    ((model,),), neighbors = stored.values_in([rows], stored.HEADER), None
+    if isinstance(rows, RowsInMemory):
+        frame = _from_driver(store.spark, rows.matching("part", [stored.NEIGHBORS]))
+    if (
+        job == "items"
+        and not (streams := frame.where(F.col("part") == stored.NEIGHBORS).select("data")).isEmpty()
+    ):
+        # Copied, so that a rival's commit cannot take them away in mid-run.
+        neighbors = keep(map_batches(streams, _decoded, paths.NEIGHBORS))
+    return Saved(
+        Fitted(model, neighbors), stamp, stored.blobs_in(rows) if rows is table else frozenset()
+    )
+
+
+def snapshot_rows(job: Job[Any], snapshot: Snapshot, held: Collection[str]) -> DataFrame:
+    frames = [
+        _from_driver(job.engine.spark, stored.rows_of(stored.HEADER, snapshot, held)),
+        job.candidates.emit(lambda block: stored.rows_of(stored.BLOCK, block), SCHEMA),
+        item_rows(stored.ITEM, job.catalog.items),
+        *rule_rows(job.data),
+    ]
+    frames += [_streams(stored.QUERIES, rows) for rows in job.remembered()]
+    return together(*frames).coalesce(job.candidates.count)
+
+
+def item_rows(part: str, facts: DataFrame) -> DataFrame:
+    return facts.select(
+        F.lit(part).alias("part"),
+        F.col("item_id").alias("id"),
+        F.struct(*stored.FACTS).alias("item"),
+    )
+
+
+def rule_rows(data: Data) -> list[DataFrame]:
+    """The rules' tables, apart from those that name users. An empty id says that the table is given."""
+    rules, frames = data.under("rules"), []
+    for part in {stored.BLOCKED, stored.ELIGIBLE} & {*rules}:
+        ids = rules[part].select(F.col("item_id").alias("id"))
+        frames.append(ids.union(ids.sparkSession.sql("SELECT ''")).withColumn("part", F.lit(part)))
+    if "exclusions" in rules and "query_id" in (pairs := rules["exclusions"]).columns:
+        by_query = pairs.groupBy(F.col("query_id").alias("item_id")).agg(
+            F.collect_set("item_id").alias("excluded")
+        )
+        frames.append(_streams(stored.EXCLUDED, by_query))
+    return frames
+
+
+def _from_driver(spark: SparkSession, rows: pa.Table) -> DataFrame:
+    starts = range(0, max(rows.num_rows, 1), ROWS_AT_A_TIME)
+    return together(*(from_columns(spark, rows.slice(at, ROWS_AT_A_TIME), SCHEMA) for at in starts))
+
+
+def _streams(part: str, rows: DataFrame) -> DataFrame:
+    return map_batches(rows, lambda batch: stored.stream_row(part, batch), SCHEMA)
+
+
+def _decoded(batch: pa.Table) -> pa.Table:
+    return pa.concat_tables(storable.from_bytes(one.as_py()) for one in batch["data"])

@@ -1,1 +1,0 @@
-"""The output: quality gates, Delta commits and retention."""
