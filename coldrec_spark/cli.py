@@ -16,6 +16,7 @@ from coldrec_spark import columns
 from coldrec_spark.commands import destinations, terminal
 from coldrec_spark.commands.failures import explained
 from coldrec_spark.commands.labels import labelled, scale_text
+from coldrec_spark.engine import stack
 from coldrec_spark.errors import ColdrecError, ConfigError
 from coldrec_spark.inputs.source import GAP
 from coldrec_spark.loading import Loaded, Secrets, as_written, load
@@ -106,7 +107,8 @@ def init(
             f"Wrote {output}, but could not tell {', nor '.join(draft.gaps)}. "
             f"Replace each {GAP} in it, then run: coldrec check {output}"
         )
-    terminal.say(f"Wrote {output}. Next: coldrec check {output}")
+    dated = f" --as-of {draft.last_day}" * bool(draft.last_day)
+    terminal.say(f"Wrote {output}. Next: coldrec check {output}{dated}")
 
 
 @app.command()
@@ -120,7 +122,9 @@ def check(config: ConfigPath, as_of: AsOf = None, overrides: Overrides = None) -
     for name, scale in found.scales.items():
         terminal.say(scale_text(name, scale))
     if not found.doubts:
-        terminal.say(f"\nNothing looks wrong. Next: coldrec run {config}")
+        terminal.say(
+            f"\nNothing looks wrong. Next: coldrec run {config}{f' --as-of {as_of}' * bool(as_of)}"
+        )
         return
     terminal.say("\nLook at this before you run the job:")
     for doubt in found.doubts:
@@ -136,6 +140,9 @@ def run(
         Path | None, typer.Option(help="Write a JSON summary here, however the run ends.")
     ] = None,
     accepted: Accepted = None,
+    tag: Annotated[
+        str | None, typer.Option(help="A name by which `outcome` finds this run.")
+    ] = None,
 ) -> None:
     """Run a job, and publish its tables if they pass the gates."""
     from coldrec_spark.commands.run import run
@@ -149,7 +156,7 @@ def run(
         if summary:
             summary.write_text(result.to_json(), encoding="utf-8")
 
-    result, output = run(loaded, accepted or (), report), loaded.config.output
+    result, output = run(loaded, accepted or (), report, tag), loaded.config.output
     terminal.table(["what", "count"], labelled({k: n for k, n in result.counts.items() if n}))
     for line in learned(result):
         terminal.say(line)
@@ -266,6 +273,18 @@ def runs(
 
 
 @app.command()
+def outcome(
+    config: ConfigPath,
+    tag: Annotated[str, typer.Argument(help="The run's --tag.")],
+    overrides: Overrides = None,
+) -> None:
+    """Print a run's summary and exit with its status, which a cluster's master does not pass on."""
+    from coldrec_spark.commands.runs import outcome
+
+    outcome(_load(config, overrides).config, tag)
+
+
+@app.command()
 def rollback(
     config: ConfigPath,
     run_id: Annotated[
@@ -357,28 +376,22 @@ def submit_command(
     local_jars: Annotated[
         bool, typer.Option("--local-jars", help="Name jar files, not Maven packages.")
     ] = False,
+    deploy_mode: Annotated[str, typer.Option(help="client or cluster.")] = "client",
+    image: Annotated[str | None, typer.Option(help="For Kubernetes: the container image.")] = None,
     overrides: Overrides = None,
 ) -> None:
-    """Print the spark-submit line for the installed versions."""
-    from coldrec_spark.commands import submit
-    from coldrec_spark.engine import stack
+    """Print the spark-submit line for the installed Spark."""
+    from coldrec_spark.commands.submit import Submission
 
-    loaded = _load(config, overrides)
-    # A property that reads the environment is left to the job, so that no secret is printed.
-    public = {
-        key: value
-        for key, value in loaded.config.properties.items()
-        if "${" not in str(loaded.written["spark"][key])
-    }
-    extra = [word for override in overrides or () for word in ("--set", override)]
-    jars = stack.jars(public) if local_jars else ()
-    terminal.say(
-        submit.submit_command(loaded.config.job, config, public, master, archive, extra, jars)
+    submission = Submission(
+        _load(config, overrides), master, deploy_mode, archive, image, local_jars
     )
+    terminal.say(submission.line(config, overrides or ()))
 
 
 def main(arguments: list[str] | None = None) -> None:
     _secrets.clear()
+    stack.use_cluster_s_pyspark()
     with terminal.Progress(_secrets.hide):
         try:
             app(arguments, prog_name="coldrec")

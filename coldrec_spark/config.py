@@ -82,10 +82,8 @@ class RunConfig(Settings):
     def job_settings(self) -> Any:
         """Without the inputs, whose paths and options may hold secrets."""
         kind = next(base for base in type(self).__bases__ if issubclass(base, JobSettings))
-        sides, tables = (
-            {"__all__": {"source"}},
-            {*RulesConfig.model_fields} - {*RuleSettings.model_fields},
-        )
+        sides = {"__all__": {"source"}}
+        tables = {*RulesConfig.model_fields} - {*RuleSettings.model_fields}
         left_out: Any = {"fields": sides, "user_fields": sides, "rules": tables}
         return kind.model_validate(self.model_dump(include={*kind.model_fields}, exclude=left_out))
 

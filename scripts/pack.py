@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 import tarfile
+from collections.abc import Collection
 from importlib import metadata
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from packaging.utils import canonicalize_name
 
 import coldrec_spark
 
-FROM_THE_CLUSTER = {"pyspark", "py4j"}
+FROM_THE_CLUSTER = {"pyspark", "py4j", "delta-spark"}
+EXTRAS = ("", "embed")  # the others have no part in a run
 LAUNCHER = """#!/bin/sh
 here=$(cd "$(dirname "$0")" && pwd)
 export PYTHONPATH="$here/lib${PYTHONPATH:+:$PYTHONPATH}"
@@ -21,11 +23,14 @@ exec "${COLDREC_PYTHON:-python%d.%d}" "$@"
 """
 
 
-def dependencies(name: str, found: set[str]) -> set[str]:
+def dependencies(name: str, found: set[str], extras: Collection[str] = ("",)) -> set[str]:
+    """Of the extras, what is installed."""
     for requirement in map(Requirement, metadata.requires(name) or ()):
         needed = canonicalize_name(requirement.name)
-        applies = not requirement.marker or requirement.marker.evaluate({"extra": ""})
-        if applies and needed not in found | FROM_THE_CLUSTER:
+        marker = requirement.marker
+        applies = not marker or any(marker.evaluate({"extra": one}) for one in extras)
+        is_installed = any(metadata.distributions(name=needed))
+        if applies and is_installed and needed not in found | FROM_THE_CLUSTER:
             found.add(needed)
             dependencies(needed, found)
     return found
@@ -38,7 +43,7 @@ def pack(destination: Path, compression: int = 1) -> None:
     with tarfile.open(destination, "w:gz", compresslevel=compression) as archive:
         archive.dereference = True
         archive.add(Path(coldrec_spark.__file__).parent, "lib/coldrec_spark")
-        for name in sorted(dependencies("coldrec", {"coldrec"})):
+        for name in sorted(dependencies("coldrec", {"coldrec"}, EXTRAS)):
             for file in metadata.files(name) or ():
                 is_ours = file.parts[0] == "coldrec_spark" or file.suffix == ".pth"
                 if (

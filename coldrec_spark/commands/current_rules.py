@@ -44,10 +44,8 @@ class CurrentRules:
         facts = rules.with_facts(items, self.settings, self.data.under("rules")).select(
             "item_id", "_facts.*"
         )
-        facts, moment = (
-            facts.withColumns({"is_new": F.lit(True), "in_scope": F.lit(True)}),
-            self.settings.moment,
-        )
+        facts = facts.withColumns({"is_new": F.lit(True), "in_scope": F.lit(True)})
+        moment = self.settings.moment
 
         def judged(batch: pa.Table) -> Columns:
             return batch.append_column("is_shown", pa.array(may_be_shown(batch, moment)))

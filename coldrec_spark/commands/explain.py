@@ -79,10 +79,8 @@ def what_if(
 
     if history and config.job == "items":
         raise ConfigError("The item job has lists for items: give --field, and no --history.")
-    tables, row = (
-        published.tables_of(config),
-        dict(_pair(one, "--field", "NAME=VALUE") for one in fields),
-    )
+    tables = published.tables_of(config)
+    row = dict(_pair(one, "--field", "NAME=VALUE") for one in fields)
     # One call does not repay Numba's start.
     scorer, titles = Scorer(tables, config.job, kernel="scipy"), Titles(tables, config.job)
     wanted = scorer._state.batches.columns("catalog" if config.job == "items" else "users")
@@ -101,10 +99,8 @@ def what_if(
         found = scorer.for_user(_by_domain(config, history), row, limit, as_of=as_of)
     else:
         found = scorer.for_user(list(map(titles.item, history)), row, limit, as_of=as_of)
-    rows, unknown = (
-        [{"rank": rank, **asdict(one)} for rank, one in enumerate(found, 1)],
-        ", ".join(found.unknown_ids),
-    )
+    rows = [{"rank": rank, **asdict(one)} for rank, one in enumerate(found, 1)]
+    unknown = ", ".join(found.unknown_ids)
     return _lines(config, titles, key or "", rows) + [
         f"The live run knows nothing of {unknown}."
     ] * bool(unknown)

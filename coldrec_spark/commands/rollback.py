@@ -74,10 +74,8 @@ def rollback(loaded: Loaded, run_id: str | None, accepted: Collection[str]) -> R
                 *stored_frames.rule_rows(today.data),
             )
         summary = RunSummary.of(job, "rollback", moment_of(chosen.as_of_moment), loaded.written)
-        summary.model_run_id, summary.model = (
-            chosen.model_run_id,
-            {"restored_run_id": chosen.run_id},
-        )
+        summary.model_run_id = chosen.model_run_id
+        summary.model = {"restored_run_id": chosen.run_id}
         runs.begin(store, summary)
         summary.versions = publishing.publish(
             store,

@@ -32,11 +32,12 @@ from coldrec_spark.settings import moment_text
 
 
 def run(
-    loaded: Loaded, accepted: Collection[str], report: Callable[[RunSummary], None]
+    loaded: Loaded, accepted: Collection[str], report: Callable[[RunSummary], None], tag: str | None
 ) -> RunSummary:
     """`report` gets the summary as the run starts, and again however it ends."""
     config = loaded.config
     summary = RunSummary.of(config.job, config.mode, config.as_of, loaded.written)
+    summary.tag = tag
     report(summary)
     with ExitStack() as endings:
         endings.callback(report, summary)
@@ -67,11 +68,12 @@ def run(
                 summary.versions = publish()
         except BaseException as error:
             summary.status = REFUSED if isinstance(error, GateError) else FAILED
+            summary.exit_status = getattr(error, "exit_status", 1)
             summary.error = loaded.secrets.hide(
                 (explained(error) or repr(error)).partition("\n")[0]
             )
             raise
-        summary.status = PUBLISHED
+        summary.status, summary.exit_status = PUBLISHED, 0
         _best_effort("cleaned up after", partial(context.clean, is_due))
     return summary
 
@@ -103,10 +105,8 @@ def _prepare(
     job = replace(job, saved=saved.fitted) if saved else job
     of_model = saved.stamp if saved and config.scores_elsewhere else None
     enforce(list(gating.of_inputs(loaded, inputs, job, live, of_model)))
-    summary.model_run_id, summary.model = (
-        saved.stamp.model_run_id if saved else summary.run_id,
-        job.fitted.model.summary,
-    )
+    summary.model_run_id = saved.stamp.model_run_id if saved else summary.run_id
+    summary.model = job.fitted.model.summary
     tables = {name: job.lists, **job.other_tables()}
     for doubt in doubts.doubts(config, inputs, summary.counts):
         warn(doubt)

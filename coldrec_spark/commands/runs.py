@@ -8,7 +8,7 @@ from coldrec_spark import columns
 from coldrec_spark.commands import published, terminal
 from coldrec_spark.commands.labels import scale_text
 from coldrec_spark.config import Config
-from coldrec_spark.errors import ConfigError
+from coldrec_spark.errors import ColdrecError, ConfigError, GateError, InputError
 from coldrec_spark.features.ratings import RatingScale
 from coldrec_spark.output import lineage
 from coldrec_spark.output.summary import RunSummary, recent
@@ -39,6 +39,21 @@ def show(config: Config, run_id: str | None, limit: int) -> None:
     terminal.table(["run", "mode", "as of", "status", "rows", "seconds", "note"], rows)
     for line in (line for one in is_live for line in learned(one)):
         terminal.say(line)
+
+
+def outcome(config: Config, tag: str) -> None:
+    """Raise what the latest run with this tag raised."""
+    table = published.tables_of(config).find(columns.RUNS)
+    rows = table.matching("tag", [tag]).to_pylist() if table and "tag" in table.names else []
+    if not rows:
+        raise ColdrecError(f"No run has the tag '{tag}': it died before it began. See its log.")
+    run = RunSummary.from_row(max(rows, key=lambda row: row["started"]))
+    terminal.say(run.to_json())
+    if run.exit_status != 0:
+        kind = {2: InputError, 3: GateError}.get(run.exit_status or 1, ColdrecError)
+        raise kind(
+            run.error or f"Run {run.run_id} is unfinished: it was killed, or is still going."
+        )
 
 
 def learned(run: RunSummary) -> Iterator[str]:

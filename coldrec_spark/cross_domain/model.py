@@ -118,10 +118,8 @@ class CrossDomainModel(Model):
     def candidates(self, items: pa.Table) -> CandidateBlock:
         """Only an item that the model knows has a score. `users` are today's, and order the others."""
         place = np.maximum(self.items.index.find(items["item_id"]) - self.layout.sources, -1)
-        likes, picked = (
-            self.popularity[self.layout.sources :],
-            selector(place, len(self.scores.loadings)),
-        )
+        likes = self.popularity[self.layout.sources :]
+        picked = selector(place, len(self.scores.loadings))
         prior = np.fmax(
             picked @ likes, numbers(items["users"]) if "users" in items.column_names else 0
         )
@@ -202,10 +200,8 @@ class CrossDomainModel(Model):
         is_entry = (
             np.arange(np.diff(matrix.indptr).max(initial=0)) < np.diff(matrix.indptr)[:, None]
         )
-        columns, values = (
-            np.full(is_entry.shape, matrix.shape[1], np.int32),
-            np.zeros(is_entry.shape, np.float32),
-        )
+        columns = np.full(is_entry.shape, matrix.shape[1], np.int32)
+        values = np.zeros(is_entry.shape, np.float32)
         columns[is_entry], values[is_entry] = matrix.indices, matrix.data
         return columns, values
 

@@ -36,21 +36,15 @@ def liked_items(
     targets = model.items.index.find(block.index.ids.take(hits.candidate)) - layout.sources
     scored = np.flatnonzero((hits.score > 0) & (targets >= 0))
     scored = scored[np.argsort(hits.query[scored], kind="stable")]
-    bounds, place = (
-        offsets_of(hits.query[scored], rows.num_rows),
-        np.full(len(scores.loadings) + 1, -1),
-    )
+    bounds = offsets_of(hits.query[scored], rows.num_rows)
+    place = np.full(len(scores.loadings) + 1, -1)
     codes, is_popular = np.full((len(targets), REASON_ITEMS), -1), np.zeros(len(targets), bool)
     for user in np.flatnonzero(np.diff(bounds)):
-        span, own = (
-            slice(likes.indptr[user], likes.indptr[user + 1]),
-            scored[bounds[user] : bounds[user + 1]],
-        )
-        items, loadings, each = (
-            likes.indices[span],
-            scores.loadings[targets[own]],
-            np.arange(len(own)),
-        )
+        span = slice(likes.indptr[user], likes.indptr[user + 1])
+        own = scored[bounds[user] : bounds[user + 1]]
+        items = likes.indices[span]
+        loadings = scores.loadings[targets[own]]
+        each = np.arange(len(own))
         adds = loadings @ (scores.embedding[items] * weighted[uses[span]]).T
         place[targets[own]] = each
         hit = place[partners[items]]

@@ -191,11 +191,9 @@ def _products(
 ) -> tuple[Array, sp.csr_matrix]:
     """In float64, so that the order of the users does not show in float32."""
     (at, groups, _), rows = pieces[0], sp.vstack([piece[2] for piece in pieces], "csr", np.float64)
-    items, members, targets = (
-        np.arange(rows.shape[1])[at::groups],
-        rows[:, at::groups].T.tocsr(),
-        rows[:, sources:],
-    )
+    items = np.arange(rows.shape[1])[at::groups]
+    members = rows[:, at::groups].T.tocsr()
+    targets = rows[:, sources:]
     work, parts = np.cumsum((members != 0) @ np.diff(targets.indptr).astype(np.int64)), []
     for part in np.split(
         np.arange(len(items)), np.flatnonzero(np.diff(work // PRODUCTS_AT_A_TIME)) + 1

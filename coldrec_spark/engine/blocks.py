@@ -49,11 +49,9 @@ DEALT_BYTES = 1 << 26
 Pass = Callable[..., tuple[Any, ...]]
 Piece = tuple[tuple[int, int], Any]
 """(the number of a result's part, the number of a range of its rows), and a sum."""
-_BLOCK, _DEALT, _PIECES = (
-    "block binary",
-    "bucket int, block binary",
-    "part int, span int, piece binary",
-)
+_BLOCK = "block binary"
+_DEALT = "bucket int, block binary"
+_PIECES = "part int, span int, piece binary"
 _dumps = partial(pickle.dumps, protocol=5)
 
 

@@ -19,6 +19,7 @@ from coldrec_spark.log import log
 from coldrec_spark.progress import under_way
 
 _DELTA, _GRAPHS = "io/delta/tables/DeltaTable.class", "org/graphframes/GraphFrame.class"
+_CLASS_PATH = "spark.driver.extraClassPath"
 _BLAS_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _CGROUP_LIMITS = [Path("/sys/fs/cgroup", n) for n in ("memory.max", "memory/memory.limit_in_bytes")]
 # The JVM's optimising compiler shares the cores with the tasks. At its own thresholds it spends
@@ -42,19 +43,26 @@ def driver_bytes(spark: SparkSession) -> float:
     """What the Python driver may use. YARN and Kubernetes count it against the overhead."""
     if is_connect(spark) or spark.conf.get("spark.submit.deployMode", "client") != "cluster":
         return machine_bytes() / 2
-    size = str(spark.conf.get("spark.driver.memoryOverhead", "384m")).lower().rstrip("b")
-    unit = {"k": 10, "m": 20, "g": 30, "t": 40}.get(size[-1], 20)
-    return float(int(size.rstrip("kmgt")) << unit)
+
+    def size(key: str, default: str) -> int:
+        text = str(spark.conf.get(f"spark.driver.{key}", None) or default).lower().rstrip("b")
+        return int(text.rstrip("kmgt")) << {"k": 10, "g": 30, "t": 40}.get(text[-1], 20)
+
+    usual = 0.4 if str(spark.conf.get("spark.master")).startswith("k8s") else 0.1
+    factor = float(spark.conf.get("spark.driver.memoryOverheadFactor", None) or usual)
+    least = size("minMemoryOverhead", "384m")
+    return size("memoryOverhead", "0") or max(factor * size("memory", "1g"), least)
 
 
 def parallelism(spark: SparkSession) -> int:
-    """The cores that a run can have. Under dynamic allocation most are not there yet."""
+    """The most cores that a run can have. Under dynamic allocation most are not there yet."""
     setting = spark.conf.get
     if not is_connect(spark) and setting("spark.dynamicAllocation.enabled", "") != "true":
         return max(2, spark.sparkContext.defaultParallelism)
     if executors := setting("spark.dynamicAllocation.maxExecutors", None):
         return max(2, int(executors) * int(setting("spark.executor.cores", None) or 1))
-    return int(setting("spark.sql.shuffle.partitions") or 200)
+    partitions = str(setting("spark.sql.shuffle.partitions"))  # Databricks may say `auto`
+    return int(partitions) if partitions.isdigit() else 200
 
 
 def has_graphframes(spark: SparkSession) -> bool:
@@ -101,7 +109,7 @@ def start(
     unless the installation names a metastore.
     """
     given = dict(properties or {})
-    stack.spark_minor()
+    stack.spark_minor(pyspark.__version__)
     for echo in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         PySparkLogger.getLogger(echo).disabled = True  # they repeat each exception, as JSON
     if remote := given.pop("spark.remote", os.environ.get("SPARK_REMOTE")):
@@ -114,11 +122,13 @@ def start(
     if catalog_folder and not submitted and ":/" not in catalog_folder:
         ours["spark.sql.warehouse.dir"] = Path(catalog_folder, "spark-warehouse").as_uri()
         ours["spark.driver.extraJavaOptions"] += f' "-Dderby.system.home={catalog_folder}"'
-    builder = SparkSession.builder.config(map={**ours, **given})
+    given = ours | given
+    given |= stack.delta_properties(given)
+    builder = SparkSession.builder.config(map={**given})
     if submitted:
         return builder.getOrCreate()
     with under_way("starting Spark"):
-        jvm_output.launch_quietly({**ours, **given})
+        jvm_output.launch_quietly(given)
         return builder.appName(name).getOrCreate()
 
 
@@ -146,18 +156,19 @@ def _local(given: dict[str, str]) -> dict[str, str]:
 
 def local_properties(jars: list[str]) -> dict[str, str]:
     logging = f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}"
-    cores = psutil.cpu_count() or 2
+    cores, site = psutil.cpu_count() or 2, stack.site_properties()
     return {
-        **stack.DELTA_PROPERTIES,
+        **stack.delta_properties(site),
         **{f"spark.executorEnv.{name}": "1" for name in _BLAS_THREADS},
         # Spark sets this for SQL's Python workers. Set for all, RDDs share those workers.
         "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
         "spark.master": "local[*]",
+        "spark.submit.deployMode": "client",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": f"{max(1024, int(0.35 * machine_bytes()) >> 20)}m",
         "spark.driver.maxResultSize": "0",
-        "spark.driver.extraClassPath": os.pathsep.join(jars),
+        _CLASS_PATH: os.pathsep.join([*jars, site.get(_CLASS_PATH, "")]).strip(os.pathsep),
         "spark.driver.extraJavaOptions": " ".join([*_JAVA_OPTIONS, logging]),
         # Larger results take a detour through the block manager.
         "spark.task.maxDirectResultSize": "120m",
@@ -193,19 +204,14 @@ def _submitted(given: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str,
     SparkContext._ensure_initialized()
     jvm = SparkContext._jvm
     assert jvm is not None
-    submitted = jvm.org.apache.spark.SparkConf()
-    needed = {**stack.DELTA_PROPERTIES, **wanted, "spark.log.level": "ERROR"}
-    needed = {key: value for key, value in needed.items() if not submitted.contains(key)}
+    submitted = {one._1(): one._2() for one in jvm.org.apache.spark.SparkConf().getAll()}
+    # Delta would make 50 tasks to read the log of each table, however small.
+    usual = {**wanted, "spark.log.level": "ERROR", "spark.databricks.delta.snapshotPartitions": "2"}
+    needed = {key: value for key, value in usual.items() if key not in submitted}
     loader = jvm.Thread.currentThread().getContextClassLoader()
-    has_delta, has_graphs = (loader.getResource(name) is not None for name in (_DELTA, _GRAPHS))
-    if not (has_delta and has_graphs):
-        # A second copy of a library that the cluster has could be of another version.
-        jars = [
-            jar.as_uri()
-            for jar in stack.jars(given)
-            if not (has_graphs if "graphframes" in jar.name else has_delta)
-        ]
+    if loader.getResource(_DELTA) is None:
+        jars = [jar.as_uri() for jar in stack.jars(given)]
         for jar in jars:
             loader.addURL(jvm.java.net.URL(jar))
-        needed["spark.jars"] = ",".join(filter(None, [submitted.get("spark.jars", ""), *jars]))
-    return needed
+        needed["spark.jars"] = ",".join(filter(None, [submitted.get("spark.jars"), *jars]))
+    return needed | stack.delta_properties(submitted)

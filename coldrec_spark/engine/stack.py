@@ -10,37 +10,65 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
-from coldrec_spark.engine.locks import holding
 from coldrec_spark.errors import ConfigError
 from coldrec_spark.log import log
 
-SPARK_MINORS = ("4.0", "4.1")
+SPARK_MINORS = ("4.0", "4.1", "4.2")
+DELTA_VERSION, GRAPHFRAMES_VERSION = "4.4.1", "0.12.3"
 JAVA_VERSIONS = (17, 21)
-DELTA_PROPERTIES = {
-    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
-    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-}
+EXTENSIONS, CATALOG = "spark.sql.extensions", "spark.sql.catalog.spark_catalog"
+_DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 
 
-def spark_minor(version: str | None = None) -> str:
-    if version is None:
-        from pyspark.version import __version__
+def delta_properties(given: Mapping[str, str]) -> dict[str, str]:
+    """Delta's extension after any others, and its catalog unless there is one."""
+    extensions = [*re.findall(r"[^\s,]+", given.get(EXTENSIONS, "")), _DELTA_EXTENSION]
+    return {
+        EXTENSIONS: ",".join(dict.fromkeys(extensions)),
+        CATALOG: given.get(CATALOG, "org.apache.spark.sql.delta.catalog.DeltaCatalog"),
+    }
 
-        version = __version__
-    minor = ".".join(version.split(".")[:2])
-    if minor not in SPARK_MINORS:
-        raise ConfigError(f"Spark {version} is not supported: use {' or '.join(SPARK_MINORS)}.")
-    return minor
+
+def spark_minor(version: str) -> str:
+    """A later Spark counts as the last that is known."""
+    minor = tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+    if minor < (4, 0):
+        raise ConfigError(f"Spark {version} is not supported: use 4.0 or later.")
+    if (name := ".".join(map(str, minor))) in SPARK_MINORS:
+        return name
+    log.warning("coldrec is tested up to Spark %s, and this is %s.", SPARK_MINORS[-1], version)
+    return SPARK_MINORS[-1]
+
+
+def use_cluster_s_pyspark() -> None:
+    """Where pip has installed none, the one in SPARK_HOME serves."""
+    if not find_spec("pyspark") and (home := os.environ.get("SPARK_HOME")):
+        sys.path += map(str, [Path(home, "python"), *Path(home).glob("python/lib/py4j-*.zip")])
+
+
+def site_properties() -> dict[str, str]:
+    """What the Spark installation sets for every job."""
+    file = Path(os.environ.get("SPARK_CONF_DIR") or spark_home() / "conf", "spark-defaults.conf")
+    text = file.read_text() if file.exists() else ""
+    return dict(re.findall(r"(?m)^\s*(spark\.[^\s=]+)[ \t=]+(.*?)\s*$", text))
 
 
 def packages() -> list[str]:
-    """The Maven coordinates of Delta and GraphFrames for the installed Python packages."""
+    """The Maven coordinates of Delta and GraphFrames, for the Spark that will run.
+
+    A Spark with a Delta of its own gets neither, as it may not reach Maven.
+    """
+    own = [jar.name for jar in spark_home().glob("jars/*.jar")]
+    paths = (one for key, one in site_properties().items() if re.search("ClassPath|jars", key))
+    if any(re.search(r"delta-(spark|lake)|/delta/", name) for name in (*own, *paths)):
+        return []
+    version = next(name for name in own if name.startswith("spark-core_")).split("-")[2]
     return [
-        f"io.delta:delta-spark_{spark_minor()}_2.13:{metadata.version('delta-spark')}",
-        f"io.graphframes:graphframes-spark4_2.13:{metadata.version('graphframes-py')}",
+        f"io.delta:delta-spark_{spark_minor(version)}_2.13:{DELTA_VERSION}",
+        f"io.graphframes:graphframes-spark4_2.13:{GRAPHFRAMES_VERSION}",
     ]
 
 
@@ -59,6 +87,8 @@ def check_java() -> None:
 
 
 def spark_home() -> Path:
+    if not find_spec("pyspark"):
+        raise ConfigError("There is no pyspark: set SPARK_HOME to the cluster's Spark.")
     from pyspark.find_spark_home import _find_spark_home
 
     return Path(_find_spark_home())
@@ -80,7 +110,9 @@ def jars(properties: Mapping[str, str]) -> list[Path]:
         return found
     wanted = ",".join(filter(None, [*packages(), properties.get("spark.jars.packages")]))
     folder = cache_folder() / f"jars-{hashlib.sha256(wanted.encode()).hexdigest()[:12]}"
-    if not folder.exists():
+    if wanted and not folder.exists():
+        from coldrec_spark.engine.locks import holding
+
         for_maven = {k: v for k, v in properties.items() if k.startswith("spark.jars.")}
         with holding(folder.parent):  # two downloads at once break each other in Ivy's cache
             if not folder.exists():

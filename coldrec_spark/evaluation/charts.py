@@ -88,10 +88,8 @@ def _trade_off(findings: Findings) -> Chart:
     axes, ours = _axes("overlap between two lists", findings.headline), findings.method
     overlaps, scores = findings.overall(OVERLAP), findings.overall(findings.headline)
     for method in [name for name in overlaps if name in scores]:
-        place, shape = (
-            (overlaps[method].value, scores[method].value),
-            "s" if method in BASELINES else "o",
-        )
+        place = (overlaps[method].value, scores[method].value)
+        shape = "s" if method in BASELINES else "o"
         axes.plot(*place, shape, label=method, color=_colour(method), markersize=7)
     if others := findings.trade_off():
         points = sorted(

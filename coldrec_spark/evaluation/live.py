@@ -154,10 +154,8 @@ def _lifts(rows: DataFrame, likes: DataFrame, key: str) -> Iterator[Lift]:
     lists = rows.groupBy("period", key).agg(
         F.bool_or(F.col("origin") == CONTROL).alias("is_control"), F.sum("taken").alias("taken")
     )
-    lists, measures = (
-        lists.join(lists.where("is_control").select("period"), "period", "left_semi"),
-        {"taken": "Listed items taken up, for each list"},
-    )
+    lists = lists.join(lists.where("is_control").select("period"), "period", "left_semi")
+    measures = {"taken": "Listed items taken up, for each list"}
     if key == "user_id":
         lists = lists.join(
             likes.groupBy("period", key).agg(F.count("*").alias("likes")), ["period", key], "left"

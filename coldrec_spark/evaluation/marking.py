@@ -154,10 +154,8 @@ class Marker:
             return self._by_segment(
                 metrics.rating_marks(truth, als.predictions(job, name, ridge, truth))
             )
-        rows, (users, items) = (
-            self.rivals.ours.rows,
-            (pa.array(truth[name], pa.string()) for name in metrics.PAIR),
-        )
+        rows = self.rivals.ours.rows
+        (users, items) = (pa.array(truth[name], pa.string()) for name in metrics.PAIR)
         model = job.with_ratings(self.rivals.ours.model)
         return self._by_segment(
             metrics.rating_marks(
@@ -179,10 +177,8 @@ class Marker:
             rows.join(chosen, "item_id", "left_semi")
             for rows in (lists, truth.select("item_id", "query_id", "count"))
         )
-        ours, true = (
-            lists.toDF(*metrics.PAIR, "rank").toArrow().to_pandas(),
-            truth.toDF(*metrics.PAIR, "count").toArrow().to_pandas(),
-        )
+        ours = lists.toDF(*metrics.PAIR, "rank").toArrow().to_pandas()
+        true = truth.toDF(*metrics.PAIR, "count").toArrow().to_pandas()
         active = (
             job.query_rows.orderBy(F.array_size("items").desc(), "id")
             .limit(wanted.k)
@@ -232,10 +228,8 @@ class Marker:
         drawn = np.random.default_rng(ranker.model.settings.seed).integers(
             size, size=(rows.num_rows, count)
         )
-        cells, had = (
-            np.arange(rows.num_rows)[:, None] * size + drawn,
-            ranker.block.queries(rows, ranker.block.vectors).excluded.tocoo(),
-        )
+        cells = np.arange(rows.num_rows)[:, None] * size + drawn
+        had = ranker.block.queries(rows, ranker.block.vectors).excluded.tocoo()
         others = ranker.scores(cells.ravel() // size, drawn.ravel()).reshape(drawn.shape)
         others[
             np.isin(

@@ -89,10 +89,8 @@ class Protocol:
                 iter([splits.against(self._without_truth, self.truth, asked)]),
             )
         elif not isinstance(job, ContentJob):
-            count, kept = (
-                min(asked.folds, asked.max_folds or asked.folds),
-                "none" if asked.protocol == "cold" else f"{splits.KEPT_SHARE:.0%}",
-            )
+            count = min(asked.folds, asked.max_folds or asked.folds)
+            kept = "none" if asked.protocol == "cold" else f"{splits.KEPT_SHARE:.0%}"
             yield (
                 f"{count} of {asked.folds} folds of shared users, who keep {kept} of their target rows",
                 (splits.fold(job, asked, n) for n in range(count)),
@@ -147,10 +145,8 @@ class Protocol:
             clock = job.trials[2] if isinstance(job, ContentJob) else Clock()
             horizon = min(clock.horizon, (found["last"] + 1 - found["first"]) / (asked.replays + 2))
         step = DAY if horizon >= DAY or not found["timed"] else 60
-        horizon, end = (
-            int(horizon + 0.5) // step * step,
-            math.ceil((found["last"] + 1) / step) * step - (step == DAY),
-        )
+        horizon = int(horizon + 0.5) // step * step
+        end = math.ceil((found["last"] + 1) / step) * step - (step == DAY)
         moments = [end - horizon * back for back in range(asked.replays, 0, -1)]
         return Plan(moments, horizon) if horizon and moments[0] >= found["first"] else None
 

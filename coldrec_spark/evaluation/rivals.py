@@ -225,10 +225,8 @@ class Rivals:
         """Queries x known items."""
         if "items" not in (rows := self.ours.rows).column_names:
             return v.selector(v.lookup(rows["id"], known), len(known))
-        (offsets, ids), is_like = (
-            v.flatten(rows["items"]),
-            np.asarray(v.flatten(rows["strengths"])[1]) > 0,
-        )
+        (offsets, ids) = v.flatten(rows["items"])
+        is_like = np.asarray(v.flatten(rows["strengths"])[1]) > 0
         found = v.lookup(ids, known)
         return v.keep_entries(
             v.csr(np.ones(len(found), "f4"), found, offsets, 1),
@@ -249,10 +247,8 @@ class Rivals:
         else:
             known, counts = v.single(job.known["item_id"]), job.shared_users.both_ways
             rows = v.lookup(self.items["item_id"], known)
-        likes, shared = (
-            v.sparse_vectors(self._likes(known)),
-            v.sparse_vectors((v.selector(rows, counts.shape[0]) @ counts).sorted_indices()),
-        )
+        likes = v.sparse_vectors(self._likes(known))
+        shared = v.sparse_vectors((v.selector(rows, counts.shape[0]) @ counts).sorted_indices())
         return replace(likes, dense=np.full((len(likes), 1), 0.01, "f4")), replace(
             shared, dense=ties[:, None].astype("f4")
         )

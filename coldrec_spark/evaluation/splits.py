@@ -265,12 +265,10 @@ def held_out_events(job: ContentJob[Any], asked: EvaluationSettings, seed: int) 
 
     With `scope: all`, a quarter as many items, and some events of every user too.
     """
-    data, share, is_hidden, events = (
-        job.data,
-        asked.holdout_share,
-        F.lit(False),
-        job.data.frames["events"],
-    )
+    data = job.data
+    share = asked.holdout_share
+    is_hidden = F.lit(False)
+    events = job.data.frames["events"]
     if job.settings.fields:
         data = replace(
             data, new_items=_latest_items(job, "had", share / (4 if job.takes_all else 1), seed)

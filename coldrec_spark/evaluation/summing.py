@@ -87,10 +87,8 @@ def _strengths(first: Marker) -> Strength:
 
     @cache
     def chosen(method: str, metric: str) -> float:
-        choices, is_tuned = (
-            als.RIDGES if metric == "RMSE" else als.CONFIDENCES,
-            method in BY_ALS and first.rivals.job.settings.JOB == "cross_domain",
-        )
+        choices = als.RIDGES if metric == "RMSE" else als.CONFIDENCES
+        is_tuned = method in BY_ALS and first.rivals.job.settings.JOB == "cross_domain"
         return (
             max(choices, key=partial(marker.quality, method, metric))
             if is_tuned and (marker := validation())

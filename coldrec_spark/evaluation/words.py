@@ -128,10 +128,8 @@ def comparisons(found: Findings) -> list[str]:
         leads = {n: one for n, one in found.overall(LEAD + metric).items() if n in BASELINES}
         if leads:
             rival, values = min(leads, key=lambda name: leads[name].value), found.overall(metric)
-            lead, figures = (
-                leads[rival],
-                f"{values[found.method].value:.4f} against {values[rival].value:.4f}",
-            )
+            lead = leads[rival]
+            figures = f"{values[found.method].value:.4f} against {values[rival].value:.4f}"
             outcome = f"{found.method} is no better than"
             if lead.value > 0:
                 outcome = f"{found.method} beats the best baseline,"

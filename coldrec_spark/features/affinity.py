@@ -162,17 +162,13 @@ class CoUse:
             if lenders.nnz
             else scale_rows(self.counts, reciprocal(self.lent))
         )
-        squares, sums = (
-            row_sums(rows, rows.data**2 / self.base[rows.indices]),
-            row_sums(rows, rows.data),
-        )
+        squares = row_sums(rows, rows.data**2 / self.base[rows.indices])
+        sums = row_sums(rows, rows.data)
         if not (has_any := sums > 0).any():
             return way
         support = np.median(row_sums(lenders, lenders.data)[has_any]) if lenders.nnz else 1
-        length, lift = (
-            np.median(np.sqrt(squares[has_any])),
-            np.median(squares[has_any] / sums[has_any]),
-        )
+        length = np.median(np.sqrt(squares[has_any]))
+        lift = np.median(squares[has_any] / sums[has_any])
         return replace(way, length=float(length), support=float(support), lift=float(lift))
 
     def affinities(

@@ -115,10 +115,8 @@ class Values:
         }
         place = {value: at for at, value in enumerate(sorted(spelled))}
         rows = [sorted({place[text.fold(value)] for value in row}) for row in values]
-        columns, ends = (
-            np.array([at for row in rows for at in row]),
-            np.cumsum([0, *map(len, rows)]),
-        )
+        columns = np.array([at for row in rows for at in row])
+        ends = np.cumsum([0, *map(len, rows)])
         held = csr(np.ones(len(columns), "f4"), columns, ends, len(place))[
             np.asarray(distinct.indices)
         ]

@@ -56,10 +56,8 @@ class CandidateBlock:
     def merged(blocks: Sequence[CandidateBlock]) -> CandidateBlock:
         if len(blocks) == 1:
             return blocks[0]
-        facts, vectors = (
-            pa.concat_tables(b.facts for b in blocks),
-            Vectors.stacked([b.vectors for b in blocks]),
-        )
+        facts = pa.concat_tables(b.facts for b in blocks)
+        vectors = Vectors.stacked([b.vectors for b in blocks])
         prior, sources = (
             np.concatenate([getattr(b, name) for b in blocks]) for name in ("prior", "sources")
         )
@@ -140,10 +138,8 @@ class CandidateBlock:
 
     def available(self, settings: JobSettings, moment: float) -> tuple[Array, Array | None]:
         """Which may be shown, and the kernel's `scale`, which is None where it changes nothing."""
-        period, boosts = (
-            int(np.searchsorted(self._changes(settings), moment, "right")),
-            settings.rules.boosts,
-        )
+        period = int(np.searchsorted(self._changes(settings), moment, "right"))
+        boosts = settings.rules.boosts
         if (known := self._cache.get("available", (None,)))[0] != period:
             shown = availability.may_be_shown(self.facts, moment)
             scale = availability.boosted(self.facts, boosts, moment) * (

@@ -78,11 +78,9 @@ def _deal(
     block: Histories, groups: int, counting: Counting, _: Array
 ) -> list[tuple[Visits, Array, pa.Array]]:
     """Items beyond the known ones are numbered after them."""
-    visits, size, place = (
-        block.together(counting.usual, counting.most),
-        len(counting.known),
-        lookup(block.items, counting.known),
-    )
+    visits = block.together(counting.usual, counting.most)
+    size = len(counting.known)
+    place = lookup(block.items, counting.known)
     people = np.append(counting.people, counting.min_users * counting.with_tail)[place]
     visits, tail = visits.take(people[visits.item] >= counting.min_users), place < 0
     group = (
@@ -91,10 +89,8 @@ def _deal(
         else np.zeros(len(visits.item))
     )
     group = np.where(visits.draw * people[visits.item] < USERS_OF_AN_ITEM, group, -1)
-    visits, pieces = (
-        replace(visits, item=np.where(tail, size + np.cumsum(tail) - 1, place)[visits.item]),
-        [],
-    )
+    visits = replace(visits, item=np.where(tail, size + np.cumsum(tail) - 1, place)[visits.item])
+    pieces = []
     for number in range(groups):
         is_sent = (np.bincount(visits.user, group == number) > 0)[visits.user] & (
             (visits.item < size) | (group == number)
@@ -107,10 +103,8 @@ def _deal(
 
 
 def _count(pieces: list[tuple[Visits, Array, pa.Array]], counting: Counting, draw: Array) -> Edges:
-    size, tail = (
-        len(counting.known),
-        pc.dictionary_encode(pa.concat_arrays([ids for *_, ids in pieces])),
-    )
+    size = len(counting.known)
+    tail = pc.dictionary_encode(pa.concat_arrays([ids for *_, ids in pieces]))
     codes = np.split(size + np.asarray(tail.indices), np.cumsum([len(ids) for *_, ids in pieces]))
     visits = Visits.joined(
         [
@@ -118,10 +112,8 @@ def _count(pieces: list[tuple[Visits, Array, pa.Array]], counting: Counting, dra
             for (v, *_), own in zip(pieces, codes, strict=False)
         ]
     )
-    ids, is_source = (
-        pa.concat_arrays([counting.known, tail.dictionary]),
-        np.concatenate([piece[1] for piece in pieces]),
-    )
+    ids = pa.concat_arrays([counting.known, tail.dictionary])
+    is_source = np.concatenate([piece[1] for piece in pieces])
     own = np.unique(
         visits.user[visits.item >= size] * len(ids) + visits.item[visits.item >= size]
     ) % len(ids)
@@ -148,10 +140,8 @@ def sample(events: Events, counting: Counting) -> Visits | None:
 
 
 def _sampled(block: Histories, counting: Counting, share: float) -> Visits:
-    visits, place = (
-        block.together(counting.usual, counting.most),
-        lookup(block.items, counting.known),
-    )
+    visits = block.together(counting.usual, counting.most)
+    place = lookup(block.items, counting.known)
     is_usual = (
         np.bincount(visits.user)[visits.user] <= SAMPLED_LIKES // 10 if len(visits.user) else True
     )
@@ -215,12 +205,12 @@ def usage_of(graph: Blocks[Edges]) -> DataFrame:
             block.only(block.counts.data > 0),
             row_lists(np.zeros((len(block.sources), 0), "f4")),
         )
-        largest, total = (
+        largest = (
             block.counts.max(axis=1).toarray()[:, 0]
             if block.counts.nnz
-            else np.zeros(len(block.sources)),
-            block.counts.sum(axis=1).A1,
+            else np.zeros(len(block.sources))
         )
+        total = block.counts.sum(axis=1).A1
         sums = dict.fromkeys(("had", "raters", "people", "together"), total.astype("f4"))
         users = (USERS_PER_LOG * np.log1p(largest)).astype("f4")
         return {

@@ -74,10 +74,8 @@ class ContentJob(Job[S]):
     def vocabulary(self) -> Vocabulary:
         if self.saved and (content := getattr(self.saved.model, "content", None)):
             return content.vocabulary  # type: ignore[no-any-return]
-        fields, text = (
-            self.settings.fields if self.settings.method != "trending" else {},
-            self.settings.text,
-        )
+        fields = self.settings.fields if self.settings.method != "trending" else {}
+        text = self.settings.text
         return Vocabulary.of(fields, text.buckets, stop_words(text))
 
     @cached_property
@@ -109,10 +107,8 @@ class ContentJob(Job[S]):
             is_outside = F.col("in_scope").isNull() & ~is_term
             if self.data.get("events") and self.data.get("catalog"):
                 count(counts(rows, events_outside_catalog=F.sum(F.when(is_outside, F.col("had")))))
-            in_scope, draw = (
-                F.coalesce("in_scope", F.lit(False)),
-                seeded_hash(settings.seed, "item_id"),
-            )
+            in_scope = F.coalesce("in_scope", F.lit(False))
+            draw = seeded_hash(settings.seed, "item_id")
             order = [(in_scope & (users > 0)).desc(), users.desc(), in_scope.desc(), draw]
             items = rows.where(~is_term & ~(is_outside & F.lit(self.is_for_items))).orderBy(*order)
             found = [
@@ -198,11 +194,9 @@ class ContentJob(Job[S]):
     @cached_property
     def shared_users(self) -> CoUse:
         """Without the content."""
-        ids, users, is_given = (
-            single(self.known["item_id"]),
-            self.item_counts.users,
-            "events" not in self.data.frames,
-        )
+        ids = single(self.known["item_id"])
+        users = self.item_counts.users
+        is_given = "events" not in self.data.frames
         graph, counts = self.graph, no_entries(len(ids), len(ids))
         with stage("co-use"):
             counts = (
@@ -221,10 +215,8 @@ class ContentJob(Job[S]):
         )
 
     def usage(self, content: Content, clock: Clock) -> Usage:
-        known, co_used = (
-            self.known,
-            replace(self.shared_users, content=content.vectors(self.known_rows)),
-        )
+        known = self.known
+        co_used = replace(self.shared_users, content=content.vectors(self.known_rows))
         count({"warm_items": (self.item_counts.users > 0).sum()})
         busy = self.events.totals.busy if "events" in self.data.frames else 0.0
         return Usage(
@@ -268,12 +260,10 @@ class ContentJob(Job[S]):
         **more: Any,
     ) -> H:
         """`describe` is given which of the known items are terms."""
-        content, (name, trials, clock), settings, _ = (
-            self.fit_content(True),
-            self.trials,
-            self.settings.hybrid,
-            self.known_rows,
-        )
+        content = self.fit_content(True)
+        (name, trials, clock) = self.trials
+        settings = self.settings.hybrid
+        _ = self.known_rows
         choice = Choice(safe, "events" in self.data.frames)
         with stage("learning"):
             if trials:

@@ -190,11 +190,9 @@ class Inputs:
         required: dict[str, Kind] = {"user_id": "user", **ITEM}
         optional, blank = dict(_OF_EVENTS), ["rating", *(described or ())]
         if is_for_items and named.get("basket_id") is not None:
-            required, optional["user_id"], blank = (
-                {"basket_id": "user", **ITEM},
-                "id",
-                [*blank, "user_id"],
-            )
+            required = {"basket_id": "user", **ITEM}
+            optional["user_id"] = "id"
+            blank = [*blank, "user_id"]
         if settings.event_types and name == "events":
             required["type"] = "type"
         elif settings.event_types:
@@ -204,10 +202,8 @@ class Inputs:
                 f"{name} has a column `type`: say what its values mean in `event_types`."
             )
         if described is not None:
-            required, optional = (
-                {**described, **required},
-                {**optional, "expires": "date", "title": "any"},
-            )
+            required = {**described, **required}
+            optional = {**optional, "expires": "date", "title": "any"}
         blank += ["weight"] * bool(settings.event_types)
         shape = Shape(required, optional, may_be_empty, blank, list(settings.event_types))
         # Older events still say what a user has had, and that an item without a date is old.

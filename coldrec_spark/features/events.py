@@ -282,11 +282,9 @@ def _sums_by_item(
 def _added_up(pieces: list[ItemSums], *_: object) -> ItemSums:
     encoded, start = pc.dictionary_encode(pa.concat_arrays([piece[0] for piece in pieces])), 0
     size = len(encoded.dictionary)
-    first, sums, ages = (
-        np.full(size, np.inf),
-        np.zeros((size, len(_SUMS))),
-        np.zeros((size, max(p[3].shape[1] for p in pieces))),
-    )
+    first = np.full(size, np.inf)
+    sums = np.zeros((size, len(_SUMS)))
+    ages = np.zeros((size, max(p[3].shape[1] for p in pieces)))
     for ids, own_first, own_sums, own_ages in pieces:
         rows, start = np.asarray(encoded.indices)[start : start + len(ids)], start + len(ids)
         first[rows] = np.fmin(first[rows], own_first)

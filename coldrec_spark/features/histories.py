@@ -147,10 +147,8 @@ class Histories:
         losses = np.where(self.hides, 1, shown / (shown + 2))
 
         def by_user(is_kept: Array, **columns: Array | None) -> dict[str, pa.Array]:
-            offsets, ids = (
-                offsets_of(self.user[is_kept], len(self.ids)),
-                self.items.take(self.item[is_kept]),
-            )
+            offsets = offsets_of(self.user[is_kept], len(self.ids))
+            ids = self.items.take(self.item[is_kept])
             return {
                 n: lists(offsets, ids if c is None else c[is_kept].astype("f4"))
                 for n, c in columns.items()
@@ -182,17 +180,13 @@ def histories(rows: pa.Table | Mapping[str, pa.Array], meaning: Meaning) -> Hist
         return numbers(given[name].fill_null(blank)) if name in given else np.full(size, blank)
 
     kind, strength, hides = _kinds(given, meaning.settings, size)
-    weight, time, role, domain = (
-        column("weight", 1.0),
-        column("time", np.nan),
-        column("role", 0),
-        column("domain", 0),
-    )
+    weight = column("weight", 1.0)
+    time = column("time", np.nan)
+    role = column("role", 0)
+    domain = column("domain", 0)
     if "weight" in given:
-        strength, kind[weight == 0] = (
-            strength * np.where(role == TERM, weight, np.log2(1 + weight)),
-            IGNORED,
-        )
+        strength = strength * np.where(role == TERM, weight, np.log2(1 + weight))
+        kind[weight == 0] = IGNORED
     kind = np.where(role > 0, role, kind).astype(np.int8)
     rating = column("rating", np.nan) if meaning.scales else np.full(size, np.nan)
     for number, scale in meaning.scales.items():

@@ -166,11 +166,9 @@ class Hybrid(Model):
         affinity: sp.csr_matrix,
         sources: sp.csr_matrix | None,
     ) -> CandidateBlock:
-        paces, position, published = (
-            self.usage.paces,
-            self.usage.items.find(items["item_id"]),
-            numbers(items["published"]),
-        )
+        paces = self.usage.paces
+        position = self.usage.items.find(items["item_id"])
+        published = numbers(items["published"])
         pace, prior = paces.pace(position, published, self.clock), paces.prior(position, published)
         factor = pace**self.leaning.pace_power * self.factors(published)
         # The fallback offers the items in use by their pace, and after them the newest.

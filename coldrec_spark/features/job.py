@@ -176,11 +176,9 @@ class Job(Generic[S]):
     @cached_property
     def query_rows(self) -> DataFrame:
         """The rows from which the model makes its queries, with `id`."""
-        are_listed, moment, recovery = (
-            "users" in self.data.frames,
-            self.settings.moment,
-            self.fitted.model.clock.horizon,
-        )
+        are_listed = "users" in self.data.frames
+        moment = self.settings.moment
+        recovery = self.fitted.model.clock.horizon
 
         def rows(block: Histories) -> Columns:
             return pa.table(block.query_rows(moment, recovery)).filter(
@@ -203,11 +201,9 @@ class Job(Generic[S]):
 
     @cached_property
     def candidates(self) -> Blocks[CandidateBlock]:
-        sent, rows, count = (
-            self.sent,
-            self.candidate_rows(),
-            self.engine.blocks(self.catalog.candidates * 5 * BYTES_PER_ITEM),
-        )
+        sent = self.sent
+        rows = self.candidate_rows()
+        count = self.engine.blocks(self.catalog.candidates * 5 * BYTES_PER_ITEM)
         with stage("candidates"):
             rows = rows.repartition(count) if count > 1 else rows.coalesce(1)
             return Blocks.of(
@@ -251,10 +247,8 @@ class Job(Generic[S]):
         request = Request(self.settings.k, self.settings.moment, self.data.pins)
         if not (self.settings.explored.slots and self.catalog.eligible):
             return request
-        share, name = (
-            min(EXPOSURE_SAMPLE / max(self.query_count, 1), 1),
-            columns.LISTS[self.settings.JOB],
-        )
+        share = min(EXPOSURE_SAMPLE / max(self.query_count, 1), 1)
+        name = columns.LISTS[self.settings.JOB]
         some = self._applied(
             self.query_rows.where(seeded_hash(self.settings.seed, "id") < share), request
         )

@@ -145,16 +145,12 @@ class Model:
         """What `finish` needs of one block: the best rows, the pinned ones, and offers to explore."""
         settings, is_control = self.settings, self.in_control(rows)
         vectors = vectors.scaled(~is_control) if is_control.any() else vectors
-        asked, (shown, scale) = (
-            block.queries(rows, vectors),
-            block.available(settings, request.moment),
-        )
+        asked = block.queries(rows, vectors)
+        (shown, scale) = block.available(settings, request.moment)
         if request.where or request.only is not None:
             is_wanted = block.meeting(settings, request.where, request.only)
-            shown, scale = (
-                shown & is_wanted,
-                is_wanted * (np.float32(1) if scale is None else scale),
-            )
+            shown = shown & is_wanted
+            scale = is_wanted * (np.float32(1) if scale is None else scale)
         depth, cap = self.depth(request.k), settings.rules.cap
         parts = [(MODEL, top_k(asked, block.candidates, depth, cap, scale))]
         if request.pins:
@@ -305,10 +301,8 @@ class Model:
         rank[ordinary] = slots[query[ordinary], places(query[ordinary])]
         chosen = np.append(pinned, ordinary)
         if request.exposure:
-            explored, wanted = (
-                order[(origin[order] == EXPLORED) & ~self.in_control(rows)[query[order]]],
-                self.settings.explored,
-            )
+            explored = order[(origin[order] == EXPLORED) & ~self.in_control(rows)[query[order]]]
+            wanted = self.settings.explored
             explored = firsts(admitted(chosen, explored), wanted.slots * wanted.choices)
             wait = _waits(
                 rows["id"].take(query[explored]),
@@ -345,10 +339,8 @@ def _pinned(
 ) -> Hits:
     """Every other rule outranks a pin. A hit's rank is the pin's."""
     query, pin = pins.of(rows["id"], request.moment)
-    candidate, rank = (
-        block.index.find(pins.rows["item_id"])[pin],
-        np.asarray(pins.rows["rank"], np.int32)[pin],
-    )
+    candidate = block.index.find(pins.rows["item_id"])[pin]
+    rank = np.asarray(pins.rows["rank"], np.int32)[pin]
     holds = np.append(shown, False)[candidate] & (rank <= request.k)
     struck = (
         entry_rows(asked.excluded.indptr).astype(np.int64) * len(block) + asked.excluded.indices

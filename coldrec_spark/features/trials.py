@@ -90,10 +90,8 @@ class Trial:
 
     def marks(self, scores: Array) -> tuple[Array, float]:
         """Each query's NDCG, and the share of a top ten that two queries have in common."""
-        scores, cut = (
-            np.where(self.is_open, -scores, np.inf).astype("f4"),
-            min(CUT, len(self.candidates)),
-        )
+        scores = np.where(self.is_open, -scores, np.inf).astype("f4")
+        cut = min(CUT, len(self.candidates))
         top = np.argpartition(scores, cut - 1, axis=1)[:, :cut]
         top = np.take_along_axis(top, np.argsort(np.take_along_axis(scores, top, 1), axis=1), 1)
         lists = np.bincount(top.ravel()).astype(float)

@@ -42,10 +42,8 @@ class ItemCounts:
 
     @staticmethod
     def of(known: pa.Table, now: float | None) -> ItemCounts:
-        users, start = (
-            np.nan_to_num(numbers(known["users"])),
-            np.fmin(numbers(known["published"]), numbers(known["first"])),
-        )
+        users = np.nan_to_num(numbers(known["users"]))
+        start = np.fmin(numbers(known["published"]), numbers(known["first"]))
         likes, showings = (matrix_of(known[name]) for name in ("likes", "showings"))
         is_new = (
             flags(known["is_new"])
@@ -78,12 +76,10 @@ class Paces:
     @staticmethod
     def of(counts: ItemCounts, clock: Clock) -> Paces:
         recent = trending = counts.users
-        exposure, shown, unprompted, own = (
-            np.ones(len(recent)),
-            np.zeros(len(recent)),
-            1.0,
-            counts.is_new,
-        )
+        exposure = np.ones(len(recent))
+        shown = np.zeros(len(recent))
+        unprompted = 1.0
+        own = counts.is_new
         if counts.now is not None:
             recent, trending = counts.likes @ clock.fading, clock.in_window(counts.likes)
             exposure = clock.exposure(counts.now - counts.start)
@@ -115,10 +111,8 @@ class Paces:
     def pace(self, position: Array, published: Array, clock: Clock) -> Array:
         exposure, prior_time = np.ones(len(position)), UNTIMED_PRIOR
         if self.now is not None:
-            exposure, prior_time = (
-                clock.exposure(self.now - np.fmin(published, self.start[position])),
-                clock.prior_time,
-            )
+            exposure = clock.exposure(self.now - np.fmin(published, self.start[position]))
+            prior_time = clock.prior_time
         return pace(
             self.recent[position],
             exposure * self.unprompted + self.shown[position],

@@ -25,10 +25,8 @@ class Header:
 
 def find_header(text: str, source: Source, shape: Shape, label: str) -> Header:
     """The header is the first line that holds the required columns, with any of the separators."""
-    options, line_end = (
-        source.reader_options,
-        "\r" if text.count("\r") > 2 * text.count("\n") else "\n",
-    )
+    options = source.reader_options
+    line_end = "\r" if text.count("\r") > 2 * text.count("\n") else "\n"
     given = options.get("sep") or options.get("delimiter")
     separators = [given.replace("\\t", "\t")] if given else list(SEPARATORS)
     tables = {sep: read_rows(text, sep, source.quote) for sep in separators}

@@ -53,10 +53,8 @@ def read_input(
 ) -> Input:
     """Inputs that share `versions` read a Delta table that they share at one version."""
     source = given if isinstance(given, Source) else _IN_MEMORY
-    label, versions = (
-        f"{name} ({source.path or source.table})",
-        {} if versions is None else versions,
-    )
+    label = f"{name} ({source.path or source.table})"
+    versions = {} if versions is None else versions
     with failures.explained(label, is_users_frame=source is _IN_MEMORY):
         try:
             if isinstance(given, Source):

@@ -51,10 +51,8 @@ class ItemJob(ContentJob[ItemSettings]):
     def fit_cosine(self) -> Cosine:
         ids, users = pa.array([], pa.string()), np.zeros(0)
         if self.takes_all and not self.data.is_dated and self.usage_rows:
-            ids, users = (
-                single(self.known["item_id"]),
-                np.nan_to_num(np.asarray(self.known["people"], float)),
-            )
+            ids = single(self.known["item_id"])
+            users = np.nan_to_num(np.asarray(self.known["people"], float))
         first = self.catalog.first_published
         return Cosine(
             settings=self.settings,

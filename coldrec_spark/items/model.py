@@ -161,11 +161,9 @@ class ItemHybrid(Hybrid):
 
     def queries(self, rows: pa.Table) -> Vectors:
         """An item without users is described by its neighbours, or else by its lookalikes."""
-        co_use, settings, content = (
-            self.usage.co_use,
-            self.settings.hybrid,
-            self.content.vectors(rows),
-        )
+        co_use = self.usage.co_use
+        settings = self.settings.hybrid
+        content = self.content.vectors(rows)
         position = self.usage.items.find(rows["id"])
         is_cold = (
             np.append(co_use.lent, 0)[position] == 0
@@ -186,10 +184,8 @@ class ItemHybrid(Hybrid):
                 found,
                 shares.shape[1],
             )
-            shares, is_cold = (
-                shares + shares_of(near, co_use),
-                is_cold & (np.diff(near.indptr) == 0),
-            )
+            shares = shares + shares_of(near, co_use)
+            is_cold = is_cold & (np.diff(near.indptr) == 0)
         if is_cold.any() and settings.inherit and len(co_use.leaders):
             cold = np.flatnonzero(is_cold)
             alike = co_use.lookalikes(content.take(cold), position[cold], QUERY_LOOKALIKES)

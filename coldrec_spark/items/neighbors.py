@@ -51,10 +51,8 @@ def _without_loops(block: Edges) -> Edges:
 def _per_coexistence(
     graph: Blocks[Edges], items: DataFrame, settings: ItemSettings
 ) -> Blocks[Edges]:
-    edges, days = (
-        graph.emit(Edges.columns, "src string, dst string, count double"),
-        items.select("item_id", F.floor(F.col("published") / DAY)),
-    )
+    edges = graph.emit(Edges.columns, "src string, dst string, count double")
+    days = items.select("item_id", F.floor(F.col("published") / DAY))
     for end in ("src", "dst"):
         edges = edges.join(days.toDF(end, f"{end}_day"), end)
     together = (

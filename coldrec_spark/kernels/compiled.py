@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import caching, cgutils
 from numba.extending import intrinsic
 
 
@@ -21,15 +24,29 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
+        own = Path(numba.config.CACHE_DIR or Path(__file__).with_name("__pycache__"))
+        if not os.access(own, os.W_OK) and any(own.rglob("*.nbi")):
+            # Numba ignores a cache that it cannot write, as in a read-only image.
+            inner = caching.UserProvidedCacheLocator.get_suitable_cache_subpath(__file__)
+            inner = "" if numba.config.CACHE_DIR else inner
+            shutil.copytree(own, copy := _use_private_cache() / inner, dirs_exist_ok=True)
+            for folder in (copy, *copy.rglob("*/")):
+                folder.chmod(0o700)
         jit = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
         try:
             return jit(function)
         except RuntimeError:
-            os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="coldrec-numba-")
-            numba.core.config.reload_config()
+            _use_private_cache()
             return jit(function)
 
     return decorate
+
+
+def _use_private_cache() -> Path:
+    folder = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="coldrec-numba-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    numba.core.config.reload_config()
+    return Path(folder)
 
 
 @intrinsic

@@ -14,7 +14,8 @@ from coldrec_spark.output.summary import DOCUMENTS, RunSummary
 
 _SCALARS = (
     "run_id string, job string, mode string, status string, as_of date, as_of_time timestamp, "
-    "started timestamp, finished timestamp, error string, model_run_id string, format_version int"
+    "started timestamp, finished timestamp, error string, model_run_id string, format_version int, "
+    "tag string, exit_status int"
 )
 
 

@@ -52,6 +52,8 @@ class RunSummary:
     versions: dict[str, int] = field(default_factory=dict)
     model: dict[str, Any] = field(default_factory=dict)
     as_of_time: datetime | None = None
+    tag: str | None = None
+    exit_status: int | None = None
 
     @staticmethod
     def of(job: str, mode: str, as_of: datetime, config: dict[str, Any]) -> RunSummary:

@@ -193,10 +193,8 @@ def with_item_rows(snapshot: Rows) -> Rows:
             else pa.array([], pa.struct(facts.schema)),
         }
     )
-    parts, names = (
-        [stored.CURRENT, stored.BLOCKED, stored.ELIGIBLE, stored.EXCLUDED],
-        ["part", "id", "data", "item"],
-    )
+    parts = [stored.CURRENT, stored.BLOCKED, stored.ELIGIBLE, stored.EXCLUDED]
+    names = ["part", "id", "data", "item"]
     rules = snapshot.matching("part", parts, [name for name in names if name in snapshot.names])
     return RowsInMemory(
         pa.concat_tables([stored.as_rows([]), items, rules], promote_options="permissive")
@@ -289,10 +287,8 @@ def _scale(like_from: float) -> RatingScale:
 
 
 def _content(old: _Old, settings: Any, stop_words: Iterable[str]) -> Content:
-    vocabulary, stored_names = (
-        Vocabulary.of(settings.fields, settings.text.buckets, stop_words),
-        list(old.header["settings"]["fields"]),
-    )
+    vocabulary = Vocabulary.of(settings.fields, settings.text.buckets, stop_words)
+    stored_names = list(old.header["settings"]["fields"])
     order = stored_names + [
         f"{name} (meaning)" for name in stored_names if settings.fields[name].embed
     ]
@@ -333,10 +329,10 @@ def _vectors(rows: pa.Table) -> Vectors:
 
 def _weighted(rows: pa.Table, content: Content, held: Mapping[str, float]) -> Vectors:
     """The content in old vectors, whose channels are those with a weight in `held`."""
-    old, widths = (
-        _vectors(rows),
-        {one.name: len(one.scale) for one in content.vocabulary.fields if one.scale is not None},
-    )
+    old = _vectors(rows)
+    widths = {
+        one.name: len(one.scale) for one in content.vocabulary.fields if one.scale is not None
+    }
     found, at = v.dense_vectors(old.dense[:, :0]), 0
     for number, (name, weight) in enumerate(content.weights.items()):
         own, width = old.keys // CHANNEL == number, widths.get(name, 0)
@@ -366,14 +362,10 @@ def _usage(old: _Old, own: _Old, content: Content, min_users: int) -> Usage:
         counts, people = v.scale_rows(counts, users), users
     else:
         rows = v.taken(old.part("audience"), v.lookup(ids, v.single(old.part("audience")["id"])))
-        (offsets, columns_), values = (
-            v.flatten(rows["indices"]),
-            np.asarray(v.flatten(rows["values"])[1], "f4"),
-        )
-        counts, people = (
-            v.csr(USERS_PER_LOG * np.log1p(values), np.asarray(columns_), offsets, len(ids)),
-            np.zeros(len(ids)),
-        )
+        (offsets, columns_) = v.flatten(rows["indices"])
+        values = np.asarray(v.flatten(rows["values"])[1], "f4")
+        counts = v.csr(USERS_PER_LOG * np.log1p(values), np.asarray(columns_), offsets, len(ids))
+        people = np.zeros(len(ids))
         np.maximum.at(people, v.entry_rows(offsets), values)
         users = USERS_PER_LOG * np.log1p(people)
         people = (
@@ -456,16 +448,12 @@ def _neighbors(rows: pa.Table) -> list[pa.Table]:
 
 
 def _cross_domain(old: _Old, settings: CrossDomainSettings) -> CrossDomainModel:
-    header, ids, scores, ratings = (
-        old.header,
-        list(old.group("ids_").values()),
-        old.group("scores_"),
-        old.group("ratings_"),
-    )
-    size, layout = (
-        len(scores["embedding"]),
-        Layout(old["layout_offsets"], old["layout_is_rated"] > 0),
-    )
+    header = old.header
+    ids = list(old.group("ids_").values())
+    scores = old.group("scores_")
+    ratings = old.group("ratings_")
+    size = len(scores["embedding"])
+    layout = Layout(old["layout_offsets"], old["layout_is_rated"] > 0)
     popularity = old["popularity"] if "popularity" in old else np.zeros(size)  # noqa: SIM401
     lends = ((popularity >= settings.min_users) | ~popularity.any()).astype("f4")
     cooccurrence = sp.csr_matrix(

@@ -39,16 +39,12 @@ _PAIRS = "item_id string, user_id string, score double, activity double, reasons
 
 def audiences_of(job: Job[PersonalSettings], settings: AudienceSettings) -> DataFrame:
     """`item_id, rank, user_id, score, origin, reasons`"""
-    blocks, shards = (
-        job.in_one_block("`audiences`"),
-        max(1, math.ceil(job.query_count / USERS_IN_A_SHARD)),
-    )
-    shards, model, make, kernel = (
-        min(shards, settings.k) if settings.max_per_user else shards,
-        job.sent,
-        table_maker(_PAIRS),
-        switch.current(),
-    )
+    blocks = job.in_one_block("`audiences`")
+    shards = max(1, math.ceil(job.query_count / USERS_IN_A_SHARD))
+    shards = min(shards, settings.k) if settings.max_per_user else shards
+    model = job.sent
+    make = table_maker(_PAIRS)
+    kernel = switch.current()
     pairs = job.engine.spark.createDataFrame([], _PAIRS)
     for block in blocks:
         sent = broadcast(job.engine.spark, new_items(block))
@@ -116,10 +112,8 @@ def matched(
         else matching.best(settings.k)
     )
     pairs = pairs.take(np.argsort(pairs.user, kind="stable"))
-    reasons, hits = (
-        pa.nulls(len(pairs.item)),
-        Hits(pairs.user, pairs.user, pairs.item, pairs.score / activity[pairs.user]),
-    )
+    reasons = pa.nulls(len(pairs.item))
+    hits = Hits(pairs.user, pairs.user, pairs.item, pairs.score / activity[pairs.user])
     if model.settings.explains:
         fits = [one.only(pairs.score > 0) for one in model.reasons(users, vectors, items, hits)[1]]
         reasons = worded(

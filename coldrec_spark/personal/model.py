@@ -95,10 +95,8 @@ def described(
     )
     if not of_term.any():
         return own, no_entries(*own.shape), own
-    likes, terms = (
-        row_sums(items, items.data > 0),
-        only_entries(history, of_term & (co_use.lent[history.indices] > 0)),
-    )
+    likes = row_sums(items, items.data > 0)
+    terms = only_entries(history, of_term & (co_use.lent[history.indices] > 0))
     share = (
         np.maximum(1 - likes / settings.profiles.until_events, 0)
         / (1 + likes)
@@ -125,10 +123,8 @@ class PersonalHybrid(Hybrid):
     def queries(self, rows: pa.Table) -> Vectors:
         """A dislike takes away from what resembles it as much as the floor gives."""
         (offsets, ids), usage, weights = flatten(rows["items"]), self.usage, self.leaning
-        found, strengths = (
-            usage.items.find(ids),
-            csr(flatten(rows["strengths"])[1].to_numpy(), np.zeros(len(ids)), offsets, 1),
-        )
+        found = usage.items.find(ids)
+        strengths = csr(flatten(rows["strengths"])[1].to_numpy(), np.zeros(len(ids)), offsets, 1)
         history = keep_entries(
             strengths, (found >= 0) & (strengths.data != 0), found, len(usage.items)
         )
@@ -165,11 +161,11 @@ class PersonalHybrid(Hybrid):
         similar: Phrase,
     ) -> list[Phrase]:
         """The user's items that add most. Where none adds anything, what the fields share."""
-        usage, known = (
-            self.usage,
+        usage = self.usage
+        known = (
             np.maximum(block.vectors.keys - ITEM_KEYS, 0)
             if items.nnz > len(block.vectors.keys)
-            else None,
+            else None
         )
         item = (
             known[items.indices]

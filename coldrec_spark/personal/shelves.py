@@ -47,10 +47,8 @@ def shelves_of(
     for shelf_of in chosen.T:
         found = []
         for shelf in np.unique(shelf_of[shelf_of >= 0]):
-            users, items = (
-                np.flatnonzero(shelf_of == shelf),
-                values.holders.indices[slice(*values.holders.indptr[shelf : shelf + 2])],
-            )
+            users = np.flatnonzero(shelf_of == shelf)
+            items = values.holders.indices[slice(*values.holders.indptr[shelf : shelf + 2])]
             own = replace(
                 asked,
                 vectors=vectors.take(users),

@@ -155,11 +155,9 @@ class Batches:
 
     def candidates(self, rows: Mapping[str, Cells]) -> pa.Table:
         """Facts and terms. An item that the run knows keeps its date and its scope."""
-        settings, ids, cells = (
-            self.run.snapshot.model.settings,
-            pa.array(list(rows), pa.string()),
-            list(rows.values()),
-        )
+        settings = self.run.snapshot.model.settings
+        ids = pa.array(list(rows), pa.string())
+        cells = list(rows.values())
         rules, lists = settings.rules, self.run.listed
         before = taken(self.run.facts, found := lookup(ids, single(self.run.facts["item_id"])))
         today = min(self.run.stamp.moment, int(time.time()))

@@ -4,6 +4,7 @@ Copy this file into Airflow 3's DAG folder. It reads these environment variables
 
     COLDREC_SUBMIT      what `coldrec submit-command CONFIG` prints
     COLDREC_OUTPUT      the config's output, for the assets
+    COLDREC_OUTCOME     `/PATH/coldrec outcome CONFIG`, which cluster mode needs
     COLDREC_CONNECTION  the Spark connection, which names the master (default spark_default)
 """
 
@@ -11,9 +12,13 @@ from __future__ import annotations
 
 import os
 import shlex
+import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
+from airflow.exceptions import AirflowException, AirflowFailException
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import DAG, Asset
 
@@ -42,6 +47,26 @@ if unknown := {name for name, _ in options} - {*ARGUMENTS, "--conf", "--master"}
 job = Path(words[start]).stem
 output = os.environ["COLDREC_OUTPUT"].rstrip("/")
 when = "(dag_run.logical_date or dag_run.run_after)"
+outcome = shlex.split(os.environ.get("COLDREC_OUTCOME", ""))
+if ("--deploy-mode", "cluster") in options and not outcome:
+    raise ValueError("Cluster mode loses the exit status: set COLDREC_OUTCOME.")
+
+
+class ColdrecOperator(SparkSubmitOperator):
+    """The `runs` table says how the run ended. Bad input and a refusal are not tried again."""
+
+    def execute(self, context: Any) -> None:
+        if not outcome:
+            super().execute(context)
+            return
+        with suppress(AirflowException):
+            super().execute(context)
+        tag = self.application_args[-1].removeprefix("--tag=")
+        found = subprocess.run([*outcome, tag], capture_output=True, text=True, check=False)
+        if found.returncode:
+            kind = AirflowFailException if found.returncode in (2, 3) else AirflowException
+            raise kind(found.stderr)
+
 
 with DAG(
     f"coldrec_{job}",
@@ -52,17 +77,18 @@ with DAG(
     params={"fit": False},  # trigger the first run with {"fit": true}
     default_args={"retries": 2, "retry_delay": timedelta(minutes=10)},
 ) as dag:
-    SparkSubmitOperator(
+    ColdrecOperator(
         task_id="recommend",
         conn_id=os.environ.get("COLDREC_CONNECTION", "spark_default"),
         name=f"coldrec {job}",
         application=words[start],
         application_args=[
             *words[start + 1 :],
-            "--as-of={{ " + when + ".strftime('%Y-%m-%d') }}",
+            "--as-of={{ " + when + ".isoformat() }}",
             "--set=mode={{ 'fit' if params.fit or "
             + f"{when}.weekday() == {FIT_ON_WEEKDAY}"
             + " else 'score' }}",
+            "--tag={{ run_id }}-{{ ti.try_number }}",
         ],
         conf=dict(value.split("=", 1) for name, value in options if name == "--conf"),
         spark_binary=words[0],
@@ -73,5 +99,5 @@ with DAG(
 
 if __name__ == "__main__":
     dag.get_task("recommend").retries = 0
-    run = dag.test(logical_date=datetime(2025, 6, 30, tzinfo=UTC), run_conf={"fit": True})
+    run = dag.test(logical_date=datetime(2025, 6, 30, 23, tzinfo=UTC), run_conf={"fit": True})
     raise SystemExit(run.state != "success")

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
@@ -25,6 +26,11 @@ class Question(BaseModel, extra="forbid"):
     k: int | None = None
     exclude: list[str | int] = []
     only: list[str | int] | None = None
+    where: dict[str, Any] = {}
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        return {"k": self.k, "exclude": self.exclude, "only": self.only, "where": self.where}
 
 
 class UserQuestion(Question):
@@ -52,18 +58,23 @@ app = FastAPI(lifespan=lifespan)
 
 @app.exception_handler(InputError)
 def bad_input(_: Request, error: InputError) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 422)
+    return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 422)
+
+
+@app.exception_handler(RequestValidationError)
+def bad_question(request: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own answer repeats the value, and fails on one that JSON cannot hold."""
+    causes = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+    return bad_input(request, InputError("; ".join(causes)))
 
 
 @app.post("/for-user")
 def for_user(asked: UserQuestion) -> dict[str, Any]:
-    found = scorer.for_user(
-        asked.history, asked.fields, asked.k, exclude=asked.exclude, only=asked.only
-    )
+    found = scorer.for_user(asked.history, asked.fields, **asked.limits)
     return {"items": found, "run_id": found.run_id, "unknown_ids": found.unknown_ids}
 
 
 @app.post("/for-item")
 def for_item(asked: Question) -> dict[str, Any]:
-    found = scorer.for_item(asked.fields, asked.k, exclude=asked.exclude, only=asked.only)
+    found = scorer.for_item(asked.fields, **asked.limits)
     return {"items": found, "run_id": found.run_id}

@@ -32,10 +32,8 @@ def export(config: Config, request: ExportRequest, moment: int, accepted: Collec
         return _on_spark(
             "only Spark can reach the output or the destination", config, request, moment, accepted
         )
-    live, table = (
-        lineage.live_run(tables, config.job),
-        lineage.live_table(tables, config.job, request.table),
-    )
+    live = lineage.live_run(tables, config.job)
+    table = lineage.live_table(tables, config.job, request.table)
     if table.count() > MAX_ROWS:
         return _on_spark(f"the table has over {MAX_ROWS:,} rows", config, request, moment, accepted)
     if live is None or live.rules is None or live.rules != published.fingerprint(config):

@@ -26,6 +26,8 @@ class Draft:
     lines: list[str] = field(default_factory=list)
     used: set[Table] = field(default_factory=set)
     gaps: list[str] = field(default_factory=list)
+    last_day: str | None = None
+    """Of data that ended long ago."""
 
     @property
     def text(self) -> str:
@@ -56,9 +58,9 @@ class Draft:
         depth: int = 0,
         **more: object,
     ) -> None:
-        """An optional column that is None is switched off, if the file has one of its name."""
+        """An optional column that is None is switched off, if the file has values under its name."""
         self.used.add(table)
-        own = {loosely(name) for name in table.sample.columns}
+        own = {loosely(name) for name, cells in table.filled.items() if cells}
         mapped = {
             ours: theirs
             for ours, theirs in columns.items()
@@ -105,7 +107,11 @@ def _comment(text: str) -> str:
 
 def as_yaml(value: object) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {as_yaml(inner)}" for key, inner in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(f"{as_yaml(key)}: {as_yaml(inner)}" for key, inner in value.items())
+            + "}"
+        )
     if isinstance(value, list):
         return f"[{', '.join(map(as_yaml, value))}]"
     is_plain = isinstance(value, str) and value.lower() not in _RESERVED

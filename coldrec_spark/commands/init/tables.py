@@ -13,6 +13,7 @@ from coldrec_spark.columns import loosely
 from coldrec_spark.commands.init import values
 from coldrec_spark.commands.init.sampling import Sample
 from coldrec_spark.commands.init.values import Value, mostly
+from coldrec_spark.inputs.source import EVENT_TYPE
 
 _KEY = "(id|no|nr|num|number|code|key|ref)"
 _PERSON = "(user|customer|cust|client|member|visitor|account|reviewer|buyer|shopper|reader)"
@@ -40,6 +41,8 @@ _NAMES = {
     "expires": [r"expir\w*|validuntil|validto|enddate|until"],
     "count": ["count|frequency|freq|n|coviews|views|weight"],
     "quantity": [r"\w*quantity|qty|units"],
+    "type": [EVENT_TYPE],
+    "number": [r"age|(unit|list)?price"],
     "time": [r"\w*timestamp|time|ts|datetime", r"\w*(time|date|edat)\w*|day"],
     "published": [r"\w*(publi|release)\w*|pub\w*", r"(creat|added|launch)\w*|\w*date\w*|year"],
 }
@@ -87,7 +90,13 @@ class Table:
     @cached_property
     def ids(self) -> list[str]:
         """The columns that could hold ids, the likeliest as an item's first."""
-        taken = {*self.dated, *self.named("user_id"), *self.named("basket_id"), self.rating}
+        taken = {
+            *self.dated,
+            *self.named("user_id"),
+            *self.named("basket_id"),
+            self.rating,
+            self.type,
+        }
         free = [n for n, cells in self.filled.items() if n not in taken and cells]
         shaped = [name for name in free if mostly(self.filled[name], values.is_id)]
         return list(
@@ -117,7 +126,15 @@ class Table:
 
     @cached_property
     def basket(self) -> str | None:
-        return next((name for name in self.named("basket_id") if self.filled[name]), None)
+        """In a log of views and orders, most rows have no order."""
+        least = 0.9 * self.sample.rows if self.user else 1
+        return next((n for n in self.named("basket_id") if len(self.filled[n]) >= least), None)
+
+    @cached_property
+    def type(self) -> str | None:
+        """The column that says what happened. A product's type has the same name, and other values."""
+        few = (name for name in self.named("type") if len(self.counts[name]) <= 50)
+        return next((name for name in few if any(map(values.meaning_of, self.counts[name]))), None)
 
     @cached_property
     def rating(self) -> str | None:
@@ -132,7 +149,9 @@ class Table:
 
     @cached_property
     def expires(self) -> str | None:
-        return next(iter(self.named("expires", self.dated)), None)
+        """It may be empty today, and not tomorrow."""
+        empty = [name for name, cells in self.filled.items() if not cells]
+        return next(iter(self.named("expires", [*self.dated, *empty])), None)
 
     @cached_property
     def published(self) -> str | None:
@@ -167,7 +186,10 @@ class Table:
         is_log = self.user and self.role == "side"
         names = self.named("remark")[:1] if is_log else list(self.sample.columns)
         guessed = {n: values.field_of(self.filled[n]) for n in names if n not in without}
-        return self._with_titles(guessed)
+        numbers = [
+            n for n in self.named("number", guessed) if mostly(self.filled[n], values.is_number)
+        ]
+        return self._with_titles(guessed | {name: {"kind": "number"} for name in numbers})
 
     def _with_titles(self, guessed: dict[str, dict[str, object]]) -> dict[str, dict[str, object]]:
         """A title is text, however short."""
@@ -178,7 +200,10 @@ class Table:
         """Of a log: the columns that the item decides, such as its name."""
         found = {}
         for name in self.sample.columns:
-            if name in (item, self.user, self.basket, *self.dated) or len(self.counts[name]) < 2:
+            if (
+                name in (item, self.user, self.basket, self.type, *self.dated)
+                or len(self.counts[name]) < 2
+            ):
                 continue
             by_item: dict[Value, Counter[Value]] = defaultdict(Counter)
             for key, value in zip(

@@ -24,6 +24,24 @@ _DATE_FORMATS = {
     r"[\d-]{10} [\d:.]+ \+0000 UTC": "yyyy-MM-dd HH:mm:ss[.SSSSSSSSS] Z 'UTC'",
 }
 _LOOKED_AT = 2000
+# The first pattern that an event type's name holds gives its meaning.
+_MEANINGS: dict[str, str | int] = {
+    r"dislike|thumbs?.?down|not.?interested|^hide|dismiss": "dislike",
+    r"refund|return|cancel|unlike": "undo",
+    r"impression|shown|served|item.?list": "shown",
+    r"remove|heartbeat|scroll|search": "ignore",
+    r"cart|basket|wish|checkout|save|bookmark|fav": 3,
+    r"purchase|buy|bought|order|transaction|sale": 5,
+    r"like|thumbs?.?up|share|complete|finish": 3,
+    r"view|click|visit|play|watch|read|listen|open|rat(e|ing)|^pv$": 1,
+}
+
+
+def meaning_of(name: Value) -> str | int | None:
+    """Of an event type: a like's weight, or a word of `event_types`."""
+    return next(
+        (one for words, one in _MEANINGS.items() if re.search(words, str(name), re.I)), None
+    )
 
 
 def mostly(values: Sequence[Value], test: Callable[[str], object], share: float = 0.95) -> bool:

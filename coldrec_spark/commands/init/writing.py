@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -39,7 +40,7 @@ def write_items(
             draft.note(f"In {found.share:.0%} of the sampled rows, {item} is the catalog's {key}.")
         elif catalog:
             draft.note(f"No column clearly holds the values of {key} in {catalog.sample.name}.")
-        _events(draft, log, item, job)
+        _events(draft, log, item)
     if catalog and key:
         draft.note(f"{catalog.sample.rows:,} sampled rows hold {len(catalog.counts[key]):,} items.")
         dates = {"published": catalog.published, "expires": catalog.expires}
@@ -57,7 +58,7 @@ def write_items(
     _period(draft, catalog, log if log in draft.used else None, bool(catalog or fields))
 
 
-def _events(draft: Draft, log: Table, item: str | None, job: str) -> None:
+def _events(draft: Draft, log: Table, item: str | None) -> None:
     columns = _log_columns(draft, log, item)
     roles = {"item_id": "items", "user_id": "users", "basket_id": "baskets"}
     counted = [
@@ -71,19 +72,30 @@ def _events(draft: Draft, log: Table, item: str | None, job: str) -> None:
         )
     if "basket_id" in columns:
         draft.note("`items` pairs the items of a basket, and `personal` follows the user.")
-    where = None
     for name in log.named("quantity")[:1]:
         if returns := sum(n for value, n in log.counts[name].items() if str(value).startswith("-")):
             draft.note(
-                f"{returns:,} sampled rows have a negative {name}: `where` leaves returns out."
+                f"{returns:,} sampled rows have a negative {name}: a return cancels its purchase."
             )
-            where = f"{column_name(name)} > 0.0"
-    if log.rating and job == "items":
-        draft.note(
-            f"Low ratings count too, unless you add `where: {column_name(log.rating)} >= 3.0`."
+            columns["quantity"] = name
+    draft.source("events", log, columns)
+    _event_types(draft, [log])
+
+
+def _event_types(draft: Draft, logs: Sequence[Table]) -> None:
+    """Where things are bought, one that was only looked at may still be offered."""
+    counts = sum((log.counts[log.type] for log in logs if log.type), Counter[values.Value]())
+    meanings = {name: values.meaning_of(name) for name, _ in counts.most_common()}
+    if meanings:
+        draft.add("event_types", None, "a like's weight, or dislike, undo, shown or ignore")
+    for name, one in meanings.items():
+        is_step = one in (1, 3) and 5 in meanings.values()
+        note = f"{counts[name]:,} sampled rows" + ". If it shows liking, give it a weight" * (
+            not one
         )
-    rating = {"rating": log.rating} if job == "personal" else {}
-    draft.source("events", log, {**columns, **rating}, where=where)
+        draft.add(
+            str(name), {"weight": one, "hides": False} if is_step else one or "ignore", note, 1
+        )
 
 
 def _coviews(draft: Draft, pairs: Table, catalog: Table | None, key: str | None) -> None:
@@ -104,7 +116,7 @@ def _fields(
     fields: Fields,
     job: str,
 ) -> None:
-    note = "they describe an item; kind: text, category or vector; each may take a weight"
+    note = "they describe an item; kind: text, category, number or vector; each may take a weight"
     sides = [
         (table, found, own)
         for table in [*with_role(tables, "catalog"), *with_role(tables, "side")]
@@ -153,7 +165,10 @@ def _period(draft: Draft, catalog: Table | None, log: Table | None, has_fields: 
     if days and all(days):
         last = max(day for day in days if day)
         if last < datetime.now(UTC).date() - timedelta(NEW_WITHIN_DAYS):
-            draft.add("as_of", last.isoformat(), "the data's last day. Remove this for daily runs")
+            draft.last_day = last.isoformat()
+            draft.note(
+                f"The data ends on {last}. To run as of then, add --as-of {last} to a command."
+            )
     if not has_fields:
         draft.add("scope", "all", "nothing describes the items, so new ones cannot be told apart")
         return
@@ -186,10 +201,12 @@ def _log_columns(
         **({"basket_id": log.basket} if log.user and log.basket else {}),
         "item_id": item or draft.gap("the item", log, others, depth),
         "time": log.time,
+        "rating": log.rating,
+        **({"type": log.type} if log.type else {}),
         **{
             n: None
             for n in ("weight",)
-            if not values.mostly(log.filled.get(n, ["1"]), values.is_number)
+            if not values.mostly(log.filled.get(n) or ["1"], values.is_number)
         },
     }
 
@@ -221,13 +238,14 @@ def write_cross_domain(draft: Draft, tables: Sequence[Table]) -> None:
                 columns["user_id"] = draft.gap("the users that both domains share", log, [], 1)
         if not log.rating:
             draft.note("No column holds ratings, so each row means liking.", 1)
-        draft.source(name, log, {**columns, "rating": log.rating}, depth=1)
+        draft.source(name, log, columns, depth=1)
+    _event_types(draft, logs)
     draft.add("target", names[-1], "the domain to recommend in; the last file was taken")
     links = [(found, t) for t in with_role(tables, "catalog") if (found := link(target, t))]
     for found, catalog in sorted(links, key=lambda pair: -pair[0].share)[:1]:
         draft.note(f"{found.share:.0%} of the target's rows name an item of {catalog.sample.name}.")
-        draft.source("catalog", catalog, {"item_id": found.key, "published": catalog.published})
-    for users in [table for table in with_role(tables, "users") if len(table.sample.columns) == 1][
-        :1
-    ]:
+        dates = {"published": catalog.published, "expires": catalog.expires}
+        draft.source("catalog", catalog, {"item_id": found.key, **dates})
+    lists_of_ids = [table for table in with_role(tables, "users") if len(table.sample.columns) == 1]
+    for users in lists_of_ids[:1]:
         draft.source("users", users, {"user_id": users.user})
