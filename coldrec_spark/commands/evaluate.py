@@ -30,21 +30,20 @@ _ESTIMATES = "metric string, segment string, value double, low double, high doub
 def evaluate(config: Config, report_path: Path) -> list[Findings]:
     context = Context.of(config)
     with context.working():
-        found = list(summing.findings(_protocol(context)))
+        found = list(summing.findings(protocol_of(context)))
     _store_findings(context.store, config, found, new_run_id())
     report_path.write_text(report.of_findings(found, moment_text(config.moment)), encoding="utf-8")
     return found
 
 
-def _protocol(context: Context) -> Protocol:
+def protocol_of(context: Context) -> Protocol:
     """A replay looks back from its own moment, so the logs are read whole."""
     config, inputs = context.config, context.inputs(lookback_days=None)
     job = context.job(inputs)
     job = replace(job, settings=_as_tested(config), data=job.data.having({"predict": None}))
+    source = config.evaluation.truth
     return Protocol(
-        job,
-        config.evaluation,
-        config.evaluation.truth and splits.given_truth(inputs, config.evaluation.truth, job),
+        job, config.evaluation, splits.given_truth(inputs, source, job) if source else None
     )
 
 
@@ -77,7 +76,7 @@ def tune(loaded: Loaded, written: dict[str, Any], destination: Path) -> tuning.T
     """Search on validation data, and write the config file's own content with what was tuned."""
     config, context = loaded.config, Context.of(loaded.config)
     with context.working():
-        split = _protocol(context).validation()
+        split = protocol_of(context).validation()
 
         def quality(changes: Any) -> float:
             settings = _as_tested(loaded.changed(changes).config).at(split.job.settings.as_of)

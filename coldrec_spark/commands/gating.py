@@ -170,8 +170,8 @@ def of_change(
         rows.select(key, F.col("item_id").alias(name))
         for name, rows in (("new", lists), ("old", before))
     )
-    both = together(*sides).where(F.pmod(F.xxhash64(key), F.lit(step)) == 0).groupBy(key)
-    both = both.agg(*(F.collect_list(name).alias(name) for name in ("new", "old")))
+    both = together(*sides).where(F.pmod(F.xxhash64(key), F.lit(step)) == 0)
+    both = both.groupBy(key).agg(*(F.collect_list(name).alias(name) for name in ("new", "old")))
     new, old = F.array_size("new"), F.array_size("old")
     found = counts(
         both,
@@ -181,5 +181,7 @@ def of_change(
         rows=F.sum(old),
         gone=F.sum(F.array_size(F.array_except("old", "new"))),
     )
-    lost = gates.check_lost(*(step * found[name] for name in ("before", "after", "kept")), settings)
+    lost = gates.check_lost(
+        step * found["before"], step * found["after"], step * found["kept"], settings
+    )
     return lost, gates.check_change(found["gone"] / max(found["rows"], 1), settings)

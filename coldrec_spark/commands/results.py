@@ -47,7 +47,8 @@ def results(config: Config, report_path: Path, limit: int) -> None:
 
 def _periods(store: Store, config: Config, limit: int) -> list[LivePeriod]:
     """The earliest first. Lists are live from their run's moment until the next one's."""
-    periods, end, done = [], config.moment, set()
+    periods: list[LivePeriod] = []
+    end, done = config.moment, set()
     for one in archive.publications(store, columns.LISTS[config.job]):
         if one.ticket not in done and one.stamp.moment < end and len(periods) < limit:
             if (rows := one.rows()) is None:

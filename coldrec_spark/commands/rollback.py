@@ -34,7 +34,7 @@ def rollback(loaded: Loaded, run_id: str | None, accepted: Collection[str]) -> R
     }
     tables = {name: rows for name, rows in found.items() if rows is not None}
     if table := lineage.model_of(store, job, str(chosen.model_run_id)):
-        tables[model] = table.frame.where(F.col("run_id") == chosen.model_run_id)
+        tables[model] = table.frame.where(F.col("run_id") == str(chosen.model_run_id))
     if lists not in tables or (table is None and chosen.model_run_id == chosen.run_id):
         raise InputError(f"The files of run {chosen.run_id} have been cleaned up.")
     with context.working():

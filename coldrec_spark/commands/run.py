@@ -47,17 +47,9 @@ def run(
             begun = in_background(
                 context.store.spark, partial(runs.begin, context.store, replace(summary))
             )
-            endings.callback(
-                _best_effort, "recorded", lambda: (begun(), runs.end(context.store, summary))
-            )
             inputs = context.inputs()
             endings.callback(
-                lambda: summary.inputs.update(
-                    {
-                        n: {"rows": one.rows, "version": one.version, "latest": one.latest}
-                        for n, one in inputs.seen.items()
-                    }
-                )
+                _best_effort, "recorded", partial(_end, context, inputs, summary, begun)
             )
             with context.working(
                 Record(summary.seconds, summary.counts, summary.warnings), summary.run_id
@@ -76,6 +68,13 @@ def run(
         summary.status, summary.exit_status = PUBLISHED, 0
         _best_effort("cleaned up after", partial(context.clean, is_due))
     return summary
+
+
+def _end(context: Context, inputs: Inputs, summary: RunSummary, begun: Callable[[], None]) -> None:
+    for name, one in inputs.seen.items():
+        summary.inputs[name] = {"rows": one.rows, "version": one.version, "latest": one.latest}
+    begun()
+    runs.end(context.store, summary)
 
 
 def _prepare(

@@ -94,7 +94,7 @@ class Submission:
             raise ConfigError(
                 f"Kubernetes ships the config through shared storage: set {_UPLOADS} under `spark:`."
             )
-        places = (one.path for one in (*config.sources, config.output) if one.path)
+        places = filter(None, [*(one.path for one in config.sources), config.output.path])
         if local := [path for path in places if is_local(path)]:
             log.warning("Every node must have these local paths: %s", ", ".join(local))
         if self.loaded.secrets:

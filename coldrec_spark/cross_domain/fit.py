@@ -143,18 +143,9 @@ class CrossDomainJob(Job[CrossDomainSettings]):
             layout = Layout(
                 items.offsets, np.array([f"domains.{name}" in self.scales for name in names])
             )
-            blank = Matrix(
-                items,
-                layout,
-                np.asarray(table["people"]) >= settings.min_users,
-                events.totals.usual,
-                *[np.zeros(0)] * 3,
-                0,
-                0,
-            )
-            matrix = Matrix(
-                items, layout, blank.may_lend, blank.usual, *events.blocks.sum_once(counted, blank)
-            )
+            may_lend = np.asarray(table["people"]) >= settings.min_users
+            how = (items, layout, may_lend, events.totals.usual)
+            matrix = Matrix(*how, *events.blocks.sum_once(counted, *how))
         for name in [
             name for name, overlap in zip(names, matrix.overlaps, strict=False) if not overlap
         ]:
@@ -233,7 +224,7 @@ class CrossDomainJob(Job[CrossDomainSettings]):
     def _no_shared_user(self, source: str) -> InputError:
         names = (source, self.settings.target)
         users = [self.data.frames[f"domains.{name}"].select("user_id").distinct() for name in names]
-        alike = rules.misspelt(*users, "user_id")[2]
+        alike = rules.misspelt(users[0], users[1], "user_id")[2]
         hint = f" {alike:,} would match if case were ignored." if alike else ""
         samples = [
             f"\n  {name}: {', '.join(repr(row[0]) for row in ids.orderBy('user_id').take(5))}"

@@ -45,15 +45,13 @@ class Matrix:
         return histories.map(_ratings, self.items, self.layout)
 
 
-def counted(block: Histories, matrix: Matrix) -> tuple[Array, Array, Array, int, int]:
+def counted(
+    block: Histories, items: ItemColumns, layout: Layout, may_lend: Array, usual: float
+) -> tuple[Array, Array, Array, int, int]:
     """The last five fields of a Matrix."""
-    likes, layout = _likes(block, matrix.items, matrix.may_lend, matrix.usual).matrix, matrix.layout
-    is_in = (
-        layout.per_domain(
-            _ratings(block, matrix.items, replace(layout, is_rated=layout.is_rated & False)).matrix
-        )
-        > 0
-    )
+    likes = _likes(block, items, may_lend, usual).matrix
+    unrated = replace(layout, is_rated=layout.is_rated & False)
+    is_in = layout.per_domain(_ratings(block, items, unrated).matrix) > 0
     overlap = is_in[:, :-1] & is_in[:, -1:]
     sums = np.bincount(likes.indices, likes.data, likes.shape[1])
     return (

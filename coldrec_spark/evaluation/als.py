@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ ITERATIONS = 8
 # Each is tried on validation users. Large enough a ridge leaves the biases alone.
 RIDGES = (0.03, 0.1, 0.2, 0.4)
 CONFIDENCES = (5.0, 40.0)
-Ids = pa.Array | pa.ChunkedArray
+Ids: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def _cells(job: Job[Any], is_joined: bool) -> DataFrame:

@@ -87,7 +87,7 @@ class Marker:
             "items": () if rivals.split.is_replay else ("newest", "random", *OWN_METHODS["items"]),
             "personal": ("newest",),
         }
-        named = asked.methods or (
+        named: tuple[str, ...] = asked.methods or (
             *SIMPLE,
             *usual.get(settings.JOB, (*OWN_METHODS[settings.JOB], *FOR_RATINGS)),
         )

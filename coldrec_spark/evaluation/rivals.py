@@ -82,6 +82,8 @@ class Rivals:
     """Bound: the candidates, which fit engine.broadcast_mb, and the split's queries."""
 
     split: Split
+    window: float | None = None
+    """Of `trending`, in place of the one that earlier data chooses."""
 
     @cached_property
     def job(self) -> Job[Any]:
@@ -112,7 +114,8 @@ class Rivals:
         """None where events have no times."""
         if self.job.log_names[0] not in self.job.data.frames or self.job.events.totals.now is None:
             return None
-        return self.job.trials[2] if isinstance(self.job, ContentJob) else Clock()
+        clock = self.job.trials[2] if isinstance(self.job, ContentJob) else Clock()
+        return replace(clock, window=self.window or clock.window)
 
     def leaning(self, popularity: float) -> Ranker:
         model = replace(

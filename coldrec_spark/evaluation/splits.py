@@ -241,7 +241,8 @@ def held_out_items(job: ContentJob[Any], asked: EvaluationSettings, seed: int) -
     """For the item job. Nothing of the hidden items' co-views or events stays in the data."""
     if job.graph is None:
         raise InputError("Evaluation needs `coviews`, `events` or `evaluation.truth`.")
-    hidden, frames = _latest_items(job, "together", asked.holdout_share, seed), {}
+    hidden = _latest_items(job, "together", asked.holdout_share, seed)
+    frames: dict[str, DataFrame] = {}
     for name, ends in (("coviews", ("item_a", "item_b")), ("events", ("item_id",))):
         for end in ends if name in job.data.frames else ():
             frames[name] = frames.get(name, job.data.frames[name]).join(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -39,42 +39,38 @@ SAMPLE_LENGTH = 8
 
 def findings(whole: Protocol) -> Iterator[Findings]:
     for protocol in whole.tasks():
-        settings, asked = protocol.job.settings, protocol.asked
+        asked, remark = protocol.asked, ""
+        if protocol.job.settings.JOB == "cross_domain":
+            among = f"{asked.sampled_items} random" if asked.sampled_items else "all"
+            remark = f"; lists ranked against {among} items"
         for described, tests in protocol.tests():
-            described += (
-                f"; lists ranked against {asked.sampled_items or 'all'}{' random' * bool(asked.sampled_items)} items"
-                * (settings.JOB == "cross_domain")
-            )
-            found = Findings(
-                protocol.task,
-                described,
-                settings.method,
-                "queries" if settings.JOB == "items" else "users",
-            )
-            lists, audiences, strength, sameness = [], [], None, defaultdict(list)
-            for split in filter(None, tests):
-                marker = Marker(Rivals(split), asked)
-                strength = strength or _strengths(marker)
-                lists.append((marked := marker.marked(strength)).marks)
-                for method, figures in _describe(found, marker, marked).items():
-                    sameness[method].append(figures)
-                audiences += (
-                    [marker.of_audiences().marks] if getattr(settings, "audiences", None) else []
-                )
-            if _estimated(found, lists, sameness):
-                yield found
-                users = Findings(
-                    "audiences",
-                    described,
-                    settings.method,
-                    "items",
-                    headline=f"recall@{settings.audiences.k}" if audiences else "",
-                )
-                yield from [users] * _estimated(users, audiences, {})
+            markers = (Marker(Rivals(split), asked) for split in tests if split)
+            if found := findings_of(markers, protocol.task, described + remark):
+                yield from found
                 break
             warn(f"There is no true item in this test: {described}.")
         else:
             raise InputError("There is nothing to evaluate: no query or user has a true item.")
+
+
+def findings_of(markers: Iterable[Marker], task: str, described: str) -> list[Findings]:
+    """Of the lists, and of the audiences if there are any. Nothing, where no truth was found."""
+    lists, audiences, sameness, found = [], [], defaultdict(list), None
+    for marker in markers:
+        settings = marker.rivals.job.settings
+        if found is None:
+            unit = "queries" if settings.JOB == "items" else "users"
+            found, strength = Findings(task, described, settings.method, unit), _strengths(marker)
+            users = Findings("audiences", described, settings.method, "items")
+        lists.append((marked := marker.marked(strength)).marks)
+        for method, figures in _describe(found, marker, marked).items():
+            sameness[method].append(figures)
+        if getattr(settings, "audiences", None):
+            users.headline = f"recall@{settings.audiences.k}"
+            audiences.append(marker.of_audiences().marks)
+    if found is None or not _estimated(found, lists, sameness):
+        return []
+    return [found, users] if _estimated(users, audiences, {}) else [found]
 
 
 def _strengths(first: Marker) -> Strength:
@@ -83,7 +79,7 @@ def _strengths(first: Marker) -> Strength:
     @cache
     def validation() -> Marker | None:
         split = splits.fold(first.rivals.job, first.asked, None)
-        return split and Marker(Rivals(split), first.asked)
+        return Marker(Rivals(split), first.asked) if split else None
 
     @cache
     def chosen(method: str, metric: str) -> float:
@@ -129,7 +125,7 @@ def _estimated(
     return bool(found.overall(found.headline))
 
 
-def _describe(found: Findings, marker: Marker, marked: Marked) -> dict[str, Sequence[float]]:
+def _describe(found: Findings, marker: Marker, marked: Marked) -> Mapping[str, Sequence[float]]:
     """Note what the last split's lists look like, and return each method's SAMENESS."""
     rivals, figures, settings = marker.rivals, {}, marker.rivals.job.settings
     found.headline, found.model = marker.headline, rivals.ours.model.summary

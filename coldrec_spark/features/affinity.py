@@ -64,7 +64,7 @@ class Affinities(NamedTuple):
 
 
 def blended(
-    own: Array, inherited: Array, alike: Array, users: Array, kappa: float, c: float
+    own: Array, inherited: Array, alike: Array | float, users: Array, kappa: float, c: float
 ) -> Array:
     """`alike` is `inherited` times the cosine."""
     return np.asarray((own + kappa * (inherited + c * alike)) / (users + kappa))
@@ -88,7 +88,7 @@ class CoUse:
     @cached_property
     def base(self) -> Array:
         """The share of all users who have each item."""
-        return np.asarray((self.users + 1) / (self.population + 1), np.float32)
+        return np.asarray((self.users + 0.1) / (self.population + 1), np.float32)
 
     @cached_property
     def lent(self) -> Array:

@@ -29,7 +29,7 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.features.settings import Boost, JobSettings
 from coldrec_spark.kernels import text
 from coldrec_spark.kernels.vectors import Array, csr, flatten, numbers
-from coldrec_spark.settings import epoch, suggestion
+from coldrec_spark.settings import epoch, moment_of, suggestion
 
 FACTS = pa.schema(
     {
@@ -68,16 +68,11 @@ def flags(column: pa.ChunkedArray) -> Array:
 
 def boosted(facts: pa.Table, boosts: Sequence[Boost], moment: float) -> Array:
     factors, bits = np.ones(facts.num_rows, np.float32), np.asarray(facts["boosts"].fill_null(0))
+    now = moment_of(moment)
     for number, boost in enumerate(boosts):
-        if is_within(
-            moment, boost.start and epoch(boost.start), boost.until and epoch(boost.until)
-        ):
+        if (boost.start or now) <= now <= (boost.until or now):
             factors[bits >> number & 1 > 0] *= boost.factor
     return factors
-
-
-def is_within(moment: float, start: float | None, until: float | None) -> bool:
-    return (start is None or start <= moment) and (until is None or moment <= until)
 
 
 def changes(facts: pa.Table, boosts: Sequence[Boost]) -> Array:

@@ -101,6 +101,24 @@ class Content:
         logs_counts = is_hybrid if logs_counts is None else logs_counts
         return Content(vocabulary, idf, logs_counts, is_hybrid, {}).weighted(weights)
 
+    def with_categories(self, rows: pa.Table) -> Content:
+        """Among all terms, a title's rare words drown a genre. So the categories together count as
+        much again, each by how well it tells these rows apart."""
+        fields = self.vocabulary.worded
+        names = {
+            f.name: f.weight for f in fields if f.kind == "category" and f.name in self.weights
+        }
+        weights, total = dict(self.weights), len(names) * max((f.weight for f in fields), default=0)
+        for name, weight in names.items():
+            own = self.channel(rows, name).sparse
+            mean = np.bincount(own.indices, own.data) / max(
+                np.count_nonzero(np.diff(own.indptr)), 1
+            )
+            weights[name] = (
+                weights[ALL_TERMS] * weight / total * (1 - mean @ mean) ** 2 * mean.any()
+            )
+        return self.weighted(weights)
+
     def weighted(self, weights: Mapping[str, float]) -> Content:
         total = sum(weights.values()) or 1
         return replace(self, weights={name: float(one / total) for name, one in weights.items()})

@@ -147,9 +147,9 @@ class ContentJob(Job[S]):
 
     @property
     def entries(self) -> int:
-        return self.settings.hybrid.entries or int(
-            np.clip(ALL_ENTRIES // max(self.catalog.in_scope, 1), 100, 5000)
-        )
+        """Without fields nothing is inherited, and the counts are bounded already."""
+        share = ALL_ENTRIES // max(self.catalog.in_scope, 1) if self.vocabulary.fields else 5000
+        return self.settings.hybrid.entries or int(np.clip(share, 100, 5000))
 
     @cached_property
     def counting(self) -> co_use.Counting:
@@ -229,27 +229,29 @@ class ContentJob(Job[S]):
         )
 
     @cached_property
+    def sample(self) -> Sample:
+        settings, known, has_events = self.settings, self.known, "events" in self.data.frames
+        span = settings.moment - settings.first_new_moment if self.data.is_dated else 0
+        return Sample(
+            self.item_counts,
+            1 - unit_hashes(known["item_id"], settings.seed),
+            np.asarray(pc.starts_with(known["item_id"], APART)),
+            np.asarray(known["in_scope"].is_valid()),
+            co_use.sample(self.events, self.counting) if has_events else None,
+            None if has_events else self.shared_users,
+            self.meaning.window or 0.0,
+            self.events.totals.step if has_events else 0,
+            None if self.takes_all else span,
+            self.is_for_items,
+            settings.min_users,
+            self.partners,
+        )
+
+    @cached_property
+    @stage("learning")
     def trials(self) -> tuple[str, list[Trial], Clock]:
         """The name of their kind, and the clock that they ask for."""
-        settings, known, has_events = self.settings, self.known, "events" in self.data.frames
-        counting, given = (self.counting, None) if has_events else (None, self.shared_users)
-        span = settings.moment - settings.first_new_moment if self.data.is_dated else 0
-        with stage("learning"):
-            sample = Sample(
-                self.item_counts,
-                1 - unit_hashes(known["item_id"], settings.seed),
-                np.asarray(pc.starts_with(known["item_id"], APART)),
-                np.asarray(known["in_scope"].is_valid()),
-                counting and co_use.sample(self.events, counting),
-                given,
-                self.meaning.window or 0.0,
-                self.events.totals.step if has_events else 0,
-                None if self.takes_all else span,
-                self.is_for_items,
-                settings.min_users,
-                self.partners,
-            )
-            return trials_and_clock(sample, settings.hybrid)
+        return trials_and_clock(self.sample, self.settings.hybrid)
 
     def fit_hybrid(
         self,
@@ -260,56 +262,33 @@ class ContentJob(Job[S]):
         **more: Any,
     ) -> H:
         """`describe` is given which of the known items are terms."""
-        content = self.fit_content(True)
-        (name, trials, clock) = self.trials
-        settings = self.settings.hybrid
-        _ = self.known_rows
+        (name, trials, clock), rows = self.trials, self.known_rows
+        content, settings = self.fit_content(True).with_categories(rows), self.settings.hybrid
         choice = Choice(safe, "events" in self.data.frames)
-        with stage("learning"):
-            if trials:
-                shares, plain = describe(trials[0].sample.is_term), self.shared_users
-                if len(content.weights) > 1:
-                    channels = {
-                        one: content.channel(self.known_rows, one) for one in content.weights
-                    }
-                    content = content.weighted(
-                        learn_channels(
-                            trials,
-                            channels,
-                            content.weights,
-                            lambda trial: shares(
-                                trial.histories, replace(plain, users=trial.past.users)
-                            )[2],
-                        )
-                    )
-                choice = Search(
-                    trials,
-                    content.vectors(self.known_rows),
-                    shares,
-                    settings,
-                    clock,
-                    self.entries,
-                    durations,
-                ).best(choice)
-            elif settings.learn:
-                warn(
-                    f"There is too little to learn weights from: using safe weights. Learning needs {MIN_QUERIES} items or users whose later events can be held out."
+        if trials:
+            shares, plain = describe(trials[0].sample.is_term), self.shared_users
+            with stage("learning"):
+                content = content.weighted(learn_channels(trials, content, rows, shares, plain))
+                search = Search(
+                    trials, content.vectors(rows), shares, settings, clock, self.entries, durations
                 )
+                choice = search.best(choice)
+        elif settings.learn:
+            warn(
+                "There is too little to learn weights from: using safe weights. Learning needs "
+                f"{MIN_QUERIES} items or users whose later events can be held out."
+            )
         usage = self.usage(content, clock)
-        way = usage.co_use.typical(way_of(choice.is_even, settings))
-        learned = {
-            "weights": choice.weights,
-            "way": way,
-            "learned_from": [name] * bool(trials),
-            "clock": clock,
-        }
         return kind(
             settings=self.settings,
             scales=self.scales,
             content=content,
             usage=usage,
             words=self.words,
-            **learned,
+            weights=choice.weights,
+            way=usage.co_use.typical(way_of(choice.is_even, settings)),
+            learned_from=[name] * bool(trials),
+            clock=clock,
             **more,
         )
 

@@ -119,15 +119,10 @@ class Inputs:
         is_from_log = isinstance(catalog, Source) and catalog.from_log
         is_one_log = is_from_log and isinstance(events, Source) and events.reads_as(catalog)
         if catalog is not None and not is_one_log:
-            shape = (
-                log_shape(catalog, wanted)
-                if is_from_log
-                else Shape(
-                    {**wanted, **ITEM},
-                    {"published": "date", "expires": "date", "title": "any"},
-                    may_be_blank=wanted,
-                )
-            )
+            optional: dict[str, Kind] = {"published": "date", "expires": "date", "title": "any"}
+            shape = Shape({**wanted, **ITEM}, optional, may_be_blank=wanted)
+            if isinstance(catalog, Source) and is_from_log:
+                shape = log_shape(catalog, wanted)
             frames["catalog"] = self.read(
                 "catalog", catalog, shape, "time" if is_from_log else "published"
             )

@@ -125,25 +125,20 @@ class Totals:
         )
         times, top = times[~np.isnan(times)], int(np.argmax(block.events))
         by_user = np.bincount(np.minimum(block.likes, _MOST_LIKES), minlength=_MOST_LIKES + 1)
-        sums = (
-            block.is_like,
-            block.strength[block.is_like].astype(float),
-            block.events > 0,
-            block.is_listed,
-            block.is_listed & (block.events == 0),
-            block.events,
+        totals = Totals(
+            by_user,
+            likes=int(block.is_like.sum()),
+            strength=block.strength[block.is_like].sum(dtype=float),
+            users=int(np.count_nonzero(block.events)),
+            listed=int(block.is_listed.sum()),
+            listed_without_events=int((block.is_listed & (block.events == 0)).sum()),
+            events=int(block.events.sum()),
+            repeats=block.repeats,
+            timed_to_the_second=int((times % DAY > 0).sum()),
+            latest=times.max(initial=-np.inf),
+            heaviest=(int(block.events[top]), block.ids[top].as_py()),
         )
-        heaviest = (int(block.events[top]), block.ids[top].as_py())
-        return (
-            Totals(
-                by_user,
-                *(one.sum() for one in sums),
-                block.repeats,
-                int((times % DAY > 0).sum()),
-                times.max(initial=-np.inf),
-                heaviest,
-            ),
-        )
+        return (totals,)
 
     def __add__(self, other: Totals) -> Totals:
         pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))

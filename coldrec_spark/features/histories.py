@@ -112,7 +112,8 @@ class Histories:
     def counted(self, usual: float) -> Array:
         """What each cell adds to a count, given the usual strength. Only a liker's terms do."""
         of_likes = np.clip(self.strength / usual, 0, MAX_COUNTED)
-        return np.where(self.is_term, self.likes[self.user] > 0, of_likes).astype(np.float32)
+        of_terms = self.strength.clip(0, 1) * (self.likes[self.user] > 0)
+        return np.where(self.is_term, of_terms, of_likes).astype(np.float32)
 
     def matrix(self, values: Array, is_kept: Array, columns: Array, width: int) -> sp.csr_matrix:
         """Users x `width`. `columns` holds each item's, or -1."""
@@ -177,7 +178,9 @@ def histories(rows: pa.Table | Mapping[str, pa.Array], meaning: Meaning) -> Hist
     user = np.asarray(users.indices)
 
     def column(name: str, blank: float) -> Array:
-        return numbers(given[name].fill_null(blank)) if name in given else np.full(size, blank)
+        if name not in given:
+            return np.full(size, blank)
+        return np.where(np.isnan(values := numbers(given[name])), blank, values)
 
     kind, strength, hides = _kinds(given, meaning.settings, size)
     weight = column("weight", 1.0)

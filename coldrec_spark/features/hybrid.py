@@ -60,13 +60,13 @@ COMMON_POWER = 0.25
 class Weights:
     """The defaults are the safe weights, from which learning starts."""
 
-    prior_users: float = 30.0
+    prior_users: float = 100.0
     """κ: with this many users of its own, half of an item's affinity is inherited."""
     similarity: float = 2.0
     """c: how much more an inherited item counts if it also resembles the candidate."""
-    content: float = 0.3
+    content: float = 1.0
     floor: float = 0.03
-    pace_power: float = 0.5
+    pace_power: float = 0.25
     neighbors: float = 0.0
     """The weight of the items that an item page's own item is used with."""
     duration_power: float = 0.5

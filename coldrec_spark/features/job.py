@@ -288,7 +288,7 @@ class Job(Generic[S]):
             rows, count = rows.repartition(tasks), tasks
         if self.merged == []:
             return Blocks.of(engine, rows.limit(0), 1, dict)
-        asked = broadcast(engine.spark, (self.merged, request))
+        asked = broadcast(engine.spark, (self.merged or [], request))
         if self.merged is not None:
             tables = self.tables_of
             return Blocks.of(

@@ -10,17 +10,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from scipy.ndimage import convolve1d
 
-from coldrec_spark.features.affinity import Inheritance
+from coldrec_spark.features.affinity import CoUse, Inheritance
+from coldrec_spark.features.content import Content
 from coldrec_spark.features.hybrid import Weights
 from coldrec_spark.features.pace import LADDER, Clock
 from coldrec_spark.features.settings import HybridSettings
 from coldrec_spark.features.trials import (
     MIN_QUERIES,
     Describe,
+    Marks,
     Sample,
     Trial,
     hidden,
@@ -32,15 +38,16 @@ from coldrec_spark.kernels.weights import STEPS, clearly_better
 from coldrec_spark.settings import DAY
 
 SLACK = 0.03
-PACE_POWERS = (0.125, 0.25, 0.375, 0.5, 0.75, 1.0, 1.5)
+PACE_POWERS = (0.125, 0.25, 0.375, 0.5, 0.75, 1.0, 1.25, 1.5)
 CHOICES = {
-    "floor": (0.003, 0.03, 0.3, 3.0, 30.0),
+    "floor": (0.003, 0.03, 0.3, 1.0, 3.0, 30.0),
     "prior_users": (3.0, 10.0, 30.0, 100.0, 300.0),
-    "content": (0.03, 0.1, 0.3, 1.0),
-    "similarity": (0.0, 2.0, 10.0),
+    "content": (0.03, 0.1, 0.3, 1.0, 3.0, 10.0),
+    "similarity": (0.0, 2.0, 5.0, 10.0),
 }
-# For all that a log teaches, an item that shares words or a vector must keep some weight.
-LEAST_CHANNEL = 0.01
+# What stands beside an item must have to do with it, however well the best sellers would do.
+FOR_ITEM_PAGES = {"floor": (0.003, 0.03), "content": (1.0, 3.0, 10.0), "similarity": (2.0, 5.0, 10.0)}
+_AFTER_FITS = {"floor": 0.0, "pace_power": 0.0, "duration_power": 0.0}
 
 
 class Choice(NamedTuple):
@@ -54,17 +61,20 @@ class Outcome(NamedTuple):
     overlap: float
 
     @property
+    def every(self) -> Array:
+        return np.concatenate(self.qualities)
+
+    @property
+    def by_trial(self) -> Array:
+        return np.array([one.mean() for one in self.qualities])
+
+    @property
     def accuracy(self) -> float:
-        return float(np.concatenate(self.qualities).mean())
+        return float(self.every.mean())
 
-
-@dataclass(frozen=True)
-class Learned:
-    clock: Clock
-    channels: Mapping[str, float]
-    choice: Choice
-    sources: list[str] = field(default_factory=list)
-    """What the weights were learned from; nothing, if these are the safe ones."""
+    def beats(self, other: Outcome) -> bool:
+        """Clearly, and in most trials: one day's queries are not independent of each other."""
+        return clearly_better(self.every, other.every) and (self.by_trial > other.by_trial).mean() > 0.5
 
 
 def way_of(is_even: bool, settings: HybridSettings) -> Inheritance:
@@ -93,49 +103,50 @@ def _are_enough(trials: Sequence[Trial]) -> bool:
     return sum(len(trial.gains) for trial in trials) >= MIN_QUERIES
 
 
-def _outcome(trials: Sequence[Trial], scores: Callable[[Trial], Array]) -> Outcome:
-    marks = [trial.marks(scores(trial)) for trial in trials]
+def _outcome(marks: Sequence[Marks]) -> Outcome:
     overlap = np.average([one for _, one in marks], weights=[len(one) for one, _ in marks])
     return Outcome([one for one, _ in marks], float(overlap))
 
 
+def _by_scores(trials: Sequence[Trial], scores: Callable[[Trial], Array]) -> Outcome:
+    return _outcome([trial.marks((scores(trial) + trial.barriers)) for trial in trials])
+
+
 def _best_clock(trials: Sequence[Trial], horizon: float, step: float) -> Clock:
-    """By the pace alone. A rung counts with its two neighbours, so that chance picks none."""
+    """By the pace alone. A rung counts with its two neighbours, so that chance picks none.
 
-    def best(clocks: list[Clock], scores: Callable[[Trial, Clock], Array]) -> Clock:
-        found = [
-            _outcome(trials, lambda trial, one=one: scores(trial, one)).accuracy for one in clocks
-        ]  # type: ignore[misc]
-        smooth = np.convolve(np.pad(found, 1, "edge"), [1, 3, 1], "valid")
+    Launched items are there because they will be used, so they have no say.
+    """
+
+    def best(scores: Callable[..., Array], shares: Sequence[float]) -> Clock:
+        def own(trial: Trial, clock: Clock) -> Array:
+            return np.where(trial.is_launched, -np.inf, scores(trial, clock))
+
+        rungs = [rung for rung in LADDER if rung >= step]
+        clocks = [Clock(rung, rung * share, rung, horizon) for share in shares for rung in rungs]
+        found = [_by_scores(trials, partial(own, clock=one)).accuracy for one in clocks]
+        smooth = convolve1d(np.reshape(found, (len(shares), -1)), [1, 3, 1], mode="nearest")
         nearest = [-abs(np.log(one.half_life * 2 / horizon)) for one in clocks]
-        return clocks[np.lexsort((nearest, smooth.round(9)))[-1]]
+        return clocks[np.lexsort((nearest, smooth.ravel().round(9)))[-1]]
 
-    rungs = [rung for rung in LADDER if rung >= step]
-    clocks = [Clock(rung, min(rung / 4, horizon / 8), rung, horizon) for rung in rungs]
-    clock = best(clocks, Trial.pace)
-    clock = best(
-        [replace(clock, prior_time=clock.prior_time * by) for by in (0.25, 0.5, 1, 2, 4)],
-        Trial.pace,
-    )
-    return replace(clock, window=best(clocks, Trial.trending).window)
+    return replace(best(Trial.pace, (1 / 16, 1 / 4, 1)), window=best(Trial.trending, [1]).window)
 
 
 def learn_channels(
-    trials: Sequence[Trial],
-    channels: Mapping[str, Vectors],
-    start: Mapping[str, float],
-    describe: Callable[[Trial], object],
-) -> dict[str, float]:
-    """By the cosine alone. A trial's items have more near-twins than new ones will, so they go halfway."""
-    cosines = {
-        trial: [trial.cosines(channels[name], describe(trial)) for name in start]
-        for trial in trials
-    }
+    trials: Sequence[Trial], content: Content, rows: pa.Table, describe: Describe, co_use: CoUse
+) -> Mapping[str, float]:
+    """By the cosine alone. A trial's items have more near-twins than new ones, so they go halfway."""
+    if len(start := content.weights) < 2:
+        return start
+    channels, cosines = [content.channel(rows, name) for name in start], {}
+    for trial in trials:
+        shares = describe(trial.histories, replace(co_use, users=trial.past.users))[2]
+        cosines[trial] = np.array([trial.cosines(channel, shares) for channel in channels])
 
     def quality(weights: Array) -> Array:
-        return np.concatenate(
-            _outcome(trials, lambda trial: np.tensordot(weights, cosines[trial], 1)).qualities
-        )
+        return _by_scores(
+            trials, lambda one: np.tensordot(weights.astype("f4"), cosines[one], 1)
+        ).every
 
     safe = np.array(list(start.values()))
     weights, best = safe, quality(safe)
@@ -159,65 +170,71 @@ class Search:
     durations: Callable[[Array], Array] | None = None
     """From the items' first moments to their coexistence, where that multiplies scores."""
     _tried: dict[Choice, Outcome] = field(default_factory=dict)
-    _paces: dict[Trial, Array] = field(default_factory=dict)
+    _fits: dict[Choice, list[Array]] = field(default_factory=dict)
 
     def outcome(self, choice: Choice) -> Outcome:
-        def scores(trial: Trial) -> Array:
-            if trial not in self._paces:
-                self._paces[trial] = trial.pace(self.clock)
-            weights, way = choice.weights, way_of(choice.is_even, self.settings)
-            factor = self._paces[trial] ** weights.pace_power
-            if self.durations and trial.past.now is None:
-                factor = (
-                    factor
-                    * self.durations(trial.past.start[trial.candidates]) ** weights.duration_power
-                )
-            return trial.fits(
-                self.content, self.describe, way, weights, self.entries
-            ) * factor.astype("f4")
-
-        if choice not in self._tried:
-            self._tried[choice] = _outcome(self.trials, scores)
-        return self._tried[choice]
+        if choice in self._tried:
+            return self._tried[choice]
+        weights, way = choice.weights, way_of(choice.is_even, self.settings)
+        if (key := Choice(replace(weights, **_AFTER_FITS), choice.is_even)) not in self._fits:
+            how = (self.content, self.describe, way, weights, self.entries)
+            self._fits = {key: [trial.fits(*how) for trial in self.trials]}
+        marks = [
+            trial.marks(
+                fits,
+                weights.floor * self._has_pace,
+                pace**weights.pace_power * age**weights.duration_power,
+            )
+            for trial, fits, (pace, age) in zip(
+                self.trials, self._fits[key], self._factors, strict=True
+            )
+        ]
+        return self._tried.setdefault(choice, _outcome(marks))
 
     def best(self, safe: Choice) -> Choice:
+        best = self._climb(safe, Outcome.beats)
         if self.trials[0].past.now is None:
-            return self._climb(
-                safe,
-                lambda one, best: clearly_better(
-                    *(np.concatenate(o.qualities) for o in (one, best))
-                ),
-            )
-        most = self.outcome(
-            best := self._climb(safe, lambda one, best: one.accuracy > best.accuracy)
-        ).accuracy
-        if self.trials[0].sample.for_items:
-            counting = _outcome(self.trials, Trial.counted)
-            least = [
-                (1 - SLACK) * min(one.mean(), ours.mean())
-                for one, ours in zip(counting.qualities, self.outcome(best).qualities, strict=True)
-            ]
-            enough = min(counting.accuracy, most)
-        else:
-            simple = _outcome(self.trials, lambda trial: trial.trending(self.clock)).accuracy
-            least, enough = [0.0] * len(self.trials), max((1 - SLACK) * most, min(simple, most))
+            return best
+        for_items = self.trials[0].sample.for_items
+        simple = Trial.counted if for_items else partial(Trial.trending, clock=self.clock)
+        rival = _by_scores(self.trials, simple)
+        if self.outcome(best).accuracy < rival.accuracy:
+            best = self._climb(best, lambda one, best: one.accuracy > best.accuracy)
+        most = self.outcome(best)
 
         def is_enough(one: Outcome) -> bool:
-            return one.accuracy >= enough and all(
-                q.mean() >= low for q, low in zip(one.qualities, least, strict=True)
-            )
+            """A good day, such as one of many launches, does not pay for the others."""
+            levels = np.minimum(most.by_trial, rival.by_trial if for_items else np.inf)
+            loss = 1 - np.minimum((one.by_trial + 1e-9) / (levels + 1e-9), 1).mean()
+            if for_items:
+                return bool(loss <= SLACK / 2)
+            # Among many settings, some look good by chance.
+            doubt = 2 * np.std(one.every - most.every) / np.sqrt(len(one.every))
+            is_close = loss + doubt / (most.accuracy or 1) <= SLACK
+            return bool(is_close and one.accuracy >= min(rival.accuracy, most.accuracy))
 
-        best = min(
-            (one for one, found in self._tried.items() if is_enough(found)),
-            key=lambda one: self._tried[one].overlap,
-        )
+        enough = [best, *(one for one, found in self._tried.items() if is_enough(found))]
+        best = min(enough, key=lambda one: self._tried[one].overlap)
         return self._climb(best, lambda one, best: is_enough(one) and one.overlap < best.overlap)
 
+    @cached_property
+    def _has_pace(self) -> bool:
+        return any(trial.past.users[trial.candidates].any() for trial in self.trials)
+
+    @cached_property
+    def _factors(self) -> list[tuple[Array, Array | float]]:
+        """Of each trial's candidates: the pace, and without times the coexistence."""
+        durations = self.durations if self.trials[0].past.now is None else None
+        return [
+            (one.pace(self.clock), durations(one.past.start[one.candidates]) if durations else 1.0)
+            for one in self.trials
+        ]
+
     def _climb(self, best: Choice, is_better: Callable[[Outcome, Outcome], bool]) -> Choice:
-        """Coordinate search. Most steps need another power of the pace, so each tries its neighbours."""
+        """Coordinate search. A step needs another power of the pace, so each tries several."""
         for _ in range(3):
             start = best
-            for name in ("pace_power", *CHOICES, "neighbors", "duration_power", "is_even"):
+            for name in (*CHOICES, "duration_power", "is_even"):
                 for choice in list(self._moves(best, name)):
                     best = choice if is_better(self.outcome(choice), self.outcome(best)) else best
             if best == start:
@@ -226,26 +243,20 @@ class Search:
 
     def _moves(self, choice: Choice, name: str) -> Iterator[Choice]:
         first, weights = self.trials[0], choice.weights
-        has_pace = any(trial.past.users[trial.candidates].any() for trial in self.trials)
+        is_replay = first.past.now is not None
         choices = {
             **CHOICES,
-            "pace_power": PACE_POWERS * has_pace,
-            "neighbors": (0.0, 1.0) * first.sample.for_items,
-            "duration_power": (0.0, 0.25, 0.5, 1.0)
-            * bool(self.durations and first.past.now is None),
+            **(FOR_ITEM_PAGES if first.sample.for_items else {}),
+            "duration_power": (0.0, 0.25, 0.5, 1.0) * bool(self.durations and not is_replay),
+            "is_even": (not choice.is_even,) * (not is_replay and first.sample.visits is not None),
         }
         at = int(np.searchsorted(PACE_POWERS, weights.pace_power))
-        powers = (
-            PACE_POWERS[max(at - 1, 0) : at + 2]
-            if has_pace and name in ("floor", "prior_users", "is_even")
-            else [weights.pace_power]
-        )
-        for power in powers:
+        powers = PACE_POWERS if name == "floor" else PACE_POWERS[max(at - 1, 0) : at + 2]
+        for value, power in product(
+            choices[name], powers if self._has_pace else [weights.pace_power]
+        ):
             paced = replace(weights, pace_power=power)
             if name == "is_even":
-                yield Choice(paced, not choice.is_even)
+                yield Choice(paced, bool(value))
             else:
-                yield from (
-                    Choice(replace(paced, **{name: value}), choice.is_even)
-                    for value in choices[name]
-                )
+                yield Choice(replace(paced, **{name: value}), choice.is_even)

@@ -252,7 +252,7 @@ class Model:
         self, rows: pa.Table, top: pa.Table, is_of_several: bool, request: Request
     ) -> pa.Table:
         k, cap, query = request.k, self.settings.rules.cap, np.asarray(top["query"])
-        origin, score, rank = (np.array(top[name]) for name in ("origin", "score", "rank"))
+        origin, score, rank = (np.asarray(top[name]).copy() for name in ("origin", "score", "rank"))
         item = np.asarray(pc.dictionary_encode(single(top["item_id"])).indices)
         group = (
             np.asarray(pc.dictionary_encode(single(top["group"])).indices.fill_null(ANY))

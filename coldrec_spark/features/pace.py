@@ -70,4 +70,4 @@ def pace(recent: Array, exposure: Array, usual: float, prior_time: float) -> Arr
     """1 is the usual pace, which is also that of an item that has only just come out."""
     if usual <= 0:
         return np.ones(len(recent))
-    return np.asarray((recent / usual + prior_time) / (exposure + prior_time))
+    return np.asarray((recent.astype(float) / usual + prior_time) / (exposure + prior_time))

@@ -61,20 +61,15 @@ def distinct(
         latest, own = [F.desc("published")] if "published" in has else [], Window.partitionBy(key)
         fullness = F.array_size(F.array_remove(F.array(*has.values()), False))
         content = F.xxhash64(F.to_json(F.struct(*sorted(has))))
-        strictest = {name: F.min(name).over(own) for name in ("_allowed", "expires") if name in has}
+        strictest = {name: F.min(name).over(own) for name in {"_allowed", "expires"} & {*has}}
         for name in same:
             low, high = (end(rule_value(name)).over(own) for end in (F.min, F.max))
             strictest[name] = F.when(low != high, F.lit(DISPUTED + what)).otherwise(low)
         place = F.row_number().over(
             own.orderBy(is_filled.desc(), *latest, fullness.desc(), content)
         )
-        rows = keep(
-            rows.withColumn("_at", place)
-            .withColumns(strictest or {"_at": F.col("_at")})
-            .where("_at = 1")
-            .drop("_at"),
-            eager=False,
-        )
+        rows = rows.withColumns({"_at": place, **strictest}).where("_at = 1")
+        rows = keep(rows.drop("_at"), eager=False)
     for name in [name for name in columns if found.rows and not facts[name]]:
         warn(
             f"The {what} column '{name}' is empty in every row, so it tells nothing. Name another "

@@ -22,14 +22,20 @@ from coldrec_spark.features.hybrid import Weights, lifts
 from coldrec_spark.features.pace import LADDER, Clock, by_age
 from coldrec_spark.features.usage import ItemCounts, Paces
 from coldrec_spark.kernels.pairs import Visits, count_pairs
+from coldrec_spark.kernels.topk import first_columns
 from coldrec_spark.kernels.vectors import Array, Vectors, entry_rows, only_entries, selector
 
 MOMENTS = 4
 HIDDEN_SHARE = 0.2
-MAX_CANDIDATES = 1500
-MAX_SCORES = 1_500_000
-MIN_QUERIES = 50
+LAUNCHED_SHARE = 0.15
+MAX_CANDIDATES = 1000
+MAX_SCORES = 1_000_000
+MIN_QUERIES = 30
+MANY_USERS = 3000
 CUT = 10
+Marks = tuple[Array, float]
+"""Each query's NDCG, and the share of a top ten that two queries have in common."""
+
 Describe = Callable[[sp.csr_matrix, CoUse], tuple[sp.csr_matrix, sp.csr_matrix, sp.csr_matrix]]
 """From histories over the known items to their shares: own, of neighbours, and for content."""
 
@@ -61,8 +67,9 @@ class Sample:
         return count_pairs(visits, self.window, lends[visits.item], self.draw * lends, self.limit)
 
     def some(self, is_chosen: Array, most: int) -> Array:
+        """In a random order, so that no tie goes by id."""
         chosen = np.flatnonzero(is_chosen)
-        return np.sort(chosen[np.argsort(self.draw[chosen])[:most]])
+        return np.asarray(chosen[np.argsort(self.draw[chosen])[:most]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,19 +88,22 @@ class Trial:
     _parts: dict[bool, tuple[Array, ...]] = field(default_factory=dict)
 
     @cached_property
-    def is_open(self) -> Array:
-        return np.asarray(self.histories[:, self.candidates].toarray() == 0)
+    def barriers(self) -> Array:
+        """Queries x candidates: minus infinity for what a query has had, and else 0."""
+        return np.where(self.histories[:, self.candidates].toarray(), -np.inf, 0).astype("f4")
+
+    @property
+    def is_launched(self) -> Array:
+        return np.asarray(self.past.start[self.candidates] >= (self.past.now or np.inf))
 
     @cached_property
     def _ideal(self) -> Array:
         return _discounted(-np.sort(-self.gains, axis=1)[:, :CUT])
 
-    def marks(self, scores: Array) -> tuple[Array, float]:
-        """Each query's NDCG, and the share of a top ten that two queries have in common."""
-        scores = np.where(self.is_open, -scores, np.inf).astype("f4")
-        cut = min(CUT, len(self.candidates))
-        top = np.argpartition(scores, cut - 1, axis=1)[:, :cut]
-        top = np.take_along_axis(top, np.argsort(np.take_along_axis(scores, top, 1), axis=1), 1)
+    def marks(self, fits: Array, floor: float = 0, factors: Array | None = None) -> Marks:
+        """`fits` holds the barriers. The scores are those plus the floor, times the factors."""
+        factors = np.ones(len(self.candidates)) if factors is None else factors.clip(1e-20)
+        top = first_columns(fits, floor, factors, min(CUT, len(factors)))
         lists = np.bincount(top.ravel()).astype(float)
         overlap = lists @ (lists - 1) / max(top.size * (len(top) - 1), 1)
         return _discounted(np.take_along_axis(self.gains, top, 1)) / self._ideal, float(overlap)
@@ -121,7 +131,7 @@ class Trial:
     def fits(
         self, content: Vectors, describe: Describe, way: Inheritance, weights: Weights, entries: int
     ) -> Array:
-        """Queries x candidates: the score before the pace."""
+        """Queries x candidates: the score before the floor and the pace."""
         if way.is_even not in self._parts:
             co_use = CoUse(content, self.counts, self.past.users, self.population)
             way, (own, near, of_content) = co_use.typical(way), describe(self.histories, co_use)
@@ -131,47 +141,33 @@ class Trial:
                 sp.csr_matrix((one, found.own.indices, found.own.indptr), found.own.shape).T.tocsr()
                 for one in values
             ]
-            parts = [
-                (lifts(rows, co_use, way) @ side).toarray()
-                for rows in (own, near)
-                for side in sides
-            ]
-            self._parts[way.is_even] = (
-                co_use.lent[self.candidates],
-                self.cosines(content, of_content),
-                *parts,
-            )
-        users, cosines, *parts = self._parts[way.is_even]
-        if weights.neighbors:
-            parts = [
-                own + np.float32(weights.neighbors) * near
-                for own, near in zip(parts[:3], parts[3:], strict=True)
-            ]
-        affinity = blended(
-            parts[0], parts[1], parts[2], users, weights.prior_users, weights.similarity
-        )
-        return np.asarray(
-            affinity
-            + weights.content * cosines
-            + weights.floor * self.past.users[self.candidates].any()
-        )
+            asked = lifts(own + near * weights.neighbors if weights.neighbors else own, co_use, way)
+            cosines = self.cosines(content, of_content).astype("f4")
+            parts = ((asked @ side).toarray() for side in sides)
+            self._parts[way.is_even] = (co_use.lent[self.candidates], cosines, *parts)
+        users, cosines, own, inherited, alike = self._parts[way.is_even]
+        affinity = blended(own, inherited, alike, users, weights.prior_users, weights.similarity)
+        return np.asarray(affinity + weights.content * cosines + self.barriers)
 
 
 def horizon_of(sample: Sample) -> Iterator[float]:
-    """First the age within which new items get half of their later likes, and then longer ones."""
+    """First the age within which new items get half of their later likes, and then longer ones.
+
+    A list is seen soon after it is made, so a busy log starts with a third of that.
+    """
     visits, start = sample.visits, sample.counts.start
-    if visits is None or sample.counts.now is None or np.isnan(visits.time).all():
+    if visits is None or (now := sample.counts.now) is None or np.isnan(visits.time).all():
         return
     ages = visits.time - start[visits.item]
-    ages = ages[
-        (ages > 0)
-        & (ages <= (sample.new_span or np.inf))
-        & (start[visits.item] >= np.nanmin(visits.time))
-    ]
-    longest = (sample.counts.now - np.nanquantile(visits.time, 0.01)) / (MOMENTS + 1)
+    is_new = (ages <= (sample.new_span or np.inf)) & (start[visits.item] >= np.nanmin(visits.time))
+    longest = (now - np.nanquantile(visits.time, 0.01)) / (MOMENTS + 1)
     rungs = [rung for rung in LADDER if sample.step <= rung <= longest]
+    ages = ages[is_new & (ages > 0)]
     usual = min(float(np.median(ages)) if len(ages) else np.inf, max(rungs, default=0))
-    yield from (rung for rung in rungs if rung >= usual)
+    for rung in rungs:
+        users = np.unique(visits.user[is_new & (visits.time >= now - MOMENTS * rung)])
+        if rung >= usual or (rung >= usual / 3 and len(users) >= MANY_USERS):
+            yield rung
 
 
 def replayed(sample: Sample, horizon: float) -> list[Trial]:
@@ -179,10 +175,11 @@ def replayed(sample: Sample, horizon: float) -> list[Trial]:
     assert visits is not None and counts.now is not None
     for moment in counts.now - horizon * np.arange(1, MOMENTS + 1):
         age = moment - counts.start
-        is_new = ~(age > (np.inf if sample.new_span is None else sample.new_span)) & ~np.isnan(age)
-        is_candidate = (
-            is_new & sample.is_listed & (age > -horizon / (3 if sample.new_span != 0 else 1))
-        )
+        is_candidate = sample.is_listed & (age > 0) & (age <= (sample.new_span or np.inf))
+        is_candidate &= sample.new_span != 0
+        soon = np.flatnonzero(sample.is_listed & (age <= 0) & (age > -horizon))
+        most = int(LAUNCHED_SHARE * is_candidate.sum()) if is_candidate.any() else None
+        is_candidate[soon[np.lexsort((sample.draw[soon], -age[soon]))][:most]] = True
         later = visits.take((visits.time >= moment) & (visits.time < moment + horizon))
         trials += _trial(sample, visits.take(~(visits.time >= moment)), later, is_candidate, moment)
     return trials
@@ -267,7 +264,11 @@ def _trial(
 def _of_given(sample: Sample, is_hidden: Array) -> list[Trial]:
     if (given := sample.given) is None or not is_hidden.any():
         return []
-    candidates, whole, users = np.flatnonzero(is_hidden), given.counts, given.users * ~is_hidden
+    candidates, whole, users = (
+        sample.some(is_hidden, MAX_CANDIDATES),
+        given.counts,
+        given.users * ~is_hidden,
+    )
     shown = only_entries(whole, ~is_hidden[entry_rows(whole.indptr)] & ~is_hidden[whole.indices])
     counts = ItemCounts(
         users, sample.counts.start, is_hidden, None, users[:, None], users[:, None][:, :0]
@@ -301,7 +302,7 @@ def _asking(
     truth = (truth - truth.multiply(histories[:, candidates].sign())).tocsr()
     truth.eliminate_zeros()
     asked = np.flatnonzero(is_asked & (np.diff(truth.indptr) > 0))
-    most = np.clip(MAX_SCORES // len(candidates) // (MOMENTS if past.now else 1), 300, 1500)
+    most = np.clip(MAX_SCORES // len(candidates) // (MOMENTS if past.now else 1), 400, 800)
     if not len(asked := asked[np.argsort(draw[asked])[:most]]):
         return []
     return [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from coldrec_spark.settings import DAY
 from coldrec_spark.storable import storable
 
 CITED_LENGTH = 40
+LEADERS = 3
 # Given co-views come without users. Their logarithms stand in for users at this rate.
 USERS_PER_LOG = 15
 
@@ -72,6 +73,8 @@ class Paces:
     """With impressions, the time that its showings are worth."""
     unprompted: float = 1.0
     """The share of likes that followed no showing. Only so much of an item's time counts."""
+    ceiling: float = 1e30
+    """No pace counts for more than this, so that affinity decides among the fastest few."""
 
     @staticmethod
     def of(counts: ItemCounts, clock: Clock) -> Paces:
@@ -97,7 +100,7 @@ class Paces:
         users, recent, trending, shown = (
             np.append(one, 0).astype("f4") for one in (counts.users, recent, trending, shown)
         )
-        return Paces(
+        paces = Paces(
             counts.now,
             float(usual),
             users,
@@ -107,18 +110,16 @@ class Paces:
             shown,
             unprompted,
         )
+        ranked = np.sort(paces.pace(np.flatnonzero(own), counts.start[own], clock))
+        return replace(paces, ceiling=ranked[-LEADERS]) if len(ranked) > 3 * LEADERS else paces
 
     def pace(self, position: Array, published: Array, clock: Clock) -> Array:
         exposure, prior_time = np.ones(len(position)), UNTIMED_PRIOR
         if self.now is not None:
             exposure = clock.exposure(self.now - np.fmin(published, self.start[position]))
             prior_time = clock.prior_time
-        return pace(
-            self.recent[position],
-            exposure * self.unprompted + self.shown[position],
-            self.usual,
-            prior_time,
-        )
+        exposure = exposure * self.unprompted + self.shown[position]
+        return pace(self.recent[position], exposure, self.usual, prior_time).clip(max=self.ceiling)
 
     def prior(self, position: Array, published: Array) -> Array:
         """The best simple rule: the most used within the window, then of all time, then the newest."""

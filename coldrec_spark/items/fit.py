@@ -19,11 +19,10 @@ from coldrec_spark.features import co_use
 from coldrec_spark.features.catalog import BYTES_PER_ITEM
 from coldrec_spark.features.content_job import ContentJob
 from coldrec_spark.features.histories import Meaning
-from coldrec_spark.features.hybrid import Weights
 from coldrec_spark.features.job import Fitted
 from coldrec_spark.features.model import Model
 from coldrec_spark.items import expansion
-from coldrec_spark.items.model import Cosine, ItemHybrid, coexistence, describing
+from coldrec_spark.items.model import Cosine, ItemHybrid, coexistence, describing, safe_weights
 from coldrec_spark.items.neighbors import nearest_neighbors, one_by_one
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.kernels.edges import Edges
@@ -46,7 +45,9 @@ class ItemJob(ContentJob[ItemSettings]):
         }
         model: Model = methods[self.settings.method]()  # type: ignore[operator]
         graph = self.graph if self.settings.method in ("paper", "hybrid") else None
-        return Fitted(model, graph and nearest_neighbors(graph, self.catalog.items, self.settings))
+        return Fitted(
+            model, nearest_neighbors(graph, self.catalog.items, self.settings) if graph else None
+        )
 
     def fit_cosine(self) -> Cosine:
         ids, users = pa.array([], pa.string()), np.zeros(0)
@@ -65,13 +66,8 @@ class ItemJob(ContentJob[ItemSettings]):
         )
 
     def fit_item_hybrid(self) -> ItemHybrid:
-        """Given co-views are few and faint, so there an item's neighbours start with a say."""
         first, settings = self.catalog.first_published, self.settings
-        safe = (
-            Weights(pace_power=0.75)
-            if "events" in self.data.frames
-            else Weights(pace_power=0.25, neighbors=1.0)
-        )
+        safe = safe_weights("events" in self.data.frames)
         durations = (
             partial(_durations, settings)
             if first is not None and settings.duration.enabled
@@ -159,30 +155,18 @@ class ItemJob(ContentJob[ItemSettings]):
     @property
     def _from_neighbors(self) -> list[tuple[DataFrame, float]]:
         """What queries have from their neighbours, with about its bytes."""
-        neighbors, settings, catalog, found = self.fitted.neighbors, self.settings, self.catalog, []
-        mode = settings.expansion.mode
-        if neighbors is not None and (
-            mode == "blend"
-            or (mode == "fill" and (catalog.with_gaps or "queries" in self.data.frames))
-        ):
-            found.append(
-                (
-                    self._loans,
-                    (catalog.size if mode == "blend" else catalog.with_gaps) * BYTES_PER_ITEM,
-                )
-            )
-        if (
-            neighbors is not None
-            and settings.method == "hybrid"
-            and settings.hybrid.long_tail
-            and catalog.size > settings.hybrid.warm_items
-        ):
-            found.append(
-                (
-                    neighbors.select("item_id", "neighbor_ids"),
-                    catalog.size * settings.neighbors.k * 12,
-                )
-            )
+        settings, catalog, mode = self.settings, self.catalog, self.settings.expansion.mode
+        found: list[tuple[DataFrame, float]] = []
+        if (neighbors := self.fitted.neighbors) is None:
+            return found
+        if mode == "blend":
+            found.append((self._loans, catalog.size * BYTES_PER_ITEM))
+        elif mode == "fill" and (catalog.with_gaps or "queries" in self.data.frames):
+            found.append((self._loans, catalog.with_gaps * BYTES_PER_ITEM))
+        has_tail = settings.hybrid.long_tail and catalog.size > settings.hybrid.warm_items
+        if settings.method == "hybrid" and has_tail:
+            size = catalog.size * settings.neighbors.k * 12
+            found.append((neighbors.select("item_id", "neighbor_ids"), size))
         return found
 
     @property

@@ -13,7 +13,15 @@ import scipy.sparse as sp
 from coldrec_spark.features.affinity import CoUse
 from coldrec_spark.features.candidates import CandidateBlock
 from coldrec_spark.features.content import Content, Words
-from coldrec_spark.features.hybrid import CO_USED, ITEM_KEYS, LENDER, Hybrid, products_of, shares_of
+from coldrec_spark.features.hybrid import (
+    CO_USED,
+    ITEM_KEYS,
+    LENDER,
+    Hybrid,
+    Weights,
+    products_of,
+    shares_of,
+)
 from coldrec_spark.features.model import Model
 from coldrec_spark.features.usage import newest_first
 from coldrec_spark.items.settings import ItemSettings
@@ -42,6 +50,13 @@ from coldrec_spark.settings import DAY
 from coldrec_spark.storable import storable
 
 QUERY_LOOKALIKES = 10
+
+
+def safe_weights(has_events: bool) -> Weights:
+    """Given co-views are few and faint, so there an item's neighbours and its content say more."""
+    return (
+        Weights(pace_power=1.0) if has_events else Weights(prior_users=30, content=3, neighbors=1)
+    )
 
 
 def coexistence(settings: ItemSettings, first: float | None, published: Array) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -35,7 +35,7 @@ class Candidates:
     match: Array = field(default_factory=lambda: np.zeros(0, np.int32))
     group: Array = field(default_factory=lambda: np.zeros(0, np.int32))
 
-    def changed(self, **rules: Array) -> Candidates:
+    def changed(self, **rules: Any) -> Candidates:
         """With another prior or other rules, and the same indexes."""
         other = replace(self, **rules)
         vars(other).update(

@@ -56,8 +56,8 @@ def count_pairs(
     room = int(np.minimum(reach, min(limit, width)).sum())
     found = np.zeros(width + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
     kinds = {"user": np.int64, "item": np.int32, "weight": np.float32, "key": np.float64}
-    entries = tuple(np.require(getattr(visits, name), kind, "CW") for name, kind in kinds.items())
-    _count(entries, order, starts, float(window), np.require(tie, np.float64, "CW"), limit, found)
+    entries = tuple(np.require(getattr(visits, n), kind, ["C", "W"]) for n, kind in kinds.items())
+    _count(entries, order, starts, float(window), np.array(tie, np.float64), limit, found)
     offsets, columns, counts = found
     return csr(counts[: offsets[-1]], columns[: offsets[-1]], offsets, width).sorted_indices()
 

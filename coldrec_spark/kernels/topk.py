@@ -66,3 +66,13 @@ def pair_scores(queries: Vectors, candidates: Vectors, query: Array, candidate: 
         if queries.dense.shape[1] and candidates.dense.shape[1]:
             scores[part] += np.einsum("ij,ij->i", queries.dense[left], candidates.dense[right])
     return scores
+
+
+def first_columns(fits: Array, floor: float, factors: Array, count: int) -> Array:
+    """Of each row of `(fits + floor) * factors`, the largest first, and of equals the first."""
+    fits, factors = (np.require(one, np.float32, ["C", "W"]) for one in (fits, factors))
+    if switch.uses_numba:
+        from coldrec_spark.kernels.topk_numba import first_columns
+
+        return np.asarray(first_columns(fits, np.float32(floor), factors, count))
+    return np.argsort(-(fits + np.float32(floor)) * factors, axis=1, kind="stable")[:, :count]

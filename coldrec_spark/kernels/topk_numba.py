@@ -363,3 +363,18 @@ def _products(asked: Any, offered: Any, pairs: Any, weights: Array, found: Any) 
         if at + 1 == len(query) or q != query[at + 1]:
             for i in range(offsets[q], offsets[q + 1]):
                 weights[terms[i]] = 0
+
+
+@compiled()
+def first_columns(fits: Array, floor: float, factors: Array, count: int) -> Array:
+    found, best = np.empty((len(fits), count), np.int64), np.empty(count, np.float32)
+    for q in range(len(fits)):
+        for j in range(len(factors)):
+            score = (fits[q, j] + floor) * factors[j]
+            if j < count or score > best[count - 1]:
+                at = min(j, count - 1)
+                while at and best[at - 1] < score:
+                    best[at], found[q, at] = best[at - 1], found[q, at - 1]
+                    at -= 1
+                best[at], found[q, at] = score, j
+    return found

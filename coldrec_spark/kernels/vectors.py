@@ -163,7 +163,7 @@ def taken(rows: Any, found: Array) -> Any:
 
 def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
     """With NaN for null."""
-    return np.array(column.cast(pa.float64(), safe=False), np.float64)
+    return np.asarray(column.cast(pa.float64(), safe=False), np.float64).copy()
 
 
 def places(keys: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 from dataclasses import replace
+from itertools import pairwise
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
@@ -57,7 +58,7 @@ def erase(store: Store, user_ids: list[str]) -> dict[str, int]:
 
 def _archive(store: Store, name: str, user_ids: list[str], live: Stamp) -> None:
     every, frames, done = archive.publications(store, name), [], {live.published or live.ticket}
-    for later, one in zip(every, every[1:], strict=False):
+    for later, one in pairwise(every):
         if one.ticket not in done and not one.is_archived and (rows := one.rows()) is not None:
             frames.append(
                 archive.archived(name, one.stamp, _without(name, rows, user_ids), later.ticket)

@@ -106,8 +106,9 @@ class Store:
             "version", "operation", is_append, F.unix_seconds("timestamp"), "userMetadata"
         )
         return [
-            Commit(*row[:4], Stamp.parse(row[4], self.where(name))) for row in commits.collect()
-        ]  # type: ignore[call-arg]
+            Commit._make([*row[:4], Stamp.parse(row[4], self.where(name))])
+            for row in commits.collect()
+        ]
 
     def last_commit(self, name: str) -> tuple[int, float]:
         """Its version and time. Listing the log takes no Spark job."""

@@ -34,7 +34,7 @@ from coldrec_spark.features.ratings import RatingScale
 from coldrec_spark.features.settings import TextSettings
 from coldrec_spark.features.terms import Vocabulary
 from coldrec_spark.features.usage import USERS_PER_LOG, ItemCounts, Paces, Usage
-from coldrec_spark.items.model import Cosine, ItemHybrid
+from coldrec_spark.items.model import Cosine, ItemHybrid, safe_weights
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.kernels import vectors as v
 from coldrec_spark.kernels.biases import Biases
@@ -141,8 +141,8 @@ def upgrade(
     upgraded = _model(old, own, lambda _: own.header["stop_words"])
     found = [
         stored.rows_of(stored.HEADER, stored.Snapshot(upgraded, None, own.header["columns"])),
-        with_item_rows(snapshot).rows,
-    ]  # type: ignore[attr-defined]
+        _item_rows(snapshot),
+    ]
     if (candidates := own.struct("candidate")).num_rows:
         found.append(stored.rows_of(stored.BLOCK, _block(upgraded, old, candidates)))
     if (queries := own.struct("query")).num_rows:
@@ -167,8 +167,10 @@ def upgrade(
 
 def with_item_rows(snapshot: Rows) -> Rows:
     """Its parts that say what may be shown. A rollback adds today's to an old snapshot."""
-    if "labels" not in snapshot.names:
-        return snapshot
+    return RowsInMemory(_item_rows(snapshot)) if "labels" in snapshot.names else snapshot
+
+
+def _item_rows(snapshot: Rows) -> pa.Table:
     old = _Old(snapshot.matching("part", ["title", "candidate"]))
     titles, candidates = old.struct("title"), v.single(old.part("candidate")["id"])
     titles = (
@@ -196,9 +198,7 @@ def with_item_rows(snapshot: Rows) -> Rows:
     parts = [stored.CURRENT, stored.BLOCKED, stored.ELIGIBLE, stored.EXCLUDED]
     names = ["part", "id", "data", "item"]
     rules = snapshot.matching("part", parts, [name for name in names if name in snapshot.names])
-    return RowsInMemory(
-        pa.concat_tables([stored.as_rows([]), items, rules], promote_options="permissive")
-    )
+    return pa.concat_tables([stored.as_rows([]), items, rules], promote_options="permissive")
 
 
 def _parts(rows: Rows) -> list[str]:
@@ -269,7 +269,7 @@ def _model(old: _Old, own: _Old, stop_words: StopWords | None) -> Model:
     more: dict[str, Any] = {"first_published": first and first * DAY}
     if settings.method != "hybrid":
         return Cosine(**shared, **more, items=Index(pa.array([], pa.string())), users=np.zeros(0))
-    weights = Weights(pace_power=0.25, neighbors=1.0)
+    weights = safe_weights(has_events=False)
     if job == "personal":
         like_from, weights = old.header["like_from"], Weights()
         more = {
@@ -454,7 +454,7 @@ def _cross_domain(old: _Old, settings: CrossDomainSettings) -> CrossDomainModel:
     ratings = old.group("ratings_")
     size = len(scores["embedding"])
     layout = Layout(old["layout_offsets"], old["layout_is_rated"] > 0)
-    popularity = old["popularity"] if "popularity" in old else np.zeros(size)  # noqa: SIM401
+    popularity = old["popularity"] if "popularity" in old else np.zeros(size)
     lends = ((popularity >= settings.min_users) | ~popularity.any()).astype("f4")
     cooccurrence = sp.csr_matrix(
         tuple(old.group("cooccurrence_").values()), (size, len(scores["loadings"])), np.float32

@@ -39,35 +39,21 @@ _PAIRS = "item_id string, user_id string, score double, activity double, reasons
 
 def audiences_of(job: Job[PersonalSettings], settings: AudienceSettings) -> DataFrame:
     """`item_id, rank, user_id, score, origin, reasons`"""
-    blocks = job.in_one_block("`audiences`")
-    shards = max(1, math.ceil(job.query_count / USERS_IN_A_SHARD))
-    shards = min(shards, settings.k) if settings.max_per_user else shards
-    model = job.sent
-    make = table_maker(_PAIRS)
-    kernel = switch.current()
-    pairs = job.engine.spark.createDataFrame([], _PAIRS)
-    for block in blocks:
-        sent = broadcast(job.engine.spark, new_items(block))
+    blocks, shards = job.in_one_block("`audiences`"), math.ceil(job.query_count / USERS_IN_A_SHARD)
+    shards = max(1, min(shards, settings.k) if settings.max_per_user else shards)
+    model, make, kernel = job.sent, table_maker(_PAIRS), switch.current()
+    items = broadcast(job.engine.spark, [new_items(block) for block in blocks])
 
-        def match(shard: pa.Table) -> pa.Table:
-            switch.use(kernel)
-            return make(
-                matched(
-                    model.value,
-                    shard.sort_by("id"),
-                    sent.value,
-                    settings,
-                    shard["shard"][0].as_py(),
-                    shards,
-                )
-            )  # noqa: B023
+    def match(shard: pa.Table) -> pa.Table:
+        switch.use(kernel)
+        users, number = shard.sort_by("id"), shard["shard"][0].as_py()
+        return make(matched(model.value, users, items.value[0], settings, number, shards))
 
-        sharded = job.query_rows.withColumn("shard", F.pmod(F.xxhash64("id"), F.lit(shards)))
-        pairs = (
-            sharded.repartition(2 * shards - 1, "shard")
-            .groupBy("shard")
-            .applyInArrow(match, _PAIRS)
-        )
+    rows = job.query_rows.where(F.lit(bool(blocks)))
+    sharded = rows.withColumn("shard", F.pmod(F.xxhash64("id"), F.lit(shards)))
+    pairs = (
+        sharded.repartition(2 * shards - 1, "shard").groupBy("shard").applyInArrow(match, _PAIRS)
+    )
     with stage("audiences"):
         from_model = F.col("score") > 0
         order = [F.desc("score"), F.when(~from_model, F.col("activity")).desc(), F.asc("user_id")]

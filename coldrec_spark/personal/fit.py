@@ -46,12 +46,9 @@ class PersonalJob(ContentJob[PersonalSettings]):
 
     def refresh(self, saved: Fitted) -> Fitted:
         fitted = super().refresh(saved)
-        is_hybrid = isinstance(fitted.model, PersonalHybrid)
-        return (
-            replace(fitted, model=replace(fitted.model, of_users=self.user_fields[0]))
-            if is_hybrid
-            else fitted
-        )  # type: ignore[call-arg]
+        if isinstance(model := fitted.model, PersonalHybrid):
+            model = replace(model, of_users=self.user_fields[0])
+        return replace(fitted, model=model)
 
     @staticmethod
     def tables_of(

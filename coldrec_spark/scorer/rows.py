@@ -103,7 +103,11 @@ def _as_text(value: object) -> str:
 
 
 def as_id(value: object, what: str) -> str:
-    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 2**53:
+    if (
+        isinstance(value, float | np.floating)
+        and float(value) % 1 == 0
+        and abs(float(value)) < 2**53
+    ):
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | Integral):
         raise InputError(f"{what} must be a string or an integer, not {_kind(value)}.")
@@ -137,7 +141,7 @@ def events_of(
         cells = Cells.of(entry, "An event", EVENT_COLUMNS, names)
         if (cells.number("weight") or 0) < 0:
             raise InputError("An event's 'weight' is negative.")
-        event = {
+        event: dict[str, object] = {
             "item_id": as_id(cells.get("item_id"), "An event's item_id"),
             "type": cells.text("type"),
             "time": cells.seconds("time"),
