@@ -1,4 +1,4 @@
-"""Run both jobs on a Spark standalone cluster on loopback, and compare with `local[*]`.
+"""Run the three jobs on a Spark standalone cluster on loopback, and compare with `local[*]`.
 
     .venv/bin/python scripts/cluster.py [FOLDER]
 
@@ -7,6 +7,7 @@ The executors run a bare Python that cannot import coldrec, and get it from the 
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import subprocess
@@ -26,13 +27,15 @@ from deltalake import DeltaTable
 from demo_data import write_all
 from pack import pack
 
-from coldrec_spark.commands.submit import submit_command
 from coldrec_spark import columns
+from coldrec_spark.commands.submit import Submission
 from coldrec_spark.engine import stack
+from coldrec_spark.loading import load
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK_BY_BLOCK = ("engine.broadcast_mb=0", "engine.block_mb=0.02")
-KILL_AFTER = {"items": "similar items:", "cross_domain": "row blocks:"}
+WHOLE_ONLY = {"personal": ("audiences=null", "shelves=null")}
+KILL_AFTER = {"items": "known items:", "personal": "known items:", "cross_domain": "row blocks:"}
 # Three JVMs on one small machine: the optimising compiler would starve a small job.
 SMALL = {
     "spark.executor.memory": "1g",
@@ -58,10 +61,9 @@ class Cluster:
             "spark.databricks.delta.snapshotPartitions": "1",
             **self.properties,
         }
-        extra = [word for override in overrides for word in ("--set", override)]
-        line = submit_command(
-            job, config, properties, self.url, str(self.archive), extra, stack.jars({})
-        )
+        loaded = load(config, None, [*overrides, f"spark={json.dumps(properties)}"])
+        submission = Submission(loaded, self.url, "client", str(self.archive), None, True)
+        line = submission.line(config, overrides)
         environment = {**os.environ, "SPARK_LOCAL_IP": HOST}
         with subprocess.Popen(
             shlex.split(line),
@@ -163,7 +165,7 @@ def main(folder: Path) -> None:
             )
             for name, overrides, kill in (
                 ("plain", (), False),
-                ("blocks-killed", BLOCK_BY_BLOCK, True),
+                ("blocks-killed", (*BLOCK_BY_BLOCK, *WHOLE_ONLY.get(job, ())), True),
             ):
                 output = folder / f"{job}-{name}"
                 cluster.submit(job, config, [f"output={output}", *overrides], kill)

@@ -5,20 +5,21 @@ from __future__ import annotations
 import json
 import types
 from collections.abc import Iterator
-from typing import Any, Literal, Union, get_args, get_origin
+from datetime import datetime
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
 from coldrec_spark.config import CrossDomainConfig, ItemsConfig, PersonalConfig
-from coldrec_spark.settings import nested_settings
 from coldrec_spark.inputs.source import Source
-from coldrec_spark.output.store import Output
+from coldrec_spark.output.location import Output
+from coldrec_spark.settings import nested_settings
 
 OPENING = """# Config reference
 
 `scripts/config_reference.py` generates this page from the settings classes.
 
-A config is one YAML file. `--set a.b=value` overrides a key, and `--as-of` the date. `${NAME}`
+A config is one YAML file. `--set a.b=value` overrides a key, and `--as-of` the moment. `${NAME}`
 reads the environment. Relative paths start at the config file, also in `--set`. An unknown key
 or a bad value exits 2 before Spark starts.
 """
@@ -27,6 +28,7 @@ NAMES = {
     int: "integer",
     float: "number",
     bool: "true or false",
+    datetime: "date or moment",
     Source: "input",
     Output: "output",
 }
@@ -34,6 +36,8 @@ NAMES = {
 
 def kind(annotation: Any) -> str:
     origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return kind(parts[0])
     if origin is Literal:
         return ", ".join(f"`{part}`" for part in parts)
     if origin in (Union, types.UnionType):
@@ -56,12 +60,12 @@ def rows(settings: type[BaseModel], prefix: str = "") -> Iterator[str]:
                 else ""
             )
             yield (
-                f"| `{prefix}{name}` | {kind(field.annotation)} | {default} | {field.description} |"
+                f"| `{prefix}{field.alias or name}` | {kind(field.annotation)} | {default} | {field.description} |"
             )
         if inner not in (None, Source, Output):
             assert inner
-            is_mapping = get_origin(field.annotation) is dict
-            yield from rows(inner, f"{prefix}{name}.{'NAME.' * is_mapping}")
+            step = {dict: ".NAME", tuple: "[]"}.get(get_origin(field.annotation), "")
+            yield from rows(inner, f"{prefix}{name}{step}.")
 
 
 def page() -> str:

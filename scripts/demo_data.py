@@ -82,6 +82,14 @@ def _viewers(folder: Path, talks: list[tuple[str, str, date]], luck: random.Rand
                 views.append((viewers[-1][0], talk, day))
     _write(folder / "viewers.csv", ("user_id", "club"), viewers)
     _write(folder / "views.csv", ("user_id", "item_id", "time"), views)
+    activity = []
+    for viewer, talk, day in views:
+        other = luck.choice([one for one, _, published in talks if published <= day])
+        activity.append((viewer, talk, day, luck.choice(["play", "finish"])))
+        activity.append(
+            (viewer, other, day, "thumbs_down" if luck.random() < 0.03 else "impression")
+        )
+    _write(folder / "activity.csv", ("user_id", "item_id", "time", "type"), activity)
 
 
 def _ratings(folder: Path, luck: random.Random) -> None:

@@ -37,7 +37,7 @@ target: films
 lcca: {components: 2, tolerance: 0.5}
 """
 USERS = 30
-COMMITS = 6  # its `runs` row, model, correlations, snapshot and lists, and dropping the old model
+COMMITS = 5  # its `runs` row, model, correlations, snapshot and lists
 
 
 def read(output: Path, table: str) -> pd.DataFrame:

@@ -1,15 +1,13 @@
 """The tutorial's data: the order lines of a generated homeware shop.
 
-    python scripts/sales_log.py FILE [LAST_DAY]
-
 A later last day gives the same lines and then more, as a shop's next export would.
 """
 
 from __future__ import annotations
 
+import argparse
 import csv
 import random
-import sys
 from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
@@ -17,6 +15,8 @@ from typing import NamedTuple
 
 FIRST_DAY, LAST_DAY = date(2025, 3, 3), date(2025, 6, 30)
 HEADER = ("order_id", "customer_id", "product_id", "product_name", "quantity", "order_date")
+SITE_HEADER = ("customer_id", "event", "product_id", "product_name", "room", "event_date")
+ROOM_NAMES = ("Kitchen", "Garden", "Study", "Bathroom", "Outdoors", "Living room")
 ROOMS = (
     ("teapot", "mug", "milk jug", "cake stand", "sugar bowl", "tea towel"),
     ("watering can", "plant pot", "trowel", "bird feeder", "seed tin", "kneeling pad"),
@@ -72,12 +72,26 @@ def order_lines(last_day: date) -> Iterator[tuple[object, ...]]:
             yield (*who, one.code, one.name, quantity, FIRST_DAY + timedelta(day))
 
 
-def write(path: str, last_day: str = LAST_DAY.isoformat()) -> None:
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "w", newline="", encoding="utf-8") as file:
-        lines = order_lines(date.fromisoformat(last_day))
-        csv.writer(file, lineterminator="\n").writerows([HEADER, *lines])
+def site_events(last_day: date) -> Iterator[tuple[object, ...]]:
+    """Each purchase follows a view, and a page on which something else was shown."""
+    luck, seen = random.Random(2), []
+    for _, customer, code, name, quantity, day in order_lines(last_day):
+        room = next(ROOM_NAMES[n] for n, own in enumerate(ROOMS) if str(name).endswith(own))
+        seen.append(product := (code, name, room))
+        yield customer, "impression", *luck.choice(seen[-500:]), day
+        yield customer, "view", *product, day
+        if luck.random() < 0.6:
+            yield customer, "purchase", *product, day
+            yield from [(customer, "refund", *product, day)] * (quantity == -1)
 
 
 if __name__ == "__main__":
-    write(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("last_day", nargs="?", type=date.fromisoformat, default=LAST_DAY)
+    parser.add_argument("--site", action="store_true", help="write the site's log of events")
+    asked = parser.parse_args()
+    asked.file.parent.mkdir(parents=True, exist_ok=True)
+    header, lines = (SITE_HEADER, site_events) if asked.site else (HEADER, order_lines)
+    with asked.file.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows([header, *lines(asked.last_day)])

@@ -4,6 +4,7 @@ from hypothesis import settings
 
 from coldrec_spark.engine import session
 from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.kernels import switch
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,3 +24,8 @@ def spark(tmp_path_factory):
 @pytest.fixture
 def engine(spark):
     return Engine(spark)
+
+
+@pytest.fixture(autouse=True)
+def fast_kernel():
+    switch.use("numba")

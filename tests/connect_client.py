@@ -9,9 +9,9 @@ from helpers import coldrec
 from pyspark.sql import SparkSession
 
 from coldrec_spark import CrossDomainRecommender
-from coldrec_spark.settings import EngineSettings
-from coldrec_spark.engine.rows import RowBlocks
+from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.settings import EngineSettings
 
 assert shutil.which("java") is None
 for words, status in json.loads(sys.argv[1]):
@@ -26,5 +26,5 @@ assert loaded.recommend({"books": books}).where("origin = 'model'").count() == 4
 large = np.arange(20_000_000.0)
 for tasks, sent in ((1, large), (6, large[:9])):
     engine = Engine(spark, EngineSettings(partitions=tasks))
-    blocks = RowBlocks.pack(engine, spark.range(20), "id", 160, len)
+    blocks = Blocks.pack(engine, spark.range(20), "id", 160, len)
     assert np.array_equal(blocks.sum(lambda rows, values: (rows * values,), sent)[0], 20 * sent)

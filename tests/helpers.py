@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.linalg
+import scipy.sparse as sp
 from deltalake import DeltaTable
 
 from coldrec_spark.cli import main
+from coldrec_spark.features.availability import plain_facts
+from coldrec_spark.features.candidates import CandidateBlock
 from coldrec_spark.kernels.passes import add_up
+from coldrec_spark.kernels.vectors import Vectors
 
 SMALL_SESSION = {
     "spark.master": "local[2]",
@@ -34,57 +38,54 @@ def random_side(random, prefix, count, is_query, others=()):
     """Small whole numbers make every score exact, and many of them tie."""
     rows = []
     for number in random.permutation(count):
-        keys = sorted(random.choice(12, random.integers(0, 5), replace=False) * 2**33)
+        sparse = random.integers(1, 4, 12) * (random.random(12) < 0.2)
         row = {
             "id": f"{prefix}{number}",
-            "indices": [int(key) for key in keys],
-            "values": [float(value) for value in random.integers(1, 4, len(keys))],
-            "dense": [float(value) for value in random.integers(-1, 2, 3)],
-            "factor": float(random.choice([0.25, 0.5, 1])),
+            "vector": np.append(sparse, random.integers(-1, 2, 3)),
             "match": [None, "x", "y", "x", "z" if is_query else "x"][random.integers(5)],
         }
         if is_query:
-            row["exclude"] = ["unknown", *map(str, random.choice(others, 3))]
+            row["exclude"] = ["unknown", *sorted({*map(str, random.choice(others, 3))})]
+            row["losses"] = random.choice([0.5, 1], len(row["exclude"])).tolist()
         else:
             row |= {"group": [None, "a", "b", "c"][random.integers(4)], "prior": float(number % 3)}
+            row |= {"boosts": int(random.integers(2)), "allowed": random.random() < 0.9}
         rows.append(row)
     return rows
 
 
-TYPES = {
-    "id": pa.string(), "indices": pa.list_(pa.int64()), "values": pa.list_(pa.float32()),
-    "dense": pa.list_(pa.float32()), "factor": pa.float64(), "match": pa.string(),
-    "exclude": pa.list_(pa.string()), "group": pa.string(), "prior": pa.float64(),
-}  # fmt: skip
+def vectors_of(rows):
+    whole = np.array([row["vector"] for row in rows], np.float32)
+    return Vectors(np.arange(12) * 2**33, sp.csr_matrix(whole[:, :12]), whole[:, 12:])
 
 
-def arrow(rows):
-    return pa.Table.from_pylist(rows, pa.schema([(name, TYPES[name]) for name in rows[0]]))
+def block_of(rows):
+    names = {
+        "match": pa.string(),
+        "group": pa.string(),
+        "boosts": pa.int64(),
+        "allowed": pa.bool_(),
+    }
+    given = {name: pa.array([row[name] for row in rows], kind) for name, kind in names.items()}
+    facts = plain_facts(pa.array([row["id"] for row in rows]), **given)
+    return CandidateBlock.of(facts, vectors_of(rows), np.array([row["prior"] for row in rows]))
 
 
-def dot(query, candidate):
-    weights = dict(zip(query["indices"], query["values"], strict=True))
-    score = sum(
-        weights.get(k, 0) * v
-        for k, v in zip(candidate["indices"], candidate["values"], strict=True)
-    )
-    score += float(np.dot(query.get("dense", []), candidate.get("dense", [])))
-    return score * min(query.get("factor", 1), candidate.get("factor", 1))
+def rows_of(queries):
+    kinds = {"id": pa.string(), "match": pa.string(), "exclude": pa.list_(pa.string())}
+    return pa.Table.from_pylist(queries, pa.schema({**kinds, "losses": pa.list_(pa.float32())}))
 
 
 def brute_force(queries, candidates, k, cap):
-    """(query, rank, item, score), sorted."""
+    """(query, rank, item, score), sorted. A boost doubles a score."""
     found = []
     for query in queries:
-        order = []
+        order, losses = [], dict(zip(query["exclude"], query["losses"], strict=True))
         for one in candidates:
-            score = max(dot(query, one), 0)
-            is_allowed = one["id"] not in query.get("exclude", ()) and query.get("match") in (
-                None,
-                one.get("match"),
-            )
-            if is_allowed and (score or "prior" in one):
-                order.append((-score, 0 if score else -one["prior"], one["id"], one.get("group")))
+            kept = 1 - losses.get(one["id"], 0)
+            score = max(query["vector"] @ one["vector"], 0) * kept * (1 + one["boosts"])
+            if kept and one["allowed"] and query["match"] in (None, one["match"]):
+                order.append((-score, 0 if score else -one["prior"], one["id"], one["group"]))
         taken, kept = Counter(), []
         for score, _, item, group in sorted(order):
             taken[group] += 1
@@ -158,3 +159,7 @@ def published(table, version=None):
     if "reasons" in rows:
         rows["reasons"] = rows.reasons.map(tuple, na_action="ignore")
     return rows.sort_values(keys, ignore_index=True)
+
+
+def ids(found):
+    return [one.item_id for one in found]

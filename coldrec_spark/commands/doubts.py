@@ -100,8 +100,9 @@ def _candidates(config: Config, inputs: Inputs, counts: Counts) -> Iterator[str]
 def _behaviour(rows: Counts, counts: Counts) -> Iterator[str]:
     if "events" in rows and counts.get("coview_pairs") == 0:
         yield (
-            "No user or basket in events has two items of the catalog, so the lists rest on the "
-            "fields alone. Check `events.columns`: user_id must repeat from row to row."
+            "No two items that `min_users` people have were used together, so the lists rest on the "
+            "fields alone. If the log is not that small, check `events.columns`: user_id must repeat "
+            "from row to row."
         )
 
 

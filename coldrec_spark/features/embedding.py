@@ -77,8 +77,9 @@ class Embedder:
         vocabulary = self._required("tokenizer.json")
         weights = self._required("onnx/model.onnx", "model.onnx")
         folder = "onnx/" * (weights.parent.name == "onnx" and weights.parent != Path(model))
-        more = (self._find(f"{folder}model.onnx{ending}") for ending in ("_data", ".data"))
-        self._files = [vocabulary, weights, *filter(None, more)]
+        graph, names = weights.read_bytes(), ("model.onnx_data", "model.onnx.data")
+        more = [self._required(folder + name) for name in names if name.encode() in graph]
+        self._files = [vocabulary, weights, *more]
         self._pooling, self._prefix = self._pooling_mode(), self._prompt()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1

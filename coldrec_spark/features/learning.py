@@ -46,7 +46,11 @@ CHOICES = {
     "similarity": (0.0, 2.0, 5.0, 10.0),
 }
 # What stands beside an item must have to do with it, however well the best sellers would do.
-FOR_ITEM_PAGES = {"floor": (0.003, 0.03), "content": (1.0, 3.0, 10.0), "similarity": (2.0, 5.0, 10.0)}
+FOR_ITEM_PAGES = {
+    "floor": (0.003, 0.03),
+    "content": (1.0, 3.0, 10.0),
+    "similarity": (2.0, 5.0, 10.0),
+}
 _AFTER_FITS = {"floor": 0.0, "pace_power": 0.0, "duration_power": 0.0}
 
 
@@ -74,7 +78,10 @@ class Outcome(NamedTuple):
 
     def beats(self, other: Outcome) -> bool:
         """Clearly, and in most trials: one day's queries are not independent of each other."""
-        return clearly_better(self.every, other.every) and (self.by_trial > other.by_trial).mean() > 0.5
+        return (
+            clearly_better(self.every, other.every)
+            and (self.by_trial > other.by_trial).mean() > 0.5
+        )
 
 
 def way_of(is_even: bool, settings: HybridSettings) -> Inheritance:

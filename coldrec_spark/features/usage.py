@@ -111,7 +111,9 @@ class Paces:
             unprompted,
         )
         ranked = np.sort(paces.pace(np.flatnonzero(own), counts.start[own], clock))
-        return replace(paces, ceiling=ranked[-LEADERS]) if len(ranked) > 3 * LEADERS else paces
+        return (
+            replace(paces, ceiling=max(ranked[-LEADERS], 2)) if len(ranked) > 3 * LEADERS else paces
+        )
 
     def pace(self, position: Array, published: Array, clock: Clock) -> Array:
         exposure, prior_time = np.ones(len(position)), UNTIMED_PRIOR

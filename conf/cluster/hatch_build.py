@@ -12,7 +12,9 @@ EXTRAS = ("embed", "report", "tune")
 
 class WithoutSpark(MetadataHookInterface):
     def update(self, metadata: dict[str, Any]) -> None:
-        whole = tomllib.loads((Path(self.root).parents[1] / "pyproject.toml").read_text())["project"]
+        whole = tomllib.loads((Path(self.root).parents[1] / "pyproject.toml").read_text())[
+            "project"
+        ]
         metadata.update({key: whole[key] for key in metadata["dynamic"]})
         needed, extras = whole["dependencies"], whole["optional-dependencies"]
         metadata["dependencies"] = [one for one in needed if not one.startswith(FROM_THE_CLUSTER)]

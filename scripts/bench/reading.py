@@ -19,10 +19,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
-from coldrec_spark.settings import DAY, epoch
 from coldrec_spark.engine import session
 from coldrec_spark.inputs.reading import Period, read_input
 from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.settings import DAY, epoch
 
 EVENTS = Shape({"user_id": "user", "item_id": "id"}, {"time": "time"})
 TODAY, WANTED, SMALL_FILES, ROWS_A_DAY = date(2025, 6, 30), 30, 305, 2000

@@ -44,11 +44,17 @@ class Replay:
 
 
 REPLAYS = {
-    "shop-items": Replay("retail", SHOP_DAYS, 21 * DAY, "graded NDCG@10", "cooccurrence", None, LAUNCH),
-    "shop-personal": Replay("retail_personal", SHOP_DAYS, 21 * DAY, "recall@10", "trending", 7 * DAY, LAUNCH),
+    "shop-items": Replay(
+        "retail", SHOP_DAYS, 21 * DAY, "graded NDCG@10", "cooccurrence", None, LAUNCH
+    ),
+    "shop-personal": Replay(
+        "retail_personal", SHOP_DAYS, 21 * DAY, "recall@10", "trending", 7 * DAY, LAUNCH
+    ),
     "news": Replay("news", NEWS_MOMENTS, 3 * HOUR, "recall@10", "trending", HOUR),
     "films-items": Replay("films", FILM_DAYS, 180 * DAY, "graded NDCG@10", "cooccurrence"),
-    "films-personal": Replay("films", FILM_DAYS, 180 * DAY, "NDCG@10", "trending", None, ["job=personal"]),
+    "films-personal": Replay(
+        "films", FILM_DAYS, 180 * DAY, "NDCG@10", "trending", None, ["job=personal"]
+    ),
 }
 
 
@@ -62,7 +68,9 @@ def films_config() -> Path:
     written = yaml.safe_load((CONFIGS / "movielens.yaml").read_text())
     fields = {name: written["fields"][name] for name in ("title", "genres")}
     own = {"job": "items", "output": "out", "k": 10, "new_within_days": 365, "catalog": "films.csv"}
-    (folder / "films.yaml").write_text(yaml.safe_dump({**own, "fields": fields, "events": written["events"]}))
+    (folder / "films.yaml").write_text(
+        yaml.safe_dump({**own, "fields": fields, "events": written["events"]})
+    )
     return folder / "films.yaml"
 
 
@@ -81,8 +89,13 @@ def markers(replay: Replay) -> Iterator[Marker]:
 def horror_share(marker: Marker) -> float:
     """Of the first five rows beside a horror film."""
     films = pd.read_csv(measure.FOLDER / "films" / "films.csv", dtype=str)
-    horror, lists = films["item_id"][films["genres"].str.contains("Horror")], marker.rivals.ours.lists
-    return float(lists[lists["query_id"].isin(horror) & (lists["rank"] <= 5)]["item_id"].isin(horror).mean())
+    horror, lists = (
+        films["item_id"][films["genres"].str.contains("Horror")],
+        marker.rivals.ours.lists,
+    )
+    return float(
+        lists[lists["query_id"].isin(horror) & (lists["rank"] <= 5)]["item_id"].isin(horror).mean()
+    )
 
 
 def figures(replay: Replay, marker: Marker) -> dict[str, float]:

@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import UTC, datetime
 from pathlib import Path
 
 import config_reference
@@ -6,11 +6,15 @@ import pytest
 from helpers import coldrec
 
 from coldrec_spark import ConfigError
-from coldrec_spark.loading import load
 from coldrec_spark.engine import stack
+from coldrec_spark.loading import load
 
 ROOT = Path(__file__).parents[2]
 BASE = "job: items\noutput: out\ncatalog: catalog.csv\nfields: {text: {kind: text}}\n"
+
+
+def utc(*parts):
+    return datetime(*parts, tzinfo=UTC)
 
 
 @pytest.fixture
@@ -34,7 +38,9 @@ def config(tmp_path):
         ("as_of=2024-13-45", "as_of: "),
         ("catalog.encoding=klingon", "catalog.encoding: 'klingon' is no known encoding"),
         ("output=${NOT_SET_ANYWHERE}", "${NOT_SET_ANYWHERE}, which is not set"),
-        ("fields=null", "the key 'fields' is required"),
+        ("fields=null", "give `fields`"),
+        ("event_types={view: lik}", "'view' must be a weight, dislike, undo, shown or ignore"),
+        ("rules.boosts=[{where: a, factor: 0}]", "rules.boosts.0.factor"),
     ],
 )
 def test_a_bad_config_exits_2_and_names_the_key(config, capsys, override, message):
@@ -53,11 +59,11 @@ def test_paths_dates_and_the_environment(config, monkeypatch):
     config.write_text(BASE + "new_since: '2024-01-02'\nas_of: 2024-03-04\ncoviews: ${BUCKET}/c\n")
     loaded = load(config, overrides=["catalog.where=n > 1", "spark.spark.a.b=1"])
     own = loaded.config
-    assert (own.new_since, own.as_of) == (date(2024, 1, 2), date(2024, 3, 4))
+    assert (own.new_since, own.as_of) == (utc(2024, 1, 2), utc(2024, 3, 4, 23, 59, 59))
     assert (own.catalog.path, own.catalog.where) == (str(config.parent / "catalog.csv"), "n > 1")
     assert (own.coviews.path, own.spark) == ("s3a://hunter2/c", {"spark.a.b": 1})
     assert loaded.written["coviews"] == loaded.secrets.hide(own.coviews.path) == "${BUCKET}/c"
-    assert load(config, "2024-05-06T23:30:00-02:00").config.as_of == date(2024, 5, 7)
+    assert load(config, "2024-05-06T23:30:00-02:00").config.as_of == utc(2024, 5, 7, 1, 30)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("conf/**/*.yaml")), ids=lambda path: path.name)
@@ -70,8 +76,9 @@ def test_the_config_reference_is_current():
     assert (ROOT / "docs" / "config.md").read_text() == config_reference.page()
 
 
-def test_other_sparks_and_javas_are_refused(tmp_path, monkeypatch):
-    with pytest.raises(ConfigError, match=r"3\.5\.1 is not supported: use 4\.0 or 4\.1"):
+def test_older_sparks_and_other_javas_are_refused(tmp_path, monkeypatch, caplog):
+    assert stack.spark_minor("5.0.0-preview") == "4.2" and "tested up to" in caplog.text
+    with pytest.raises(ConfigError, match=r"3\.5\.1 is not supported: use 4\.0 or later"):
         stack.spark_minor("3.5.1")
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     with pytest.raises(ConfigError, match="No java in JAVA_HOME"):
@@ -82,14 +89,3 @@ def test_other_sparks_and_javas_are_refused(tmp_path, monkeypatch):
     java.chmod(0o755)
     with pytest.raises(ConfigError, match=r"is Java 8\. Spark needs Java 17 or 21"):
         stack.check_java()
-
-
-def test_the_submit_line_names_the_jars_and_no_secret(config, capsys, monkeypatch):
-    monkeypatch.setenv("KEY", "hunter2")
-    config.write_text(BASE + "spark: {spark.key: '${KEY}', spark.open: 1}\n")
-    assert coldrec("submit-command", config, "--archive", "env.tar.gz") == 0
-    line = capsys.readouterr().out
-    assert all(
-        part in line for part in (*stack.packages(), "spark.open=1", "env.tar.gz#", "jobs/items.py")
-    )
-    assert "hunter2" not in line

@@ -1,36 +1,42 @@
+import itertools
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from coldrec_spark.kernels import switch
 from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.kernels.pairs import Visits, count_pairs
 
 
-def random_edges(random):
-    """Few counts and ties, so that every key decides some places."""
-    ends = {(f"s{random.integers(8)}", f"t{random.integers(25)}") for _ in range(90)}
-    rows = [(*pair, float(random.integers(1, 4)), int(random.integers(2))) for pair in sorted(ends)]
-    return [rows[at] for at in random.permutation(len(rows))]
-
-
-@pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize(("size", "share"), [(1, 1), (4, 0.7), (100, 0.1), (3, 0)])
-def test_the_largest_edges_equal_a_plain_sort(seed, size, share):
+@pytest.mark.parametrize("kernel", ["numba", "scipy"])
+@given(seed=st.integers(0, 999), window=st.integers(0, 3), limit=st.sampled_from([2, 9]))
+def test_pairs_count_each_user_once_within_the_window(kernel, seed, window, limit):
+    switch.use(kernel)
     random = np.random.default_rng(seed)
-    rows = random_edges(random)
-    block = Edges.of(pa.table(list(zip(*rows, strict=True)), ["src", "dst", "count", "tie"]))
-    targets = np.array(block.targets.to_pylist())
-    is_wanted = random.random(len(targets)) < share
-    expected = {}
-    for src, dst, count, _ in sorted(rows, key=lambda row: (-row[2], row[3], row[1])):
-        if dst in targets[is_wanted]:
-            expected.setdefault(src, []).append((dst, count))
-
-    sources, offsets, edges = block.largest(is_wanted, size)
-    chosen = list(zip(targets[block.columns[edges]], block.counts[edges], strict=True))
-    found = {
-        src: chosen[offsets[at] : offsets[at + 1]] for at, src in enumerate(sources.to_pylist())
+    rows = sorted(zip(*(random.integers(n, size=60) for n in (7, 9, 9)), strict=True))
+    (user, key, item), weights = np.array(rows).T, random.integers(1, 4, (7, 9))
+    visits = Visits(user, item, weights[user, item], key, key, user)
+    found = count_pairs(visits, window, np.ones(60, bool), random.random(9), limit).toarray()
+    together = {
+        (u, a, b)
+        for (u, s, a), (v, t, b) in itertools.product(rows, rows)
+        if u == v and abs(s - t) <= window
     }
-    assert found == {src: sorted(own[:size]) for src, own in expected.items()}
-    assert block.totals().tolist() == [
-        sum(row[2] for row in rows if row[0] == src) for src in block.sources.to_pylist()
-    ]
+    expected = np.zeros((9, 9))
+    for u, a, b in together:
+        expected[a, b] += min(weights[u, a], weights[u, b])
+    assert (found[found > 0] == expected[found > 0]).all()
+    assert (np.sort(found)[:, -limit:] == np.sort(expected)[:, -limit:]).all()
+
+
+def test_an_edge_that_is_given_twice_keeps_its_largest_count():
+    rows = pa.table({"src": [*"aabb"], "dst": [*"bbac"], "count": [1, 3, 3, 2]})
+    edges = Edges.of(rows)
+    assert Counter(zip(*pa.table(edges.columns()).to_pydict().values(), strict=True)) == Counter(
+        [("a", "b", 3), ("b", "a", 3), ("b", "c", 2)]
+    )
+    assert edges.without(pa.table({"one": ["b"], "other": ["a"]})).counts.data.tolist() == [2]

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "coldrec_spark"
@@ -19,8 +20,13 @@ def test_only_the_engine_uses_what_spark_connect_lacks():
     assert uses == {"engine"}
 
 
-def test_the_core_imports_without_pyspark():
-    modules = [path.relative_to(PACKAGE.parent) for path in PACKAGE.glob("core/**/[a-z]*.py")]
-    names = ", ".join(".".join(path.with_suffix("").parts) for path in modules)
+def test_the_scorer_and_the_command_line_import_without_pyspark():
+    names = "coldrec_spark.scorer.scorer, coldrec_spark.cli"
     script = f"import sys; sys.modules['pyspark'] = None; import {names}"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_no_class_name_is_defined_twice():
+    trees = (ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py"))
+    names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -1,5 +1,7 @@
 import pytest
 
+from coldrec_spark.errors import GateError
+from coldrec_spark.output import gates
 from coldrec_spark.output.gate_settings import GateSettings
 from coldrec_spark.output.gates import check_shrinkage
 
@@ -13,9 +15,9 @@ from coldrec_spark.output.gates import check_shrinkage
         ("rules.eligible_items", 1, ("warned", "refused", "passed")),
         ("users", 4, ("warned", "refused", "passed")),
         ("queries", 4, ("warned", "refused", "passed")),
-        ("rules.blocked", 0, ("warned", "warned", "warned")),
-        ("rules.exclusions", 0, ("warned", "warned", "warned")),
-        ("rules.exclusions", 1, ("passed", "passed", "passed")),
+        ("rules.blocked", 0, ("refused", "refused", "passed")),
+        ("rules.exclusions", 6, ("passed", "refused", "passed")),
+        ("rules.exclusions", 1, ("refused", "refused", "passed")),
     ],
 )
 def test_an_input_that_had_ten_rows(name, rows, outcomes):
@@ -24,9 +26,32 @@ def test_an_input_that_had_ten_rows(name, rows, outcomes):
         assert check.outcome == outcome
 
 
-def test_a_gate_that_cannot_be_checked_says_so():
-    (check,) = check_shrinkage({"catalog": 1}, None, GateSettings())
-    assert check.outcome == "warned" and "not checked" in check.message
+def test_soft_gates_warn_until_they_are_given_a_threshold():
+    names = ("fallback_share", "item_share", "leader_share", "change", "staleness_days")
+    counts, peak = {"rows": 5, "lists": 5, "fallback_rows": 5}, gates.Peak(5, "x")
+    strict = GateSettings(**{f"max_{name}": 0.9 for name in names})
+    for settings, outcome in ((GateSettings(), "warned"), (strict, "refused")):
+        checks = [
+            *gates.check_lists(counts, peak, peak, settings, 100, 1),
+            gates.check_change(1, settings),
+            gates.check_staleness("events", 1, 10 * 86_400, 1e9, settings),
+        ]
+        assert [check.outcome for check in checks] == ["passed", *[outcome] * 5]
+
+
+def test_a_log_is_stale_by_its_own_clock():
+    checks = [
+        gates.check_staleness("events", 1, 8 * 3600, h * 3600, GateSettings()) for h in (6, 12)
+    ]
+    assert [check.outcome for check in checks] == ["warned", "passed"]
+
+
+def test_a_refusal_names_the_flag_that_accepts_it():
+    refused = [gates.check_lost(100, 3, 3, GateSettings()), gates.check_future(2**33)]
+    with pytest.raises(GateError, match="97% of the 100.*add --accept lost-lists --accept future"):
+        gates.enforce(refused)
+    with pytest.raises(GateError, match="add --accept future this once"):
+        gates.enforce(gates.accepting(refused, ["lost-lists"]))
 
 
 def test_the_histories_of_a_few_scored_users_may_shrink():

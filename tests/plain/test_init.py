@@ -76,9 +76,16 @@ def test_a_dump_without_headers_is_matched_by_its_values(tmp_path, capsys):
     for name, lines in {"movies.dat": films, "ratings.dat": ratings, "notes.csv": "ab"}.items():
         (tmp_path / name).write_text("\n".join(lines))
     config = guessed(tmp_path, "movies.dat", "ratings.dat", "notes.csv")
-    expected = {"user_id": "column_1", "item_id": "column_2", "time": "column_4"}
+    expected = {
+        "user_id": "column_1",
+        "item_id": "column_2",
+        "time": "column_4",
+        "rating": "column_3",
+    }
     assert (config.events.columns, config.events.options) == (expected, {"sep": "::"})
-    assert str(config.as_of) == "2000-12-31" and "Not used: notes.csv" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Not used: notes.csv" in printed and "c.yaml --as-of 2000-12-31" in printed
+    assert "as_of" not in config.model_fields_set
 
     # Alone, nothing tells its users from its items.
     assert coldrec("init", tmp_path / "ratings.dat", "-o", tmp_path / "alone.yaml") == 2
@@ -124,3 +131,21 @@ def test_a_config_for_the_personal_job(tmp_path):
     assert (written["job"], written["scope"]) == ("personal", "all")
     assert written["events"] == {"path": "plays.csv", "columns": columns}
     assert written["user_fields"] == {"country": {"kind": "category"}}
+
+
+def test_event_types_a_sparse_basket_and_an_empty_expiry_date(tmp_path):
+    kinds = ["view"] * 6 + ["addtocart", "transaction", "impression", "gift_wrap"]
+    log = (f"{n % 7},A{n % 9},{kinds[n % 10]},{'' if n % 10 != 7 else n}" for n in range(100))
+    items = (f"A{n},The long item {n},,{n}.5" for n in range(9))
+    (tmp_path / "e.csv").write_text("\n".join(["visitorid,itemid,event,transactionid", *log]))
+    (tmp_path / "c.csv").write_text("\n".join(["itemid,title,expires,price", *items]))
+    config = guessed(tmp_path, "c.csv", "e.csv")
+    assert config.events.columns == {"user_id": "visitorid", "type": "event"}
+    assert config.model_dump()["event_types"] == {
+        "view": {"weight": 1, "hides": False},
+        "addtocart": {"weight": 3, "hides": False},
+        "transaction": {"weight": 5, "hides": True},
+        "impression": "shown",
+        "gift_wrap": "ignore",
+    }
+    assert not config.catalog.switches_off("expires") and config.fields["price"].kind == "number"

@@ -1,74 +1,74 @@
-from types import SimpleNamespace
+"""The reasons of the cross-domain job."""
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from coldrec_spark.cross_domain.encoder import UserEncoder
-from coldrec_spark.cross_domain.model import ItemColumns, Scores
-from coldrec_spark.cross_domain.reasons import Explainer
-from coldrec_spark.kernels.topk import Block, top_k
-from coldrec_spark.kernels.users import Layout, Users
+from coldrec_spark.cross_domain.model import CrossDomainModel, ItemColumns, Scores
+from coldrec_spark.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.features.availability import plain_facts
+from coldrec_spark.features.model import Request
+from coldrec_spark.kernels.users import Layout
+
+
+def listed(sources, targets, scores, weights, likes, strengths, is_rated=False, **settings):
+    items = ItemColumns(
+        ["books", "films"], [pa.array(sources), pa.array(targets)], pa.array(sources + targets)
+    )
+    model = CrossDomainModel(
+        settings=CrossDomainSettings(target="films", **settings),
+        items=items,
+        layout=Layout(items.offsets, np.array([is_rated] * 2)),
+        scores=scores,
+        weights=weights,
+        popularity=likes,
+        **{"learned": False, "history": [], "converged": True, "ratings": None},
+    )
+    rows = pa.table(
+        {
+            "id": list(map(str, range(len(strengths)))),
+            "items": [items.index.ids.to_pylist()] * len(strengths),
+            "strengths": pa.array(list(strengths), pa.list_(pa.float32())),
+        }
+    )
+    block = model.candidates(plain_facts(pa.array(targets)))
+    return model.recommend(rows, [block], Request(4, 0)).to_pylist()
 
 
 def test_a_users_reasons_are_the_likes_that_add_most():
-    random = np.random.default_rng(0)
-    names = [f"s{at:02}" for at in range(20)] + [f"t{at:02}" for at in range(15)]
-    items = ItemColumns(["source", "target"], [pa.array(names[:20]), pa.array(names[20:])])
-    layout = Layout(items.offsets, np.array([False, False]), np.zeros(2))
+    random, names = np.random.default_rng(0), [f"i{at:02}" for at in range(35)]
     embedding, loadings = (random.normal(size=(n, 3)).astype("f4") for n in (35, 15))
-    together = sp.random(35, 15, 0.3, "csr", "f4", random_state=0) * 5
-    blend = np.tile([1.0, 0.5, 2.0, 1.5], (3, 1))
-    encoder = UserEncoder(
-        items,
-        layout,
-        Scores(embedding, loadings, np.arange(3), together),
-        blend,
-        np.ones(35, bool),
-        np.ones(35),
-        None,
+    embedding[:20] -= embedding[:20].mean(axis=0)  # so that no row is there for its popularity
+    together, blend = (
+        sp.random(35, 15, 0.3, "csr", "f4", random_state=0) * 5,
+        np.tile([1, 0.5, 2, 1.5], (3, 1)),
     )
-    matrix = sp.random(12, 35, 0.25, "csr", "f4", random_state=1)
-    users = Users(pa.array([f"u{at}" for at in range(12)]), np.zeros(12), matrix)
-    batch = pa.table(encoder.users(users, True))
-    block = Block(pa.table(encoder.items()))
-    asked = block.queries(batch)
-    hits = top_k(asked, block.candidates, 4, 0, "scipy")
-    reasons = Explainer(encoder)(batch, None, block, hits)
-
+    likes = random.random((12, 35)) * (random.random((12, 35)) < 0.3) * (np.arange(35) < 20)
     effects = (embedding * blend[0, :3]) @ loadings.T + 1.5 * together.toarray()
-    likes = layout.unit(layout.likes(matrix)).toarray()
-    assert hits.score.min() > 0
-    for user, target, given in zip(hits.query, hits.candidate, reasons.to_pylist(), strict=True):
-        adds = likes[user] * effects[:, target]
-        named = {name for reason in given for name in reason.split(": ")[1].split(", ")}
+    scores = Scores(embedding, loadings, np.arange(3), together)
+    for row in listed(names[:20], names[20:], scores, blend, np.ones(35), likes):
+        adds = likes[int(row["id"])] * effects[:, names.index(row["item_id"]) - 20]
+        named = {name for reason in row["reasons"] for name in reason.split(": ")[1].split(", ")}
         assert named == {names[at] for at in np.argsort(-adds)[:3] if adds[at] > 0}
 
 
 def test_popular_rows_say_so_and_faint_likes_are_not_cited():
     """Everyone's likes raise `hit`. `loved` and `so-so` raise `niche`, and both count as likes."""
-    items = ItemColumns(
-        ["books", "films"], [pa.array(["loved", "other", "so-so"]), pa.array(["hit", "niche"])]
-    )
-    layout = Layout(items.offsets, np.array([True, True]), np.full(2, 3.0))
     embedding = np.array([[1, 1], [1, 0], [1, 2], [0, 0], [0, 0]], "f4")
-    scores = Scores(
-        embedding,
-        np.array([[2, 0], [0, 1]], "f4"),
-        np.zeros(2, int),
-        sp.csr_matrix((5, 2), dtype="f4"),
+    loadings, nothing = np.array([[2, 0], [0, 1]], "f4"), sp.csr_matrix((5, 2), dtype="f4")
+    scores, likes = (
+        Scores(embedding, loadings, np.zeros(2, int), nothing),
+        np.array([1.0, 50, 1, 99, 1]),
     )
-    likes = np.array([1.0, 50, 1, 99, 1])
-    model = SimpleNamespace(
-        items=items, layout=layout, scores=scores, weights=np.ones((3, 4)), popularity=likes
-    )
-    user = Users(pa.array(["u"]), np.zeros(1), sp.csr_matrix([[5.0, 0, 3, 0, 0]]))
 
-    def listed(popularity):
-        encoder = UserEncoder.of(model, items, layout, likes, popularity)
-        batch, block = pa.table(encoder.users(user, True)), Block(pa.table(encoder.items()))
-        hits = top_k(block.queries(batch), block.candidates, 2)
-        return Explainer(encoder)(batch, None, block, hits).to_pylist()
+    def reasons(popularity):
+        how = (scores, np.ones((3, 4)), likes, [[1.5, 0, 0.5, 0, 0]], True)
+        return [
+            row["reasons"]
+            for row in listed(
+                ["loved", "other", "so-so"], ["hit", "niche"], *how, popularity=popularity
+            )
+        ]
 
-    assert listed(0.5) == [["mainly because it is popular"], ["liked in books: loved"]]
-    assert listed(0.0) == listed(0.5)[::-1]
+    assert reasons(0.5) == [["mainly because it is popular"], ["liked in books: loved"]]
+    assert reasons(0.0) == reasons(0.5)[::-1]

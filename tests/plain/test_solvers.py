@@ -1,17 +1,16 @@
 import numpy as np
-import pyarrow as pa
 import pytest
 import scipy.linalg
 import scipy.sparse as sp
 from helpers import LocalBlocks, exact_cca
 
 from coldrec_spark.cross_domain.settings import LccaSettings
-from coldrec_spark.kernels import cca, folding, svd
+from coldrec_spark.kernels import cca, folding, svd, switch
 from coldrec_spark.kernels.passes import Triangle, add_up
 from coldrec_spark.kernels.products import ByItem, arranged, times
-from coldrec_spark.kernels.users import Layout, Users, pack
+from coldrec_spark.kernels.users import Users
 from coldrec_spark.kernels.vectors import dense_vectors, unit_rows
-from coldrec_spark.kernels.weights import Trial
+from coldrec_spark.kernels.weights import Blend
 
 
 def planted(users=1500, groups=9):
@@ -51,7 +50,7 @@ def test_items_that_are_folded_in_come_close_to_solved_ones(monkeypatch):
     for name in ("source", "target", "loadings", "cross"):
         angles = scipy.linalg.subspace_angles(getattr(whole, name), getattr(folded, name))
         assert 0.9 < np.cos(angles).min() < 0.99999, name
-    passes = LocalBlocks(Users(None, None, x[at::2]) for at in range(2))
+    passes = LocalBlocks(Users(None, x[at::2]) for at in range(2))
     vectors = svd.right_vectors(passes, x.getnnz(axis=0), 9, 12, 0, most_items=200)[1]
     exact = np.linalg.svd(x.toarray(), full_matrices=False)[2][:9].T
     assert np.cos(scipy.linalg.subspace_angles(vectors, exact)).min() > 0.95
@@ -91,7 +90,7 @@ def test_stacked_triangles_give_the_whole_matrix_s_r(own_share):
 
 def test_svd_equals_numpy_s():
     x = planted()[0]
-    passes = LocalBlocks(Users(None, None, x[at::2]) for at in range(2))
+    passes = LocalBlocks(Users(None, x[at::2]) for at in range(2))
     values, vectors = svd.right_vectors(passes, x.getnnz(axis=0), 9, 12, 0)
     _, exact, vt = np.linalg.svd(x.toarray(), full_matrices=False)
     np.testing.assert_allclose(values, exact[:9] ** 2, rtol=1e-4)
@@ -103,46 +102,20 @@ def test_a_blend_learns_which_score_knows_the_truth(queries, learns):
     random = np.random.default_rng(0)
     sides = [[random.standard_normal((n, 6)) for n in (queries, 200)] for _ in range(2)]
     truth = sp.csr_matrix(1.0 * (sides[1][0] @ sides[1][1].T > 5))
-    trial = Trial(
-        [tuple(map(dense_vectors, pair)) for pair in sides], truth, truth * 0 > 1, "scipy"
-    )
+    trial = Blend([tuple(map(dense_vectors, pair)) for pair in sides], truth, truth * 0 > 1)
     noise, signal = trial.learn(np.ones(2))
     assert trial.can_learn == learns
     assert noise < 0.1 * signal if learns else noise == signal == 1
-
-
-def test_repeated_ratings_keep_the_latest_and_repeated_events_the_heaviest():
-    rows = [
-        ("u", 0, "a", 1.0, 5),
-        ("u", 0, "a", 4.0, 9),
-        ("u", 0, "b", 2.0, None),
-        ("u", 0, "b", 3.0, None),
-        ("u", 1, "a", 7.0, 1),
-        ("u", 1, "a", 2.0, 2),
-    ]
-    table = pa.table(
-        list(zip(*rows, strict=True)), ["user_id", "domain", "item_id", "value", "time"]
-    )
-    packed = pack(table, np.array([True, False]), 0)
-    found = zip(
-        packed.domains, packed.items.to_pylist(), packed.users.matrix.toarray()[0], strict=True
-    )
-    assert sorted(found) == [(0, "a", 4), (0, "b", 2.5), (1, "a", 7)]
-    assert packed.repeats.sum() == 3
-
-
-def test_low_ratings_are_no_likes():
-    layout = Layout(np.array([0, 2, 4]), np.array([True, False]), np.array([3.0, 0.0]))
-    assert layout.likes(sp.csr_matrix([[2.0, 3, 1, 3]])).toarray().tolist() == [[0, 1, 1, 2]]
 
 
 @pytest.mark.parametrize("kernel", ["numba", "scipy"])
 @pytest.mark.parametrize(("density", "width"), [(0.1, 13), (0.0, 3), (0.1, 0)])
 @pytest.mark.parametrize(("items", "form"), [(30, "csr"), (300, "csc")])
 def test_fast_products_equal_dense_ones(kernel, density, width, items, form):
+    switch.use(kernel)
     matrix = arranged(sp.random(50, items, density, "csr", np.float32, random_state=0))
     assert matrix.format == form
     by_user, by_item = (np.random.default_rng(0).random((width, n)).T for n in matrix.shape)
-    np.testing.assert_allclose(times(matrix, by_item, kernel), matrix.toarray() @ by_item)
-    (total,) = add_up((ByItem(matrix[at::3], by_user[at::3], kernel),) for at in range(3))
+    np.testing.assert_allclose(times(matrix, by_item), matrix.toarray() @ by_item)
+    (total,) = add_up((ByItem(matrix[at::3], by_user[at::3]),) for at in range(3))
     np.testing.assert_allclose(total, matrix.toarray().T @ by_user)

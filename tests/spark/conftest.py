@@ -27,6 +27,7 @@ FILMS = {
     "catalog": "film_titles.csv",
     "source_catalogs": {"books": "book_titles.csv"},
     "predict": "pairs.csv",
+    "attributes": ["studio"],
     "lcca": {"components": 6},
     "hybrid": {"svd_rank": 6},
     "rules": {"blocked": "blocked.csv", "group": "studio"},

@@ -16,16 +16,18 @@ TESTS = Path(__file__).parents[1]
 TABLES = {
     "items": ("item_recommendations", "coview_neighbors"),
     "cross_domain": ("user_recommendations", "rating_predictions"),
+    "personal": ("personal_recommendations", "item_audiences"),
 }
 QUICK = {
     "items": ["--set=text.buckets=65536"],
+    "personal": ["--set=text.buckets=65536"],
     "cross_domain": ["--set=hybrid.svd_passes=3", "--set=lcca.tolerance=0.1"],
 }
 
 
 @pytest.fixture
 def folder(tmp_path):
-    return Path(shutil.copytree(TESTS / "releases" / "format-1", tmp_path / "copy"))
+    return Path(shutil.copytree(TESTS / "releases" / "format-2", tmp_path / "copy"))
 
 
 def test_a_client_without_java(spark, folder):
@@ -39,6 +41,7 @@ def test_a_client_without_java(spark, folder):
         (words("rollback", "items"), 0),
         (words("export", "items", "parts"), 0),
         (words("erase", "cross_domain", "nobody"), 0),
+        (words("results", "personal"), 0),
         (words("check", "items", "--set=rules.eligible=no_such_column"), 2),
     ]
     with serving(folder, properties=SMALL_SESSION) as url:

@@ -1,18 +1,19 @@
 import itertools
-from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
 from coldrec_spark import ColdrecError, ConfigError
-from coldrec_spark.items.settings import NeighborSettings
-from coldrec_spark.settings import EngineSettings, EventSettings
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.features import co_use
-from coldrec_spark.features.likes import distinct_views
-from coldrec_spark.items.neighbors import nearest_neighbors
+from coldrec_spark.items.neighbors import nearest_neighbors, one_by_one
+from coldrec_spark.items.settings import ItemSettings, NeighborSettings
+from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.progress import Record, recording
+from coldrec_spark.settings import EngineSettings
 
 PAIRS = "item_a string, item_b string, count double"
 
@@ -28,12 +29,13 @@ def random_graph():
 
 def neighbors(pairs, settings, **engine):
     running = Engine(pairs.sparkSession, EngineSettings(**engine))
-    counted = co_use.Pairs(running, pairs, counts={"coview_pairs": 300})
-    return sorted(nearest_neighbors(counted, settings, False).frame.collect())
+    items = pairs.selectExpr("explode(array(item_a, item_b)) AS item_id").distinct()
+    graph = co_use.from_pairs(running, pairs, 300, items, 300)
+    found = nearest_neighbors(graph, items, ItemSettings(method="trending", neighbors=settings))
+    return sorted(one_by_one(found).collect())
 
 
-@pytest.mark.parametrize("cost", ["paper", "log"])
-def test_both_engines_give_one_table_ties_included(spark, cost):
+def test_both_engines_give_one_table_ties_included(spark):
     """Forty seeded graphs side by side, with few distinct counts, so that many paths tie."""
     rows = []
     for seed in range(40):
@@ -43,9 +45,9 @@ def test_both_engines_give_one_table_ties_included(spark, cost):
             tuple(sorted(f"{seed}-{end}" for end in pair)) for pair in ends if len({*pair}) > 1
         }
         rows += [(*edge, float(random.integers(1, 4))) for edge in sorted(edges)]
-    pairs, settings = spark.createDataFrame(rows, PAIRS), NeighborSettings(k=5, cost=cost)
+    pairs, settings = spark.createDataFrame(rows, PAIRS), NeighborSettings(k=5, cost="log")
     compiled = neighbors(pairs, settings)
-    assert neighbors(pairs, settings, broadcast_mb=0) == compiled  # GraphFrames, by the budget
+    assert neighbors(pairs, settings, broadcast_mb=0, partitions=2) == compiled  # by GraphFrames
     assert max(row["hops"] for row in compiled) > 3
     with pytest.raises(ConfigError, match=r"cannot run.*engine\.broadcast_mb: 1"):
         neighbors(pairs, settings, broadcast_mb=0, neighbors="compiled")
@@ -100,35 +102,13 @@ def test_repeated_reversed_looped_and_unknown_pairs(spark):
         ("b", "c", 0.0),
     ]
     items = spark.createDataFrame([("a",), ("b",), ("c",)], "item_id string")
-    pairs = co_use.from_pairs(Engine(spark), spark.createDataFrame(rows, PAIRS), items)
-    assert pairs.frame.collect() == [("a", "b", 5)]
-    assert pairs.counts == {
+    with recording(Record()) as record:
+        graph = co_use.from_pairs(Engine(spark), spark.createDataFrame(rows, PAIRS), 6, items, 3)
+    edges = pa.table(Edges.columns(*graph.collect())).sort_by("src")
+    assert edges.to_pydict() == {"src": [*"ab"], "dst": [*"ba"], "count": [5, 5]}
+    assert record.counts == {
         "coview_pairs": 1,
         "repeated_pairs": 2,
         "self_pairs": 1,
         "pairs_outside_catalog": 1,
     }
-
-
-def test_events_count_distinct_users_within_the_window_and_the_cap(spark, engine):
-    views = [
-        ("u", "a", 0),
-        ("u", "a", 0),
-        ("u", "a", 20),
-        ("u", "b", 1),
-        ("u", "z", 1),
-        ("v", "a", 0),
-        ("v", "b", 9),
-    ]
-    views += [("bot", item, hour) for hour, item in enumerate("abcd")]
-    rows = [(user, item, datetime(2024, 1, 1, hour, tzinfo=UTC)) for user, item, hour in views]
-    items = spark.createDataFrame([(item,) for item in "abcd"], "item_id string")
-    distinct = distinct_views(
-        spark.createDataFrame(rows, "user_id string, item_id string, time timestamp"), items
-    )
-    assert distinct.counts == {"repeated_events": 2, "events_outside_catalog": 1}
-    for hours, count in ((None, 2), (2, 1)):
-        pairs = co_use.from_views(
-            engine, distinct.frame, EventSettings(window_hours=hours, max_items_per_user=2), 0
-        )
-        assert sorted(pairs.frame.collect()) == [("a", "b", count), ("c", "d", 1)]

@@ -113,7 +113,9 @@ def test_tiny_domains_with_equal_ratings_give_short_finite_lists(spark):
             for n, r in rows.items()
         },
     )
-    fitted = CrossDomainRecommender(spark, target="b", hybrid={"svd_passes": 2}).fit(given)
+    with pytest.raises(InputError, match=r"no item of it has 3 users \(`min_users`\)"):
+        CrossDomainRecommender(spark, target="b").fit(given)
+    fitted = CrossDomainRecommender(spark, target="b", min_users=1).fit(given)
     lists = pandas(fitted.recommend(given))
     assert by_key(lists) == {"u": ["y"], "v": ["x"], "w": ["x", "y"]}
     assert np.isfinite(lists.score).all() and not fitted.summary["learned"]
@@ -126,9 +128,9 @@ def test_ids_that_differ_in_case_are_not_shared(spark):
         for n, u in (("a", "U1"), ("b", "u1"))
     }
     with pytest.raises(InputError, match=r"(?s)no shared user.* is 0\. 1 would match.*'U1'.*'u1'"):
-        CrossDomainRecommender(spark, target="b").fit(given)
+        CrossDomainRecommender(spark, target="b", min_users=1).fit(given)
     with pytest.raises(ConfigError, match=r"2 items with 64 components.*engine\.driver_mb"):
-        CrossDomainRecommender(spark, target="b", engine={"driver_mb": 0.001}).fit(
+        CrossDomainRecommender(spark, target="b", min_users=1, engine={"driver_mb": 0.001}).fit(
             dict.fromkeys("ab", given["a"])
         )
 
@@ -154,6 +156,7 @@ def test_items_beyond_the_bounds_are_folded_in_or_left_out(spark):
     domains = frames(spark, ratings)
     catalog = frame(spark, ratings["films"][["item_id"]].drop_duplicates())
     bounded = {"lcca": {"components": 4, "solved_items": 80}, "max_items": 140}
+    bounded["engine"] = {"partitions": 2}  # the solver then runs on the driver, over row blocks
     settings = {"target": "films", "method": "lcca", "k": 80, **bounded}
     fitted = CrossDomainRecommender(spark, **settings).fit(domains)
     lists = pandas(fitted.recommend(domains, catalog=catalog))

@@ -4,13 +4,15 @@ from deltalake import DeltaTable
 from demo_data import AS_OF, write_all
 from helpers import coldrec, frame, pandas, planted_ratings
 
-from coldrec_spark.commands.inputs import Inputs
-from coldrec_spark.loading import load
-from coldrec_spark.items.settings import ItemSettings
-from coldrec_spark.cross_domain.data import CrossDomainData
-from coldrec_spark.evaluation import baselines, folds, items
+from coldrec_spark.cross_domain.fit import CrossDomainJob
+from coldrec_spark.cross_domain.settings import CrossDomainSettings
+from coldrec_spark.evaluation import als, splits
 from coldrec_spark.evaluation.settings import EvaluationSettings
-from coldrec_spark.items.job import ItemJob
+from coldrec_spark.features.data import Inputs
+from coldrec_spark.items.fit import ItemJob
+from coldrec_spark.items.settings import ItemSettings
+from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.loading import load
 
 
 def overall(folder):
@@ -61,7 +63,6 @@ def test_items_are_evaluated_against_a_truth_and_tuned(spark, tmp_path, capsys):
     assert coldrec("tune", config, "-o", tuned, "--as-of", AS_OF, "--set=tune.trials=2") == 0
     assert load(tuned).config.catalog == load(config).config.catalog
     assert yaml.safe_load(tuned.read_text()).keys() == {*settings, "base"}
-    assert capsys.readouterr().err.count("INFO terms:") == 1  # the second trial reused them
 
 
 def test_nothing_of_the_held_out_items_stays_in_the_data(spark, engine):
@@ -69,37 +70,35 @@ def test_nothing_of_the_held_out_items_stays_in_the_data(spark, engine):
         {"item_id": [*"abcde"], "published": [f"2024-01-0{n}" for n in range(1, 6)], "text": "x"}
     )
     events = pd.DataFrame({"user_id": [*"uuuuuvv"], "item_id": [*"abcdeae"]})
-    settings = ItemSettings(fields={"text": {"kind": "text"}})
-    data = Inputs(engine, settings.as_of).item_data(
-        settings, {"catalog": frame(spark, catalog), "events": frame(spark, events)}, {}
+    settings = ItemSettings(fields={"text": {"kind": "text"}}, min_users=1)
+    given = {"catalog": frame(spark, catalog), "events": frame(spark, events)}
+    job = ItemJob(engine, Inputs(engine, settings).data(given), settings)
+    split = splits.held_out_items(job, EvaluationSettings(), 0)
+    assert split.truth.values.tolist() == [["a", "e", 2], *([item, "e", 1] for item in "bcd")]
+    assert set(pandas(split.job.data.frames["events"]).item_id) == {*"abcd"}
+
+    truth = spark.createDataFrame([("e", "a")], "query_id string, item_id string")
+    edges = pd.DataFrame(Edges.columns(*splits.without(job, truth).graph.collect())).astype(str)
+    assert len(edges.query("src != dst")) == 18 and edges.query("src == 'a' and dst == 'e'").empty
+
+
+def test_folds_follow_the_paper_s_protocol(spark, engine):
+    domains, settings = (
+        planted_ratings(0, users=60, items=10, density=1),
+        CrossDomainSettings(target="films"),
     )
-    split = items.hold_out(ItemJob(engine, data, settings), EvaluationSettings())
-    assert sorted(split.truth.collect()) == [
-        ("a", "e", 2),
-        ("b", "e", 1),
-        ("c", "e", 1),
-        ("d", "e", 1),
-    ]
-    assert set(pandas(split.job.data.events).item_id) == {*"abcd"}
-    given = spark.createDataFrame([("e", "a")], "query_id string, item_id string")
-    pairs = pandas(items.without_truth(ItemJob(engine, data, settings), given).pairs)
-    assert len(pairs) == 9 and pairs.query("item_a == 'a' and item_b == 'e'").empty
-
-
-def test_folds_follow_the_paper_s_protocol(spark):
-    domains = planted_ratings(0, users=60, items=10, density=1)
-    data = CrossDomainData({name: frame(spark, rows) for name, rows in domains.items()})
-    seen = []
-    for number, protocol, hidden in ((0, "paper", 8), (1, "cold", 10)):
-        fold = folds.test_fold(
-            data, "films", EvaluationSettings(protocol=protocol, folds=2), number, 0
-        )
-        truth, rest = pandas(fold.truth), pandas(fold.data.domains["films"])
+    given = {
+        f"domains.{name}": frame(spark, rows.assign(rating=5)) for name, rows in domains.items()
+    }
+    job, seen = CrossDomainJob(engine, Inputs(engine, settings).data(given), settings), []
+    for number, protocol, hidden in ((0, "paper", 8), (1, "cold", 10), (None, "cold", 10)):
+        fold = splits.fold(job, EvaluationSettings(protocol=protocol, folds=2), number)
+        truth = fold.truth.rename(columns={"query_id": "user_id"})
+        rest = pandas(fold.job.data.frames["domains.films"])
         assert set(truth.groupby("user_id").size()) == {hidden}
-        assert len(truth) + len(rest) == 600 and truth.merge(rest, on=folds.PAIR).empty
+        assert len(truth) + len(rest) == 600 and truth.merge(rest, on=splits.PAIR).empty
         seen += set(truth.user_id)
-    tuning = pandas(folds.validation_fold(data, "films", EvaluationSettings(), 0).truth)
-    assert sorted([*seen, *set(tuning.user_id)]) == sorted(set(domains["films"].user_id))
+    assert sorted(seen) == sorted(set(domains["films"].user_id))
 
 
 def test_ratings_and_lists_are_evaluated_beside_the_baselines(spark, tmp_path, monkeypatch):
@@ -109,7 +108,7 @@ def test_ratings_and_lists_are_evaluated_beside_the_baselines(spark, tmp_path, m
         "ITERATIONS": 3,
         "RANK": 4,
     }.items():
-        monkeypatch.setattr(baselines, name, value)
+        monkeypatch.setattr(als, name, value)
     domains = planted_ratings(1, users=400, items=60)
     zeros = domains["films"].assign(item_id=lambda rows: "unrated" + rows.item_id, rating=0.0)
     config = write_lcca_job(

@@ -12,11 +12,11 @@ from helpers import by_key, frame, pandas
 from pyspark.sql import functions as F
 
 from coldrec_spark import ItemRecommender
-from coldrec_spark.commands.inputs import Inputs
-from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.stages import Record, watching
-from coldrec_spark.items.job import ItemJob
+from coldrec_spark.features.data import Inputs
+from coldrec_spark.items.fit import ItemJob
+from coldrec_spark.items.settings import ItemSettings
+from coldrec_spark.progress import Record, recording
 
 SMALL = {"text": {"buckets": 2**18}}
 TEXT = {"text": {"kind": "text"}}
@@ -24,13 +24,15 @@ TEXT = {"text": {"kind": "text"}}
 
 @pytest.fixture
 def record():
-    with watching(found := Record()):
+    with recording(found := Record()):
         yield found
 
 
 def job_for(engine, sides=None, settings=None, **given):
     own = ItemSettings(**{**SMALL, "fields": TEXT, **(settings or {})})
-    return ItemJob(engine, Inputs(engine, own.as_of).item_data(own, given, sides or {}), own)
+    given = {f"rules.{n}" if n in ("blocked", "exclusions") else n: one for n, one in given.items()}
+    given |= {f"fields.{name}": one for name, one in (sides or {}).items()}
+    return ItemJob(engine, Inputs(engine, own).data(given), own)
 
 
 def changed(job, **changes):
@@ -38,9 +40,7 @@ def changed(job, **changes):
 
 
 def lists_of(job):
-    return pandas(
-        job.recommend(job.fit()).select("query_id", "rank", "item_id", "score", "origin", "reasons")
-    )
+    return pandas(job.lists)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def by_hand(spark):
 def test_cosine_by_hand(by_hand, record):
     """Every word has the same idf, ln(6/3), so `old` is (2, 1, 0) / √5."""
     job = changed(by_hand, method="cosine")
-    assert job.fit().model.content.idf.weights == pytest.approx([math.log(2)] * 3)
+    assert job.fitted.model.content.idf.weights == pytest.approx([math.log(2)] * 3)
     lists = lists_of(job)
     newest = ["n3", "n1", "n2"]
     assert by_key(lists) == {"old": ["n1", "n2", "n3"], "blank": newest, "absent": newest}
@@ -146,7 +146,7 @@ def test_weights_side_tables_and_rules(spark, engine, record):
     )
     lists = lists_of(job)
     assert by_key(lists)["q"] == ["0042", "null", "rest"]
-    assert lists[lists.query_id == "q"].origin.tolist() == ["model", "model", "fallback_popular"]
+    assert lists[lists.query_id == "q"].origin.tolist() == ["model", "model", "fallback_newest"]
     assert record.counts["repeated_catalog_ids"] == 1
 
 
@@ -161,7 +161,7 @@ def test_without_dates_new_means_no_co_views_and_a_term_in_every_item_is_harmles
     )
     lists = lists_of(job_for(engine, catalog=catalog, events=events))
     assert by_key(lists) == {"1": ["3", "4"], "2": ["3", "4"]}
-    assert set(lists.score) == {0} and set(lists.origin) == {"fallback_popular"}
+    assert set(lists.score) == {0} and set(lists.origin) == {"fallback_popular", "fallback_newest"}
     assert record.counts["events.without_user"] == 1
     assert any("safe weights" in warning for warning in record.warnings)
 
@@ -192,7 +192,7 @@ def test_hybrid_inherits_audiences_learns_weights_and_scores_from_a_saved_model(
         spark, fields=fields, k=5, as_of="2024-01-31", neighbors={"k": 2}, **SMALL
     ).fit(catalog, coviews=pairs)
     lists, blend = pandas(fitted.recommend(catalog)), fitted.summary["blend"]
-    assert blend["learned"] and blend["similarity"]["all terms"] > 0.5
+    assert fitted.summary["learned_from"] and blend["fields"]["all terms"] > 0.5
     assert (lists.query_id.astype(int) % 12 ^ 1 == lists.item_id.astype(int) % 12).mean() > 0.9
     lenders = lists.reasons.map(" ".join).str.extract(r"inherits the audience of (\d+)")[0].dropna()
     assert (lenders.astype(int) % 12 == lists.item_id[lenders.index].astype(int) % 12).mean() > 0.95
@@ -258,10 +258,10 @@ def test_the_core_s_terms_and_idf_equal_spark_ml_s(spark, engine):
         settings={"fields": fields, "text": {"buckets": 1024}, "method": "cosine"},
         catalog=spark.createDataFrame(rows, "item_id string, text string, tags array<string>"),
     )
-    ids, texts, tags = zip(*sorted(rows), strict=True)
-    twin = job.vocabulary.count(pa.table({"item_id": ids, "f0": tags, "f1": texts})).to_pylist()
+    _, texts, tags = zip(*sorted(rows), strict=True)
+    twin = pa.table(job.vocabulary.count({"f0": pa.array(tags), "f1": pa.array(texts)})).to_pylist()
     holders = Counter()
-    for ours, theirs in zip(twin, job.catalog.terms.orderBy("item_id").collect(), strict=True):
+    for ours, theirs in zip(twin, job.catalog.items.orderBy("item_id").collect(), strict=True):
         for column, part in itertools.product(("f0", "f1"), ("indices", "values")):
             assert ours[column][part] == theirs[column][part]
         holders.update({*ours["f0"]["indices"], *ours["f1"]["indices"]})
@@ -269,28 +269,20 @@ def test_the_core_s_terms_and_idf_equal_spark_ml_s(spark, engine):
     assert job.fit().model.content.idf.of(np.arange(1024)) == pytest.approx(expected)
 
 
-def test_the_long_tail_lends_its_audiences_as_warm_items_do(spark, tmp_path):
-    """Item 2n is co-viewed only with 2n + 1, and new item 1000 + n has the words of old item n."""
+def test_an_item_beyond_the_known_ones_is_described_by_its_neighbours(spark, tmp_path):
+    """Item n + 40 is co-viewed only with item n, whose audience the new item n + 1000 inherits."""
     old = [(n, date(2020, 1, 1), f"own{n} word{n}") for n in range(60)]
-    new = [(1000 + n, date(2024, 1, 20), text) for n, _, text in old]
+    new = [(1000 + n, date(2024, 1, 20), text) for n, _, text in old[:20]]
     catalog = frame(spark, pd.DataFrame(old + new, columns=["item_id", "published", "text"]))
-    pairs = pd.DataFrame({"item_a": range(0, 60, 2), "item_b": range(1, 60, 2)})
-    pairs = frame(spark, pairs.assign(count=100 - pairs.item_a))
+    pairs = [(n, n + step, count) for n in range(20) for step, count in ((20, 50), (40, 1))]
+    pairs = frame(spark, pd.DataFrame(pairs, columns=["item_a", "item_b", "count"]))
 
-    def fitted(**hybrid):
-        settings = {"fields": TEXT, "k": 2, "as_of": "2024-01-31", "hybrid": hybrid, **SMALL}
-        return ItemRecommender(spark, **settings).fit(catalog, coviews=pairs)
+    def found(long_tail):
+        hybrid = {"warm_items": 40, "long_tail": long_tail, "learn": False}
+        model = ItemRecommender(spark, fields=TEXT, k=1, as_of="2024-01-31", hybrid=hybrid, **SMALL)
+        model.fit(catalog, coviews=pairs).save(tmp_path)
+        lists = pandas(ItemRecommender.load(spark, tmp_path).recommend(catalog, as_of="2024-01-31"))
+        lists = lists[lists.origin == "model"].astype({"query_id": int, "item_id": int})
+        return {*lists.query_id[lists.query_id % 20 == lists.item_id - 1000]}
 
-    def lenders(model):
-        lists = pandas(model.recommend(catalog, as_of="2024-01-31"))
-        lent = lists.reasons.map(" ".join).str.extract(r"inherits the audience of (\d+)")[0]
-        return set(
-            lists.assign(lent=lent)[["query_id", "item_id", "lent"]].dropna().itertuples(False)
-        )
-
-    def expected(queries):
-        return {(str(n), str(1000 + (n ^ 1)), str(n ^ 1)) for n in range(queries)}
-
-    assert lenders(fitted(warm_items=20, long_tail=False)) == expected(20)
-    fitted(warm_items=20).save(tmp_path)
-    assert lenders(ItemRecommender.load(spark, tmp_path)) == expected(60)
+    assert (found(True), found(False)) == ({*range(60)}, {*range(40)})

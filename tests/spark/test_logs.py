@@ -1,14 +1,16 @@
 """From a raw export to a job's data, and what `check` says on the way."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
+import pandas as pd
 from helpers import coldrec
 
-from coldrec_spark.commands import jobs
-from coldrec_spark.commands.inputs import Inputs
-from coldrec_spark.loading import load
-from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.commands.context import Context
+from coldrec_spark.features.data import Inputs
 from coldrec_spark.inputs.source import Source
+from coldrec_spark.items.settings import ItemSettings
+from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.loading import load
 
 HEADER = "InvoiceNo,StockCode,Description,Quantity,CustomerID,InvoiceDate\n"
 DAYS = {
@@ -27,26 +29,27 @@ def test_a_sales_log_is_enough(spark, tmp_path):
     path = tmp_path / "shop.yaml"
     assert coldrec("init", tmp_path / "sales", "-o", path) == 0
 
-    config = load(path).config
-    inputs = Inputs(Engine(spark, config.engine), config.as_of, lookback_days=1)
-    data = jobs.read_job(inputs, config).data
-    catalog = data.catalog.sort("item_id").toArrow()
-    firsts = [datetime(2024, *day, 9, tzinfo=UTC) for day in ((1, 5), (1, 5), (3, 1), (3, 9))]
+    context = Context.of(load(path, overrides=["min_users=1"]).config)
+    job = context.job(context.inputs())
+    catalog = job.data.frames["catalog"].select("item_id", "description", "published")
+    catalog = catalog.sort("item_id").toArrow()
+    firsts = [datetime(2024, *day, 9, tzinfo=UTC) for day in ((1, 5), (1, 5), (3, 1), (3, 1))]
     assert catalog.to_pydict() == {
         "item_id": ["A1", "B2", "C3", "D4"],
         "description": ["Red hat", "Oak tray", "Blue hat", "Tin tray"],
         "published": firsts,
     }
     # The item job pairs by basket, and so uses the rows without a customer too.
-    baskets = sorted(map(tuple, data.events.select("user_id", "item_id").collect()))
-    assert baskets == [("7", "A1"), ("7", "C3"), ("8", "D4"), ("9", "D4")]
+    edges = pd.DataFrame(Edges.columns(*job.graph.collect())).astype({"src": str, "dst": str})
+    assert edges.query("src < dst").values.tolist() == [["A1", "B2", 2], ["A1", "C3", 1]]
 
 
 def test_a_filled_row_beats_its_blank_variants(engine, tmp_path):
     lines = (f"{n},{f'Lamp {n}' * (size == 3)},{size}\n" for n in range(5) for size in range(6))
     (tmp_path / "products.csv").write_text("item_id,text,size\n" + "".join(lines))
     source = Source(path=str(tmp_path / "products.csv"))
-    catalog = Inputs(engine, date(2024, 1, 1)).catalog(source, {"text": "any"})
+    settings = ItemSettings(fields={"text": {"kind": "text"}})
+    catalog = Inputs(engine, settings).data({"catalog": source}).frames["catalog"]
     assert sorted(row.text for row in catalog.collect()) == [f"Lamp {n}" for n in range(5)]
 
 

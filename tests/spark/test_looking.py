@@ -1,13 +1,10 @@
 """`explain`, `runs` and `export`: without Spark, and with the same results through it."""
 
 import json
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pandas as pd
-import pytest
 from helpers import coldrec, published
 
 from coldrec_spark.commands import published as readers
@@ -23,12 +20,8 @@ print("scored", len(Scorer.load("out").for_user(["talk-001"])))
 """
 
 
-@pytest.fixture
-def folder(ran, tmp_path):
-    return Path(shutil.copytree(ran("personal"), tmp_path / "copy"))
-
-
-def test_a_process_without_pyspark_or_java_reads_everything(folder):
+def test_a_process_without_pyspark_or_java_reads_everything(ran):
+    folder = ran("personal")
     done = subprocess.run(
         [sys.executable, "-c", WITHOUT_SPARK],
         cwd=folder,
@@ -58,6 +51,8 @@ def test_explain_gives_titles_and_what_ifs(ran, capsys):
     assert shown.count("(crime)") == 2 and "knows nothing of lost" in shown
     shown = explained("cosine", "--field=title=Compost for experts", "--limit=1")
     assert "ompost" in shown.splitlines()[0] and "shares: compost" in shown
+    title = pd.read_csv(ran("cosine") / "talks.csv").title[3]
+    assert explained("cosine", title.lower()) == explained("cosine", "talk-004")
     assert "users of similar club" in explained("personal", "--field=club=baking club")
     assert coldrec("explain", ran("cosine") / "job.yaml", "nothing") == 2
     assert coldrec("explain", ran("cosine") / "job.yaml", "--field=title") == 2
@@ -65,23 +60,22 @@ def test_explain_gives_titles_and_what_ifs(ran, capsys):
     assert "not 'titel'" in capsys.readouterr().err
 
 
-def test_spark_reads_and_writes_the_same(folder, capsys, monkeypatch):
+def test_spark_reads_and_writes_the_same(ran, tmp_path, capsys, monkeypatch):
+    folder = ran("personal")
     config = folder / "job.yaml"
-    commonest = published(folder / "out/personal_recommendations").item_id.mode()[0]
-    (folder / "blocked.csv").write_text(f"\ufeffItem ID,why\r\n{commonest},sold out\r\n")
+    capsys.readouterr()
     forms = {
         "lists.jsonl": [],
         "lists.csv": [],
         "users.parquet": ["--audiences"],
         "flat.csv": ["--flat"],
-        "flat.jsonl": ["--flat", "--audiences"],
     }
 
     def results():
         assert coldrec("runs", config) == coldrec("explain", config, "viewer-050") == 0
         found = {"printed": capsys.readouterr().out}
         for name, flags in forms.items():
-            file = folder / name
+            file = tmp_path / name
             assert coldrec("export", config, file, *flags) == 0
             if name.endswith("jsonl"):
                 found[name] = list(map(json.loads, file.read_text().splitlines()))
@@ -94,7 +88,7 @@ def test_spark_reads_and_writes_the_same(folder, capsys, monkeypatch):
         return found, capsys.readouterr().err.count("Spark writes this export")
 
     plain, by_spark = results()
-    assert by_spark == 0 and f'"{commonest}"' not in json.dumps([plain[name] for name in forms])
+    assert by_spark == 0
     assert plain["lists.csv"][0]["user_id"] == plain["flat.csv"][0]["user_id"] == "'=nobody"
     titles = pd.read_csv(folder / "talks.csv").set_index("item_id").title
     assert all(row["title"] == titles[row["item_id"]] for row in plain["flat.csv"])

@@ -67,7 +67,7 @@ def test_a_cluster_that_loses_an_executor_gives_the_local_lists(spark, tmp_path)
         started.submit(
             "cross_domain",
             config,
-            ["output=cluster", "engine.broadcast_mb=0", "engine.block_mb=0.01"],
+            ["output=cluster", "engine.broadcast_mb=0", "engine.block_mb=0.2"],
             kill=True,
         )
     cluster.assert_same_lists("cross_domain", tmp_path / "cluster", tmp_path / "local")

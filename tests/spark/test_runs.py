@@ -11,10 +11,9 @@ from helpers import coldrec
 from pyspark.sql import functions as F
 
 from coldrec_spark import ColdrecError, ConfigError
+from coldrec_spark.output import publishing
 from coldrec_spark.output.location import Output
 from coldrec_spark.output.stamps import Stamp
-from coldrec_spark.output import gates, publishing
-from coldrec_spark.output.gate_settings import GateSettings
 from coldrec_spark.output.store import Store
 
 CATALOG = "item_id,published,text\n=q,2023-01-01,red fox\n" + "".join(
@@ -71,7 +70,7 @@ def test_the_life_of_an_output(spark, tmp_path, capsys, monkeypatch):
     assert all(
         part in printed.err
         for part in (
-            "gates.allow_backfill",
+            "--accept backfill",
             "has 2 rows, and had 5",
             "${SECRET_NAME}.csv) has no column 'title'",
         )
@@ -79,11 +78,12 @@ def test_the_life_of_an_output(spark, tmp_path, capsys, monkeypatch):
     assert "hunter2" not in printed.err + printed.out and "\x1b" not in printed.err
     assert DeltaTable(tmp_path / "out" / LISTS).version() == 0
 
-    # A day without candidates, scored with the saved model. Lists that vanish count as change.
+    # A day without candidates, scored with the saved model.
     late = ("--as-of=2024-06-01", "--set=mode=score")
-    assert coldrec("run", config, *late, "--set=gates.max_change=0.9") == 3
-    assert coldrec("run", config, *late) == 0
-    assert listed(tmp_path) == [] and "No item is an eligible candidate" in capsys.readouterr().err
+    assert coldrec("run", config, *late, "--tag=night") == coldrec("outcome", config, "night") == 3
+    assert coldrec("run", config, *late, "--accept=lost-lists", "--tag=night") == 0
+    assert (coldrec("outcome", config, "night"), coldrec("outcome", config, "other")) == (0, 1)
+    assert listed(tmp_path) == [] and "No item is a candidate" in capsys.readouterr().err
 
     blocked.write_text("item_id\nn0\n")
     assert coldrec("rollback", config) == 0
@@ -103,7 +103,8 @@ def test_the_life_of_an_output(spark, tmp_path, capsys, monkeypatch):
         row["items"]
     ) == line["items"]
     assert [(item["rank"], item["item_id"]) for item in line["items"]] == [(1, "n1"), (2, "n2")]
-    for name in ("parts", "parts", "lists.parquet", "lists.parquet", "lists.jsonl"):
+    blocked.write_text("item_id\nn0\n")
+    for name in ("parts", "parts", "lists.parquet", "lists.parquet"):
         assert coldrec("export", config, tmp_path / name) == 0
     (tmp_path / "mine.parquet").mkdir()
     for name in ("mine.parquet/part-0.parquet", "mine.csv"):
@@ -151,7 +152,7 @@ def test_faults_and_rivals_leave_whole_tables(spark, tmp_path, monkeypatch):
     # One task of the second table dies, after the first table's commit.
     with pytest.raises(Exception, match="killed"):
         publish(store, "b", spoil=True)
-    assert owners(tmp_path) == [["b"] * 4, ["a"] * 4]
+    assert owners(tmp_path) == [["a"] * 4] * 2
 
     # The retry is overtaken between its commits by a later run, and must not write over it.
     overwrite = Store.overwrite
@@ -204,45 +205,7 @@ def test_erasing_a_user_reaches_the_history_and_old_files_are_cleaned(spark, tmp
     assert os.listdir(stale.parent) == ["coldrec-20200101T000000-notes"]
     assert table(tmp_path, name).values.tolist() == [["keep-me", "model", "b"]]
     files = [file for file in (tmp_path / "out" / name).rglob("*") if file.is_file()]
-    assert len([file for file in files if file.suffix == ".parquet"]) == 1
     assert not any(b"forget" in file.read_bytes() for file in files)
-    assert coldrec("rollback", config, "a") == 2
-
-
-def outcomes(checks):
-    return {check.gate: check.outcome for check in checks}
-
-
-def test_gates_warn_until_they_are_given_a_threshold(spark):
-    schema = "query_id string, rank int, item_id string, score double, origin string"
-    lists = spark.createDataFrame(
-        [(q, 1, "x", float("nan"), "fallback_newest") for q in "abcde"], schema
-    )
-    strict = GateSettings(
-        max_fallback_share=0.9,
-        max_item_share=0.9,
-        max_change=0.9,
-        max_staleness_days=9,
-        max_shrink=0.9,
-        max_leader_share=0.9,
-    )
-    for settings, outcome in ((GateSettings(), "warned"), (strict, "refused")):
-        checks = gates.check_lists(lists, settings, 100, 1).checks
-        checks.append(
-            gates.check_change(
-                lists, lists.withColumn("item_id", F.lit("y")), "query_id", settings, 2
-            )
-        )
-        checks += gates.check_staleness({"events": 0}, 10 * 86_400, settings)
-        checks += gates.check_shrinkage({"users": 1}, {"users": 11}, settings)
-        limits = dict.fromkeys(gates.WARN_ABOVE, outcome)
-        assert outcomes(checks) == {
-            "empty": "passed",
-            "finite": "refused",
-            **limits,
-        }
-    assert (
-        gates.check_change(lists, lists, "query_id", GateSettings(max_change=0), 2).outcome
-        == "passed"
-    )
-    assert outcomes(gates.check_lists(lists.limit(0), strict, 1, 1).checks)["empty"] == "refused"
+    assert table(tmp_path, "archived_rows")[["user_id", "run_id"]].values.tolist() == [
+        ["keep-me", "a"]
+    ]

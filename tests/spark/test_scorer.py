@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import coldrec, published
+from helpers import coldrec, ids, published
 
 from coldrec_spark import InputError, Scorer
 
@@ -25,10 +25,6 @@ def histories(folder, name):
     for row in rows(folder, name):
         found[row["user_id"]].append(row)
     return found
-
-
-def ids(found):
-    return [one.item_id for one in found]
 
 
 def assert_same_lists(table, answer):
@@ -111,6 +107,8 @@ def test_unknown_ids_are_reported_and_bad_input_is_named(ran):
         (lambda: scorer.for_user([{"item_id": "a", "time": "soon"}]), "'time' is not a date"),
         (lambda: scorer.for_user([], k=0), "k must be"),
         (lambda: scorer.for_user([], fields=["club"]), "must be a mapping"),
+        (lambda: scorer.for_user([{"item_id": "a", "ratign": 1}]), "no 'rating'. Did you mean"),
+        (lambda: scorer.for_user(["\ud800"]), "not valid Unicode"),
         (lambda: scorer.for_item({}), "call for_user"),
         (lambda: scorer.predict({}, []), "predicts no ratings"),
         (lambda: scorer.add_items([{"title": "No id"}]), "item_id must be"),
@@ -123,7 +121,7 @@ def test_unknown_ids_are_reported_and_bad_input_is_named(ran):
 
 
 def test_a_format_1_output_asks_for_a_fit():
-    with pytest.raises(InputError, match=r"format 1.*mode: fit"):
+    with pytest.raises(InputError, match=r"no snapshot.*mode: fit"):
         Scorer.load(Path(__file__).parent.parent / "releases/format-1/items")
 
 
@@ -136,7 +134,7 @@ def test_runs_rollbacks_and_the_block_list_reach_busy_threads(ran, tmp_path):
     )
     first = scorer.for_item(talk)
     assert not scorer.refresh()
-    (folder / "blocked.csv").write_text(f"item_id\n{first[0].item_id}\n")
+    (folder / "blocked.csv").write_text(f"item_id\n{first[0].item_id}\nx\n")
     assert coldrec("run", config, "--set=mode=score", "--set=k=3") == 0
 
     def ask(number):
@@ -149,7 +147,7 @@ def test_runs_rollbacks_and_the_block_list_reach_busy_threads(ran, tmp_path):
     assert len(second) == 3 and first[0].item_id not in ids(second)
     assert all(one == (first if one.run_id == first.run_id else second) for one in answers)
 
-    (folder / "blocked.csv").write_text(f"item_id\n{first[1].item_id}\n")
+    (folder / "blocked.csv").write_text(f"item_id\n{first[1].item_id}\nx\n")
     assert coldrec("rollback", config) == 0 and scorer.refresh()
     assert scorer.run_id == first.run_id
     assert ids(scorer.for_item(talk))[:2] == [first[0].item_id, first[2].item_id]

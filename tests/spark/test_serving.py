@@ -57,6 +57,11 @@ def test_the_http_service_answers_without_java_and_takes_up_a_new_run(ran, tmp_p
             }
         refused = client.post("/for-item", json={"fields": {"title": "Compost"}})
         assert refused.status_code == 422 and "call for_user" in refused.json()["detail"]
+        for body in ('{"k": NaN}', '{"exclude": ["\\ud800"]}', '{"where": {"studo": 1}}'):
+            asked = {"content": body, "headers": {"content-type": "application/json"}}
+            assert client.post("/for-user", **asked).status_code == 422
+        found = client.post("/for-user", json={"history": history, "where": {"studio": 3}}).json()
+        assert len(found["items"]) == 1  # of one studio, by `rules.group`
 
 
 @pytest.mark.skipif(not REDIS, reason="needs redis-server or valkey-server; .ci/run installs one")

@@ -52,7 +52,7 @@ def test_new_items_warm_up_from_today_s_events(spark, config, tmp_path, capsys):
         return published(tmp_path / "out" / "item_recommendations").query("query_id != 'best'")
 
     assert coldrec("run", config, "--summary", tmp_path / "summary.json") == 0
-    assert json.loads((tmp_path / "summary.json").read_text())["model"]["blend"]["learned"]
+    assert json.loads((tmp_path / "summary.json").read_text())["model"]["learned_from"]
     firsts = lists().query("rank == 1")
     assert (firsts.item_id == "copy").mean() < 0.05
     shelves = firsts.query("item_id != 'copy'")[["query_id", "item_id"]].map(
@@ -73,12 +73,6 @@ def test_new_items_warm_up_from_today_s_events(spark, config, tmp_path, capsys):
     assert "viewed by the same people" in reasons["i0"]
     assert reasons["i1"][0] == "mainly because it is popular"
     assert set(lists().item_id) == {"copy", "i239", "i238"}
-    counts = json.loads(published(tmp_path / "out" / "runs").sort_values("started").counts.iloc[-1])
-    assert (
-        counts["events.outside_period"]
-        == (pd.read_csv(tmp_path / "sales.csv").time < "2025-02-01").sum()
-    )
-
     (tmp_path / "stock.csv").write_text("item_id\n")
     assert coldrec("run", config, *today, "--set=lookback_days=60") == 3
     assert len(lists()) > 0

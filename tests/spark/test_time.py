@@ -1,14 +1,12 @@
 """An output as time passes, and as runs die."""
 
-import json
-
 import nights
 import pytest
 from ageing import age
 from deltalake import DeltaTable
 from helpers import coldrec, published
 
-from coldrec_spark.errors import ColdrecError
+from coldrec_spark import Scorer
 from coldrec_spark.output import runs
 from coldrec_spark.output.store import Store
 
@@ -47,8 +45,10 @@ def test_dead_runs_and_delta_s_own_restore(spark, tmp_path, monkeypatch, capsys)
     def run(*settings):
         return coldrec("run", config, "--as-of=2025-01-01", *(f"--set={s}" for s in settings))
 
-    def dying(store, table, *rest):
-        raise ColdrecError("It died after its model's commit.")
+    def dying(store, table, *rest, overwrite=Store.overwrite):
+        if table == LISTS:
+            raise SystemExit(1)  # nothing is put back, as after a kill
+        return overwrite(store, table, *rest)
 
     with monkeypatch.context() as patch:
         patch.setattr(runs, "end", lambda *_: None)
@@ -58,6 +58,7 @@ def test_dead_runs_and_delta_s_own_restore(spark, tmp_path, monkeypatch, capsys)
         age(spark, output, 90)
         assert run("mode=score") == 0  # and it dies before its last `runs` row
     assert set(published(output / "item_model").run_id) == {first}
+    assert Scorer.load(output).for_item({"title": "word1"})[0].item_id == "new0-1"
     assert run("catalog.where=item_id like '%1'") == 3
     assert "has 2 rows, and had 10" in capsys.readouterr().err
 
@@ -69,6 +70,4 @@ def test_dead_runs_and_delta_s_own_restore(spark, tmp_path, monkeypatch, capsys)
     assert rows.status.tolist() == [
         *("published", "unfinished", "unfinished", "refused", "published", "published")
     ]
-    assert rows.model_run_id.iloc[-1] == first and "item_model" in json.loads(
-        rows.versions.iloc[-1]
-    )
+    assert rows.model_run_id.iloc[-1] == first

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from coldrec_spark.columns import loosely
 from coldrec_spark.commands.init import values
-from coldrec_spark.commands.init.tables import Table
+from coldrec_spark.commands.init.tables import InputTable
 from coldrec_spark.inputs.source import GAP
 
 _RESERVED = ("yes", "no", "on", "off", "true", "false", "null", "y", "n")
@@ -24,7 +24,7 @@ class Draft:
     unused: dict[str, str]
     """Why each file is left out."""
     lines: list[str] = field(default_factory=list)
-    used: set[Table] = field(default_factory=set)
+    used: set[InputTable] = field(default_factory=set)
     gaps: list[str] = field(default_factory=list)
     last_day: str | None = None
     """Of data that ended long ago."""
@@ -42,7 +42,7 @@ class Draft:
     def note(self, text: str, depth: int = 0) -> None:
         self.lines.append("  " * depth + _comment(text))
 
-    def gap(self, what: str, table: Table, among: Sequence[str], depth: int = 0) -> str:
+    def gap(self, what: str, table: InputTable, among: Sequence[str], depth: int = 0) -> str:
         choices = ", ".join(list(among or table.sample.columns)[:12])
         self.gaps.append(f"{what} in {table.sample.name}")
         self.note(
@@ -53,7 +53,7 @@ class Draft:
     def source(
         self,
         key: str,
-        table: Table,
+        table: InputTable,
         columns: Mapping[str, str | None],
         depth: int = 0,
         **more: object,

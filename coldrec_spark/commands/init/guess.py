@@ -9,7 +9,7 @@ from pathlib import Path
 from coldrec_spark.commands.init import values
 from coldrec_spark.commands.init.draft import Draft
 from coldrec_spark.commands.init.sampling import joined, sample_all
-from coldrec_spark.commands.init.tables import Table, link, with_role
+from coldrec_spark.commands.init.tables import InputTable, link, with_role
 from coldrec_spark.commands.init.writing import write_cross_domain, write_items
 from coldrec_spark.errors import ConfigError, InputError
 
@@ -30,7 +30,7 @@ def guess_config(paths: Sequence[Path], folder: Path, encoding: str, job: str | 
     if job not in (None, *JOBS):
         raise ConfigError(f"--job is one of {', '.join(JOBS)}, not '{job}'.")
     samples, unused = sample_all(paths, encoding)
-    draft, tables = Draft(folder, unused), [Table(sample) for sample in samples]
+    draft, tables = Draft(folder, unused), [InputTable(sample) for sample in samples]
     for table in [t for t in tables if _HELD_OUT.search(t.sample.name) and t.role == "log"]:
         if any(other.role in ("log", "coviews") for other in tables if other is not table):
             tables.remove(table)
@@ -58,10 +58,10 @@ def guess_config(paths: Sequence[Path], folder: Path, encoding: str, job: str | 
     return draft
 
 
-def _catalog(tables: Sequence[Table]) -> Table | None:
+def _catalog(tables: Sequence[InputTable]) -> InputTable | None:
     """The table of items that a log names, or else the one with the most text."""
 
-    def merit(table: Table) -> tuple[bool, bool, int]:
+    def merit(table: InputTable) -> tuple[bool, bool, int]:
         kinds = [field["kind"] for field in table.fields([table.key]).values()]
         is_named = any(link(t, table) for t in tables if t.role == "log") or any(
             t.share_in(t.named("item_a")[0], table, str(table.key)) > 0.2
@@ -72,7 +72,7 @@ def _catalog(tables: Sequence[Table]) -> Table | None:
     return max(with_role(tables, "catalog"), key=merit, default=None)
 
 
-def _are_one_domain(logs: Sequence[Table], catalog: Table | None) -> bool:
+def _are_one_domain(logs: Sequence[InputTable], catalog: InputTable | None) -> bool:
     """Domains have items of their own. Whole numbers overlap anyway, and so prove nothing."""
     first = logs[0]
     is_named_alike = len({log.sample.name[:3] for log in logs}) == 1
@@ -84,9 +84,11 @@ def _are_one_domain(logs: Sequence[Table], catalog: Table | None) -> bool:
     return all(one and one.share > 0.9 for one in links) and not any(log.rating for log in logs)
 
 
-def _with_parts_joined(tables: list[Table], catalog: Table | None) -> list[Table]:
+def _with_parts_joined(tables: list[InputTable], catalog: InputTable | None) -> list[InputTable]:
     logs = with_role(tables, "log")
     is_alike = len({(*log.sample.columns, log.sample.paths[0].suffix) for log in logs}) == 1
     if len(logs) > 1 and is_alike and _are_one_domain(logs, catalog):
-        return [t for t in tables if t not in logs] + [Table(joined([log.sample for log in logs]))]
+        return [t for t in tables if t not in logs] + [
+            InputTable(joined([log.sample for log in logs]))
+        ]
     return tables

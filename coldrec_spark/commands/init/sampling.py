@@ -32,7 +32,7 @@ _SERIAL = re.compile(
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class FileSample:
     paths: list[Path]
     columns: dict[str, list[Value]]
     is_whole: bool = True
@@ -51,7 +51,7 @@ class Sample:
         return f"{self.paths[0].name}{more}"
 
 
-def joined(parts: Sequence[Sample]) -> Sample:
+def joined(parts: Sequence[FileSample]) -> FileSample:
     columns = {
         name: [value for part in parts for value in part.columns.get(name, [None] * part.rows)]
         for name in dict.fromkeys(name for part in parts for name in part.columns)
@@ -61,7 +61,7 @@ def joined(parts: Sequence[Sample]) -> Sample:
     return replace(parts[-1], paths=paths, columns=columns, is_whole=is_whole)
 
 
-def sample_all(paths: Sequence[Path], encoding: str) -> tuple[list[Sample], dict[str, str]]:
+def sample_all(paths: Sequence[Path], encoding: str) -> tuple[list[FileSample], dict[str, str]]:
     """The samples, and why each other file cannot be used."""
     series: dict[tuple[Path, str], list[Path]] = defaultdict(list)
     for path in dict.fromkeys(paths):
@@ -89,7 +89,7 @@ def _is_data(path: Path) -> bool:
     return not path.name.startswith(("_", "."))
 
 
-def _series(paths: list[Path], encoding: str) -> list[Sample]:
+def _series(paths: list[Path], encoding: str) -> list[FileSample]:
     """Files whose names differ only in a date or a number are one input, if their columns agree."""
     chosen = _spread([path for path in paths if path.stat().st_size] or paths)
     parts = [_sample(path, encoding, ROWS // len(chosen)) for path in chosen]
@@ -99,7 +99,7 @@ def _series(paths: list[Path], encoding: str) -> list[Sample]:
     return parts
 
 
-def _standing_for(paths: list[Path], parts: list[Sample], files: int) -> Sample:
+def _standing_for(paths: list[Path], parts: list[FileSample], files: int) -> FileSample:
     whole = joined(parts)
     return replace(whole, paths=paths, is_whole=whole.is_whole and files <= PARTS)
 
@@ -108,7 +108,7 @@ def _spread(files: list[Path]) -> list[Path]:
     return sorted({files[at * (len(files) - 1) // (PARTS - 1)] for at in range(PARTS)})
 
 
-def _sample(path: Path, encoding: str, rows: int) -> Sample:
+def _sample(path: Path, encoding: str, rows: int) -> FileSample:
     if path.is_dir():
         found = [f for f in sorted(path.rglob("*")) if f.is_file() and f.stat().st_size]
         files = [f for f in found if all(map(_is_data, map(Path, f.relative_to(path).parts)))]
@@ -154,14 +154,14 @@ def _objects(text: str) -> Iterator[dict[str, object]]:
             yield record
 
 
-def _from_records(path: Path, records: list[dict[str, object]], is_whole: bool) -> Sample:
+def _from_records(path: Path, records: list[dict[str, object]], is_whole: bool) -> FileSample:
     flat = [dict(_flat(record, "")) for record in records]
     filled = Counter(name for record in flat for name in record)
     names = [name for name, count in filled.items() if "." not in name or count > len(flat) / 10]
     if not names:
         raise InputError(f"{path} has no rows that can be read.")
     columns = {name: [record.get(name) for record in flat] for name in names}
-    return Sample([path], columns, is_whole, has_end=is_whole)
+    return FileSample([path], columns, is_whole, has_end=is_whole)
 
 
 def _flat(value: object, name: str) -> Iterator[tuple[str, Value]]:
@@ -180,7 +180,7 @@ def _flat(value: object, name: str) -> Iterator[tuple[str, Value]]:
         yield name, str(value).removesuffix(".0" * is_whole) or None
 
 
-def _delimited(path: Path, text: str, end: str) -> Sample:
+def _delimited(path: Path, text: str, end: str) -> FileSample:
     def rows_of(separator: str, escape: bool, size: int) -> list[list[str]]:
         own = text[:size].replace('\\"', '""') if escape else text[:size]
         return [row for row in read_rows(own, separator, count=len(own)) if any(row)]
@@ -211,4 +211,4 @@ def _delimited(path: Path, text: str, end: str) -> Sample:
     columns: dict[str, list[Value]] = {
         name: [row[at] or None for row in rows] for at, name in enumerate(header) if name
     }
-    return Sample([path], columns, settings=settings)
+    return FileSample([path], columns, settings=settings)

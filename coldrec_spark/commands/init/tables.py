@@ -11,7 +11,7 @@ from typing import Literal
 
 from coldrec_spark.columns import loosely
 from coldrec_spark.commands.init import values
-from coldrec_spark.commands.init.sampling import Sample
+from coldrec_spark.commands.init.sampling import FileSample
 from coldrec_spark.commands.init.values import Value, mostly
 from coldrec_spark.inputs.source import EVENT_TYPE
 
@@ -50,8 +50,8 @@ Role = Literal["catalog", "log", "coviews", "side", "users", "queries"]
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    sample: Sample
+class InputTable:
+    sample: FileSample
 
     def named(self, role: str, among: Iterable[str] | None = None) -> list[str]:
         """The columns whose names fit, the likeliest first. `a.b` and `b:type` count as `b` too."""
@@ -219,7 +219,7 @@ class Table:
                 found[name] = values.field_of([value for value, _ in commonest])
         return self._with_titles(found)
 
-    def share_in(self, name: str, other: Table, theirs: str) -> float:
+    def share_in(self, name: str, other: InputTable, theirs: str) -> float:
         """The share of a column's values that the other table's column holds too."""
         known = other.counts[theirs]
         found = sum(count for value, count in self.counts[name].items() if value in known)
@@ -236,11 +236,11 @@ class Link:
     """Of the table's rows, those whose item is in the catalog."""
 
 
-def with_role(tables: Sequence[Table], role: Role) -> list[Table]:
+def with_role(tables: Sequence[InputTable], role: Role) -> list[InputTable]:
     return [table for table in tables if table.role == role]
 
 
-def link(table: Table, catalog: Table, key: str | None = None) -> Link | None:
+def link(table: InputTable, catalog: InputTable, key: str | None = None) -> Link | None:
     """Small whole numbers overlap by chance, so a name or a clear lead must decide between them."""
     unique = [n for n in catalog.ids if len(catalog.counts[n]) > 0.9 * catalog.sample.rows]
     keys = [key] if key else list(dict.fromkeys([str(catalog.key), *unique]))

@@ -11,7 +11,7 @@ from pathlib import Path
 from coldrec_spark.columns import column_name
 from coldrec_spark.commands.init import values
 from coldrec_spark.commands.init.draft import Draft
-from coldrec_spark.commands.init.tables import Table, link, with_role
+from coldrec_spark.commands.init.tables import InputTable, link, with_role
 from coldrec_spark.errors import InputError
 
 NEW_WITHIN_DAYS = 30
@@ -19,7 +19,11 @@ Fields = dict[str, dict[str, object]]
 
 
 def write_items(
-    draft: Draft, tables: Sequence[Table], catalog: Table | None, log: Table | None, job: str | None
+    draft: Draft,
+    tables: Sequence[InputTable],
+    catalog: InputTable | None,
+    log: InputTable | None,
+    job: str | None,
 ) -> None:
     """For `items` and `personal`, whose configs differ in little but the job's name."""
     found = link(log, catalog) if log and catalog else None
@@ -58,7 +62,7 @@ def write_items(
     _period(draft, catalog, log if log in draft.used else None, bool(catalog or fields))
 
 
-def _events(draft: Draft, log: Table, item: str | None) -> None:
+def _events(draft: Draft, log: InputTable, item: str | None) -> None:
     columns = _log_columns(draft, log, item)
     roles = {"item_id": "items", "user_id": "users", "basket_id": "baskets"}
     counted = [
@@ -82,7 +86,7 @@ def _events(draft: Draft, log: Table, item: str | None) -> None:
     _event_types(draft, [log])
 
 
-def _event_types(draft: Draft, logs: Sequence[Table]) -> None:
+def _event_types(draft: Draft, logs: Sequence[InputTable]) -> None:
     """Where things are bought, one that was only looked at may still be offered."""
     counts = sum((log.counts[log.type] for log in logs if log.type), Counter[values.Value]())
     meanings = {name: values.meaning_of(name) for name, _ in counts.most_common()}
@@ -98,7 +102,7 @@ def _event_types(draft: Draft, logs: Sequence[Table]) -> None:
         )
 
 
-def _coviews(draft: Draft, pairs: Table, catalog: Table | None, key: str | None) -> None:
+def _coviews(draft: Draft, pairs: InputTable, catalog: InputTable | None, key: str | None) -> None:
     columns = {role: next(iter(pairs.named(role)), None) for role in ("item_a", "item_b", "count")}
     if catalog and key:
         share = pairs.share_in(str(columns["item_a"]), catalog, key)
@@ -110,8 +114,8 @@ def _coviews(draft: Draft, pairs: Table, catalog: Table | None, key: str | None)
 
 def _fields(
     draft: Draft,
-    tables: Sequence[Table],
-    catalog: Table | None,
+    tables: Sequence[InputTable],
+    catalog: InputTable | None,
     key: str | None,
     fields: Fields,
     job: str,
@@ -154,7 +158,9 @@ def _add_fields(draft: Draft, key: str, fields: Fields, note: str, always: bool 
         draft.add(name, field, depth=1)
 
 
-def _period(draft: Draft, catalog: Table | None, log: Table | None, has_fields: bool) -> None:
+def _period(
+    draft: Draft, catalog: InputTable | None, log: InputTable | None, has_fields: bool
+) -> None:
     """Data that ended long ago would have no new item today."""
     dated = [
         (t, name)
@@ -182,7 +188,7 @@ def _period(draft: Draft, catalog: Table | None, log: Table | None, has_fields: 
     draft.note("scope: all  # recommends old items too")
 
 
-def _item_of(log: Table) -> str | None:
+def _item_of(log: InputTable) -> str | None:
     """Without a catalog to hold it against, only a name can tell."""
     repeated = [name for name in log.named("any_id", log.ids) if name.lower() != "id"]
     only = repeated or (log.ids if log.user and len(log.sample.columns) <= 4 else [])
@@ -190,7 +196,7 @@ def _item_of(log: Table) -> str | None:
 
 
 def _log_columns(
-    draft: Draft, log: Table, item: str | None, depth: int = 0
+    draft: Draft, log: InputTable, item: str | None, depth: int = 0
 ) -> dict[str, str | None]:
     others = [name for name in log.ids if name != item]
     user = log.user or log.basket
@@ -219,7 +225,7 @@ def _domain_name(paths: list[Path]) -> str:
     return column_name(name) or "domain"
 
 
-def write_cross_domain(draft: Draft, tables: Sequence[Table]) -> None:
+def write_cross_domain(draft: Draft, tables: Sequence[InputTable]) -> None:
     if len(logs := with_role(tables, "log")) < 2:
         raise InputError("`cross_domain` needs two logs, each with a user and an item in each row.")
     names = [_domain_name(log.sample.paths) for log in logs]

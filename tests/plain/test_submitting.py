@@ -1,0 +1,52 @@
+"""The spark-submit line, for Sparks that are laid out as the platforms' are."""
+
+import shlex
+
+import pytest
+from helpers import coldrec
+
+from coldrec_spark.engine import stack
+
+BASE = "job: items\noutput: s3a://b/out\ncatalog: s3a://b/c.csv\nfields: {text: {kind: text}}\n"
+
+
+@pytest.fixture
+def line(tmp_path, capsys, monkeypatch):
+    (jars := tmp_path / "spark" / "jars").mkdir(parents=True)
+    (jars / "spark-core_2.13-4.0.2.jar").touch()
+    monkeypatch.setenv("SPARK_HOME", str(jars.parent))
+    monkeypatch.setenv("KEY", "hunter2")
+    (tmp_path / "job.yaml").write_text(BASE + "spark: {spark.key: '${KEY}', spark.open: 1}\n")
+
+    def printed(flags="", status=0):
+        assert coldrec("submit-command", tmp_path / "job.yaml", *shlex.split(flags)) == status
+        return capsys.readouterr()[bool(status)]
+
+    return printed
+
+
+def test_the_jars_are_for_the_spark_that_will_run_and_no_secret_is_printed(line):
+    found = line("--archive env.tar.gz")
+    assert all(part in found for part in ("delta-spark_4.0_2.13", "spark.open=1", "env.tar.gz#"))
+    assert "hunter2" not in found and "spark.sql.extensions" not in found
+
+
+def test_a_spark_with_its_own_delta_needs_no_maven(line, tmp_path):
+    (tmp_path / "spark" / "jars" / "delta-spark_2.13-4.0.0.jar").touch()
+    assert "--packages" not in line() and "--jars" not in line("--local-jars")
+
+
+def test_delta_s_extension_joins_the_cluster_s_own():
+    found = stack.delta_properties({stack.EXTENSIONS: "a.B, c.D"})
+    assert found[stack.EXTENSIONS] == "a.B,c.D,io.delta.sql.DeltaSparkSessionExtension"
+    assert stack.delta_properties(found) == found
+
+
+def test_cluster_mode_ships_the_config_and_tries_once(line, tmp_path):
+    yarn = line("--master yarn --deploy-mode cluster --archive env.tar.gz")
+    assert f"--files {tmp_path.as_uri()}/job.yaml" in yarn and "items.py job.yaml" in yarn
+    assert "maxAppAttempts=1" in yarn and "pyspark.driver.python" not in yarn
+    flags = "--master k8s://https://host --deploy-mode cluster"
+    assert "needs --image" in line(flags, 2) and "only with" in line("--deploy-mode cluster", 2)
+    pods = line(f"{flags} --image coldrec")
+    assert "upload.path=s3a://b/out/_uploads" in pods and "--packages" not in pods
