@@ -154,15 +154,19 @@ def assert_same_lists(job: str, output: Path, expected: Path) -> None:
     print(f"{job}: the {len(ours):,} rows in {output.name} equal those of local[*]", flush=True)
 
 
+def local_output(job: str, folder: Path) -> Path:
+    """Of the job's demo on `local[*]`. It is made at the first call."""
+    if not (output := folder / f"{job}-local").exists():
+        write_all(ROOT / "out" / "demo" / "data")
+        command = [sys.executable, "-m", "coldrec_spark", "run", ROOT / "conf" / f"demo_{job}.yaml"]
+        subprocess.run([*command, f"--set=output={output}"], check=True, capture_output=True)
+    return output
+
+
 def main(folder: Path) -> None:
-    write_all(ROOT / "out" / "demo" / "data")
     with standalone(folder) as cluster:
         for job in KILL_AFTER:
-            config, local = ROOT / "conf" / f"demo_{job}.yaml", folder / f"{job}-local"
-            subprocess.run(
-                [sys.executable, "-m", "coldrec_spark", "run", config, "--set", f"output={local}"],
-                check=True,
-            )
+            config, local = ROOT / "conf" / f"demo_{job}.yaml", local_output(job, folder)
             for name, overrides, kill in (
                 ("plain", (), False),
                 ("blocks-killed", (*BLOCK_BY_BLOCK, *WHOLE_ONLY.get(job, ())), True),

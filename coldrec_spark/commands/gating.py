@@ -34,6 +34,8 @@ _PER_ITEM = (
     "pinned_rows",
     "control_lists",
     "broken",
+    "chosen",
+    "leading",
 )
 
 
@@ -105,12 +107,12 @@ def of_lists(job: Job[Any], settings: GateSettings) -> tuple[list[Check], int]:
     name = columns.LISTS[job.settings.JOB]
     sums = job.batches.emit(_by_item, f"item_id string, {' long, '.join(_PER_ITEM)} long", name)
     per_item = sums.groupBy("item_id").agg(*(F.sum(one).alias(one) for one in _PER_ITEM))
-    peaks = {f"most_{one}": F.max(F.struct(one, "item_id")) for one in _PER_ITEM[:2]}
+    peaks = {f"most_{one}": F.max(F.struct(one, "item_id")) for one in _PER_ITEM[-2:]}
     found = totals(per_item, **peaks, **{one: F.sum(one) for one in _PER_ITEM})
     most = [found.pop(one) or (0, "") for one in peaks]
     found = {one: n or 0 for one, n in found.items()}
     checks = [gates.check_finite("scores", found.pop("broken"))]
-    count({one: n for one, n in found.items() if n or one in _PER_ITEM[:4]})
+    count({one: found[one] for at, one in enumerate(_PER_ITEM[:7]) if found[one] or at < 4})
     named = [Peak(n, _named(job, item)) for n, item in most]
     return [
         *checks,
@@ -140,6 +142,8 @@ def _by_item(batch: Batch, name: str) -> Columns:
         has(columns.PINNED),
         control,
         ~np.isfinite(rows["score"]),
+        ~has(columns.PINNED),
+        is_first & ~has(columns.PINNED),
     )
     sums = (np.bincount(np.asarray(items.indices), one).astype(np.int64) for one in marks)
     return {"item_id": items.dictionary, **dict(zip(_PER_ITEM, sums, strict=True))}

@@ -46,7 +46,7 @@ def spark_minor(version: str) -> str:
 def use_cluster_s_pyspark() -> None:
     """Where pip has installed none, the one in SPARK_HOME serves."""
     if not find_spec("pyspark") and (home := os.environ.get("SPARK_HOME")):
-        sys.path += map(str, [Path(home, "python"), *Path(home).glob("python/lib/py4j-*.zip")])
+        sys.path += map(str, Path(home).glob("python/lib/*.zip"))
 
 
 def site_properties() -> dict[str, str]:
@@ -116,11 +116,11 @@ def jars(properties: Mapping[str, str]) -> list[Path]:
         for_maven = {k: v for k, v in properties.items() if k.startswith("spark.jars.")}
         with holding(folder.parent):  # two downloads at once break each other in Ivy's cache
             if not folder.exists():
-                _fetch(wanted, for_maven, folder)
+                fetch(wanted, for_maven, folder)
     return sorted(folder.glob("*.jar"))
 
 
-def _fetch(wanted: str, properties: Mapping[str, str], folder: Path) -> None:
+def fetch(wanted: str, properties: Mapping[str, str], folder: Path) -> None:
     log.info("fetching %s (once)", wanted)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         script, fetched = Path(scratch, "paths.py"), Path(scratch, "jars")

@@ -173,7 +173,7 @@ class Embedder:
         """None only if the file is known not to exist. The first file settles the revision."""
         if Path(self.model).is_dir():
             return path if (path := Path(self.model, name)).is_file() else None
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         if self.revision and (
             cached := try_to_load_from_cache(self.model, name, revision=self.revision)
@@ -182,9 +182,8 @@ class Embedder:
         try:
             path = Path(hf_hub_download(self.model, name, revision=self.revision))
         except Exception as error:  # the hub's errors share no narrower class
-            if isinstance(error, errors.EntryNotFoundError) and not isinstance(
-                error, errors.LocalEntryNotFoundError
-            ):
+            answers = (getattr(one, "response", None) for one in (error, error.__cause__))
+            if self.revision and 404 in (getattr(one, "status_code", None) for one in answers):
                 return None
             raise ConfigError(
                 f"The embedding model '{self.model}' is no folder, and Hugging Face did not give its "

@@ -10,4 +10,4 @@ events:
 catalog: {from_log: true}
 fields:
   description: {kind: text}
-evaluation: {min_count: 10}
+evaluation: {min_count: 10, horizon_days: 21}

@@ -10,3 +10,4 @@ events:
 catalog: {from_log: true}
 fields:
   description: {kind: text}
+evaluation: {horizon_days: 21}

@@ -17,22 +17,14 @@ from sklearn.preprocessing import normalize
 
 from coldrec_spark.cross_domain.settings import LccaSettings
 from coldrec_spark.kernels import cca
-from coldrec_spark.kernels.passes import add_up
-
-
-class OneBlock(tuple[sp.csr_matrix, ...]):
-    def sum(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
-        return add_up([function(self, *arguments)])
-
-    def map(self, function: Callable[..., Any], *arguments: Any) -> OneBlock:
-        return OneBlock(function(self, *arguments))
+from coldrec_spark.kernels.passes import OneBlock
 
 
 if __name__ == "__main__":
     likes = [pd.read_csv(path).query("rating >= 3") for path in sys.argv[1:3]]
     shared = pd.Index(sorted({*likes[0]["user_id"]} & {*likes[1]["user_id"]}))
     likes = [rows[rows["user_id"].isin(shared)] for rows in likes]
-    sides = OneBlock(
+    sides = tuple(
         normalize(
             sp.csr_matrix(
                 (
@@ -44,7 +36,7 @@ if __name__ == "__main__":
         for rows in likes
     )
     own = LccaSettings()
-    found = cca.solve(sides, own.components, own.ridge, own.tolerance, own.max_passes, 0)
+    found = cca.solve(OneBlock(sides), own.components, own.ridge, own.tolerance, own.max_passes, 0)
     whitened = []
     for side, ridge in zip(sides, found.ridges, strict=True):
         squares, users = np.linalg.eigh((side @ side.T).toarray())

@@ -128,6 +128,8 @@ def personal_config(folder: Path, users: int, events: int, items: int, new: int)
         "item_id": names("i", ids),
         "published": today - age,
         "text": pc.binary_join(text, " "),
+        "shelf": names("s", ids % 20),
+        "price": ids % 97,
     }
     pq.write_table(pa.table(catalog), folder / "catalog.parquet")
 

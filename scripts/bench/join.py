@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from generators import VOCABULARY, term_counts
 from measure import require
 from pyspark.ml.feature import BucketedRandomProjectionLSH
@@ -17,17 +18,31 @@ from pyspark.sql import functions as F
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from coldrec_spark.engine import session
-from coldrec_spark.engine.frames import keep
-from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.engine.topk import first_rows, top_k_join
+from coldrec_spark.engine.broadcast import broadcast
+from coldrec_spark.engine.frames import Columns, keep, map_batches
+from coldrec_spark.engine.topk import first_rows
+from coldrec_spark.kernels.operands import Candidates, Queries
+from coldrec_spark.kernels.topk import top_k
+from coldrec_spark.kernels.vectors import Vectors, compress, flatten, no_entries, sparse_vectors
 
 K = 30
 
 
 def ours(queries: DataFrame, candidates: DataFrame) -> DataFrame:
-    return top_k_join(
-        Engine(queries.sparkSession), queries.drop("vector"), candidates.drop("vector"), K
-    )
+    def vectors(rows: pa.Table) -> Vectors:
+        (offsets, keys), values = flatten(rows["indices"]), flatten(rows["values"])[1]
+        distinct, matrix = compress(offsets, np.asarray(keys), np.asarray(values))
+        return sparse_vectors(matrix, distinct)
+
+    offered = candidates.drop("vector").toArrow()
+    sent = broadcast(queries.sparkSession, (offered["id"], Candidates(vectors(offered))))
+
+    def search(batch: pa.Table) -> Columns:
+        ids, block = sent.value
+        hits = top_k(Queries(vectors(batch), no_entries(len(batch), len(ids))), block, K)
+        return {"query_id": batch["id"].take(hits.query), "item_id": ids.take(hits.candidate)}
+
+    return map_batches(queries.drop("vector"), search, "query_id string, item_id string")
 
 
 def sql_join(queries: DataFrame, candidates: DataFrame) -> DataFrame:
@@ -57,7 +72,7 @@ def lsh_join(queries: DataFrame, candidates: DataFrame) -> DataFrame:
 
 
 def _best(scores: DataFrame) -> DataFrame:
-    return first_rows(scores, "query_id", [F.desc("score"), F.col("item_id")], K)
+    return first_rows(scores, ["query_id"], [F.desc("score"), F.col("item_id")], K)
 
 
 def timed(

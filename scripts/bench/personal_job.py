@@ -1,4 +1,8 @@
-"""The whole personal job on 100,000 users against LightFM. With `scale`, a million users alone."""
+"""The whole personal job on 100,000 users against LightFM.
+
+With `scale`, a million users alone. With `pages`, against a run that uses event types, impressions,
+pins, boosts, shelves, attributes and a control group.
+"""
 
 from __future__ import annotations
 
@@ -43,6 +47,22 @@ def peer(folder: Path) -> None:
     )
 
 
+def for_pages(folder: Path) -> list[str]:
+    """The same events, with types."""
+    events = pd.read_parquet(folder / "events.parquet")
+    types = np.random.default_rng(0).choice(["view", "buy", "seen", "no"], len(events), p=[0.5, 0.25, 0.24, 0.01])
+    events.assign(type=types).to_parquet(folder / "typed.parquet")
+    (folder / "pins.csv").write_text("item_id,rank\ni50,3\n")
+    return [
+        "events=typed.parquet",
+        "event_types={view: {hides: false}, buy: 5, seen: shown, 'no': dislike}",
+        "rules={pins: pins.csv, boosts: [{where: price > 80, factor: 1.5}]}",
+        "shelves={by: shelf, per_user: 2, k: 5}",
+        "attributes=[shelf, price]",
+        "control=0.05",
+    ]
+
+
 def on_taste(lists: pd.DataFrame) -> float:
     user, item = (lists[name].iloc[::37].str[1:].astype(int) for name in ("user_id", "item_id"))
     return float((user % GROUPS == item % GROUPS).mean())
@@ -58,7 +78,10 @@ if __name__ == "__main__":
     lists = measure.read(output / "personal_recommendations", ["user_id", "item_id"])
     print(f"{on_taste(lists):.0%} of the rows are on the user's taste")
     measure.require(len(lists) == K * users and on_taste(lists) > 0.5, "full lists, on taste")
-    if "scale" not in sys.argv and "alone" not in sys.argv:
+    if "pages" in sys.argv:
+        whole = measure.job(config, "hybrid", for_pages(config.parent), "pages")[0]
+        print(f"with everything for a page: {whole.seconds / ours.seconds:.2f} times as long")
+    elif "scale" not in sys.argv and "alone" not in sys.argv:
         theirs = measure.process(__file__, "peer").seconds
         share = on_taste(pd.read_parquet(config.parent / "peer.parquet"))
         print(

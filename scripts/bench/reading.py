@@ -9,7 +9,7 @@ import re
 import shutil
 import sys
 import time
-from datetime import date, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import measure
@@ -20,16 +20,16 @@ import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from coldrec_spark.engine import session
-from coldrec_spark.inputs.reading import Period, read_input
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.inputs.reading import read_input
+from coldrec_spark.inputs.source import Period, Shape, Source
 from coldrec_spark.settings import DAY, epoch
 
 EVENTS = Shape({"user_id": "user", "item_id": "id"}, {"time": "time"})
-TODAY, WANTED, SMALL_FILES, ROWS_A_DAY = date(2025, 6, 30), 30, 305, 2000
+TODAY, WANTED, SMALL_FILES, ROWS_A_DAY = datetime(2025, 6, 30, tzinfo=UTC), 30, 305, 2000
 FOLDER = measure.FOLDER / "reading"
 
 
-def one_day(day: date) -> pa.Table:
+def one_day(day: datetime) -> pa.Table:
     random = np.random.default_rng(day.toordinal())
     users, items, seconds = (random.integers(n, size=ROWS_A_DAY) for n in (10**6, 10**4, DAY))
     times = (seconds + epoch(day)).astype("datetime64[s]")
@@ -41,11 +41,11 @@ def write_inputs(partitions: int) -> None:
     days = [TODAY - timedelta(back) for back in range(max(partitions, SMALL_FILES))]
     for name, count in (("all", partitions), ("recent", WANTED)):
         for day in days[:count]:
-            (folder := FOLDER / name / f"day={day}").mkdir(parents=True)
+            (folder := FOLDER / name / f"day={day:%F}").mkdir(parents=True)
             pq.write_table(one_day(day), folder / "part.parquet")
     (FOLDER / "daily").mkdir()
     for day in days[:SMALL_FILES]:
-        pyarrow.csv.write_csv(one_day(day), FOLDER / "daily" / f"{day}.csv")
+        pyarrow.csv.write_csv(one_day(day), FOLDER / "daily" / f"{day:%F}.csv")
     pyarrow.csv.write_csv(pa.concat_tables(map(one_day, days[:SMALL_FILES])), FOLDER / "one.csv")
     text = (FOLDER / "one.csv").read_text()
     (FOLDER / "written.csv").write_text(re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", text))
@@ -80,7 +80,7 @@ def main(partitions: int) -> None:
 
     seconds(spark, Source(path=at("recent")), WANTED)  # warms the JVM up
     alone = seconds(spark, Source(path=at("recent")), WANTED)
-    where = Source(path=at("all"), where=f"day > '{TODAY - timedelta(WANTED)}'")
+    where = Source(path=at("all"), where=f"day > '{TODAY - timedelta(WANTED):%F}'")
     for how, took in (
         ("where", seconds(spark, where, WANTED)),
         ("lookback_days", seconds(spark, Source(path=at("all")), WANTED, look_back=True)),

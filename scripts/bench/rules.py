@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
-from generators import Array, term_counts
+from generators import term_counts
 from kernel import best_of_three
 from measure import require
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -23,14 +25,14 @@ def main() -> None:
     nothing, number = sp.csr_matrix((QUERIES, CANDIDATES)), np.arange(CANDIDATES, dtype=np.int32)
     anyone, prior = Queries(asked, nothing), np.zeros(CANDIDATES)
 
-    def seconds(queries: Queries, length: int, cap: int = 0, **rules: Array) -> float:
+    def seconds(queries: Queries, length: int, cap: int = 0, **rules: Any) -> float:
         candidates = Candidates(offered, prior=prior, **rules)
         took, hits = best_of_three(lambda: top_k(queries, candidates, K, cap))
         require(len(hits.rank) == length * QUERIES, f"lists of {length}")
         return took
 
     best = top_k(anyone, Candidates(offered), 1000)
-    banned = sp.csr_matrix((best.score, (best.query, best.candidate)), nothing.shape)
+    banned = sp.csr_matrix((np.ones(len(best.rank)), (best.query, best.candidate)), nothing.shape)
     rare = Queries(asked, nothing, match=np.zeros(QUERIES, np.int32))
     plain = seconds(anyone, K)
     for name, took in {

@@ -68,7 +68,9 @@ def serve(job: str, folder: Path, output: Path) -> None:
     found = call(asked[0])
     measure.require(len(found) == K and found[0].reasons and "pyspark" not in sys.modules, "list")
 
-    vectors = scorer._state.job.shelf.block.candidates.vectors
+    where = {"shelf": ["s1", "s2"], "price": {"max": 50}}
+    filtered = milliseconds(partial(call, where=where), asked)[0] if job == "personal" else None
+    vectors = scorer._state.blocks[0].vectors
     by_key = vectors.sparse.T.tocsr()
 
     def plain(row: int) -> object:
@@ -79,7 +81,8 @@ def serve(job: str, folder: Path, output: Path) -> None:
     print(
         f"{job}, {len(vectors.dense):,} candidates: median {median:.1f} ms, 99th percentile "
         f"{worst:.1f} ms, loading {loading:.1f} s, peak {megabytes} MB. A bare product takes "
-        f"{peer:.1f} ms: {median / peer:.1f} times that",
+        f"{peer:.1f} ms: {median / peer:.1f} times that"
+        + (f". A filtered call takes {filtered / median:.2f} times as long" if filtered else ""),
         file=sys.stderr,
     )
 
@@ -90,4 +93,5 @@ if __name__ == "__main__":
         sys.exit()
     for name in sys.argv[1:] or CONFIGS:
         config = CONFIGS[name](measure.FOLDER / f"scorer-{name}")
-        measure.process(__file__, "serve", name, config.parent, measure.job(config, "hybrid")[1])
+        output = measure.job(config, "hybrid", ["attributes=[shelf, price]"] * (name == "personal"))[1]
+        measure.process(__file__, "serve", name, config.parent, output)

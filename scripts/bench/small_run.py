@@ -1,6 +1,6 @@
-"""A small `paper` run against a process that only starts Spark and commits one Delta table.
+"""A small run against a process that only starts Spark and commits one Delta table.
 
-small_run.py CONFIG
+small_run.py CONFIG...
 """
 
 from __future__ import annotations
@@ -17,5 +17,6 @@ session.start("floor").range(10).write.format("delta").save(sys.argv[1])"""
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         floor = measure.process("-c", FLOOR, f"{scratch}/table").seconds
-    run = measure.job(Path(sys.argv[1]), "paper")[0].seconds
-    print(f"the floor: {floor:.0f} s. paper takes {run / floor:.1f} times as long")
+    for config in sys.argv[1:]:
+        run = measure.job(Path(config), "hybrid")[0].seconds
+        print(f"the floor: {floor:.0f} s. {config} takes {run / floor:.1f} times as long")

@@ -17,7 +17,7 @@ def test_two_first_runs_at_once_fetch_the_jars_once(tmp_path, monkeypatch):
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delenv("COLDREC_JARS", raising=False)
-    monkeypatch.setattr(stack, "_fetch", slow_fetch)
+    monkeypatch.setattr(stack, "fetch", slow_fetch)
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(stack.jars, [{}, {}])
     assert len(fetches) == len(first) == 1 and first == second

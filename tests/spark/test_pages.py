@@ -12,7 +12,7 @@ from helpers import coldrec, ids, published
 from coldrec_spark import InputError, Scorer
 
 DEMO = Path(__file__).parents[2] / "conf" / "demo_personal.yaml"
-PINS = "item_id,rank,user_id,until\ntalk-001,2,,\ntalk-002,1,viewer-050,\ntalk-003,3,,2025-06-01\ntalk-004,4,,\n"
+PINS = "item_id,rank,user_id,until\ntalk-001,2,,\ntalk-002,1,viewer-005,\ntalk-003,3,,2025-06-01\ntalk-004,4,,\n"
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_pins_and_boosts_hold_within_their_dates_and_under_the_rules(folder):
     lists = lists_of(folder)
     pinned = lists[lists.origin == "pinned"]
     assert {*zip(pinned.item_id, pinned["rank"], strict=True)} == {("talk-001", 2), ("talk-002", 1)}
-    assert pinned.user_id[pinned["rank"] == 1].tolist() == ["viewer-050"] and len(pinned) > 300
+    assert pinned.user_id[pinned["rank"] == 1].tolist() == ["viewer-005"] and len(pinned) > 300
     had = pd.read_csv(folder / "activity.csv").query("type != 'impression'")
     assert lists.merge(had).empty and all("pinned" in why for why in pinned.reasons)
     own = lists[lists.origin == "model"]

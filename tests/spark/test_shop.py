@@ -68,7 +68,7 @@ def test_new_items_warm_up_from_today_s_events(spark, config, tmp_path, capsys):
     (tmp_path / "stock.csv").write_text("item_id\ncopy\ni239\ni238\n")
     today = ["--as-of=2025-04-01", "--set=mode=score", "--set=rules.eligible_items=stock.csv"]
     assert coldrec("run", config, *today, "--set=popularity=1", "--set=lookback_days=60") == 0
-    assert "The item 'copy' is first in" in capsys.readouterr().err
+    assert "The item 'copy' (paper bag) is first in" in capsys.readouterr().err
     reasons = lists().query("item_id == 'copy'").set_index("query_id").reasons
     assert "viewed by the same people" in reasons["i0"]
     assert reasons["i1"][0] == "mainly because it is popular"
