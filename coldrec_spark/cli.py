@@ -299,7 +299,8 @@ def rollback(
 
     done = rollback(_load(config, overrides, as_of), run_id, accepted or ())
     terminal.say(
-        f"Restored run {done.model['restored_run_id']}, as of {done.as_of_text}: {', '.join(done.versions)}"
+        f"Restored run {done.model['restored_run_id']}, as of {done.as_of_text}: "
+        f"{', '.join(done.versions)}"
     )
 
 

@@ -131,7 +131,8 @@ class ItemsConfig(RunConfig, ItemSettings):
     coviews: Source | None = None
     """`item_a, item_b`, and optionally `count`."""
     events: Source | None = None
-    """In place of `coviews`: `user_id` (or a named `basket_id`), `item_id`, and as in `personal`."""
+    """In place of `coviews`: `user_id` (or a named `basket_id`), `item_id`, and as in
+    `personal`."""
     queries: Source | None = None
     """`item_id`. Default: every old item."""
     rules: RulesConfig = RulesConfig()
@@ -147,7 +148,8 @@ class CrossDomainConfig(RunConfig, CrossDomainSettings):
     job: Literal["cross_domain"]
     """Which job this is."""
     domains: dict[str, Source] = Field(min_length=2)
-    """By name: `user_id, item_id`, and optionally `rating` (else implicit), `time`, `type` and `weight`."""
+    """By name: `user_id, item_id`, and optionally `rating` (else implicit), `time`, `type` and
+    `weight`."""
     users: Source | None = None
     """`user_id`. Default: every user of any domain."""
     predict: Source | None = None

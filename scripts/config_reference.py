@@ -60,7 +60,8 @@ def rows(settings: type[BaseModel], prefix: str = "") -> Iterator[str]:
                 else ""
             )
             yield (
-                f"| `{prefix}{field.alias or name}` | {kind(field.annotation)} | {default} | {field.description} |"
+                f"| `{prefix}{field.alias or name}` | {kind(field.annotation)} | {default} | "
+                f"{' '.join(field.description.split())} |"
             )
         if inner not in (None, Source, Output):
             assert inner

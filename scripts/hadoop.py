@@ -1,8 +1,8 @@
 """Try coldrec on Hadoop's own test cluster, on loopback: hadoop.py hdfs|yarn
 
 `hdfs` keeps the inputs and the output there, and takes them through a run, a kill, two overlapping
-runs, rollback, erase, export, clean and the Scorer. `yarn` runs the printed cluster-mode line through
-the cron wrapper, once to publish and once to be refused.
+runs, rollback, erase, export, clean and the Scorer. `yarn` runs the printed cluster-mode line
+through the cron wrapper, once to publish and once to be refused.
 """
 
 import os
@@ -49,7 +49,9 @@ def mini_cluster(folder: Path, *arguments: str) -> Iterator[str]:
     command += ["-cp", f"{jars}/*:{own}/*", str(source), str(folder), *arguments]
     with (
         (folder / "cluster.log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log) as java,
+        subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.PIPE, stdout=log, stderr=log
+        ) as java,
     ):
         while not (folder / "ready").exists():
             if java.poll() is not None:
@@ -72,7 +74,9 @@ def config_on(uri: str, folder: Path) -> Path:
 
 def lists_in(output: str | Path) -> pd.DataFrame:
     rows = DeltaTable(f"{output}/{LISTS}").to_pyarrow_table().to_pandas()
-    return rows.sort_values(["user_id", "rank"], ignore_index=True)[["user_id", "item_id", "run_id"]]
+    return rows.sort_values(["user_id", "rank"], ignore_index=True)[
+        ["user_id", "item_id", "run_id"]
+    ]
 
 
 def require(holds: object, what: str) -> None:
@@ -86,7 +90,15 @@ def on_hdfs(uri: str, folder: Path) -> None:
     files = Files(session.start("hadoop"))
 
     def start(k: int) -> subprocess.Popen[bytes]:
-        words = [sys.executable, "-m", "coldrec_spark", "run", config, "--set=mode=score", f"--set=k={k}"]
+        words = [
+            sys.executable,
+            "-m",
+            "coldrec_spark",
+            "run",
+            config,
+            "--set=mode=score",
+            f"--set=k={k}",
+        ]
         return subprocess.Popen(words, stdout=subprocess.DEVNULL, start_new_session=True)
 
     coldrec(["run", config])
@@ -94,15 +106,23 @@ def on_hdfs(uri: str, folder: Path) -> None:
     require(first.iloc[:, :2].equals(local.iloc[:, :2]), "a run gives local[*]'s lists")
 
     with start(4) as run:
-        while run.poll() is None and not files.exists(f"{output}/item_audiences/_delta_log/{1:020}.json"):
+        while run.poll() is None and not files.exists(
+            f"{output}/item_audiences/_delta_log/{1:020}.json"
+        ):
             time.sleep(0.02)
         os.killpg(run.pid, signal.SIGKILL)
     require(lists_in(output).equals(first), "a kill between two commits leaves the live lists")
     require(Scorer.load(output).run_id == first["run_id"][0], "the Scorer loads the live run")
 
     statuses = [run.wait() for run in [start(3), start(2)]]
-    owners = {one for name in (LISTS, "item_audiences", "personal_shelves") for one in DeltaTable(f"{output}/{name}").to_pyarrow_table()["run_id"].to_pylist()}
-    require(0 in statuses and len(owners) == 1, f"of two runs at once, one owns every table: {statuses}")
+    owners = {
+        one
+        for name in (LISTS, "item_audiences", "personal_shelves")
+        for one in DeltaTable(f"{output}/{name}").to_pyarrow_table()["run_id"].to_pylist()
+    }
+    require(
+        0 in statuses and len(owners) == 1, f"of two runs at once, one owns every table: {statuses}"
+    )
 
     coldrec(["erase", config, "viewer-050"])
     coldrec(["rollback", config, first["run_id"][0], "--as-of=2025-06-30"])
@@ -120,7 +140,10 @@ def on_yarn(uri: str, folder: Path) -> None:
     own = {"HADOOP_CONF_DIR": str(folder), "SPARK_LOCAL_IP": HOST, "COLDREC_VENV": sys.prefix}
     properties = {"spark.executor.instances": 1, "spark.ui.enabled": False}
     for role in ("yarn.appMasterEnv", "executorEnv"):
-        properties |= {f"spark.{role}.SPARK_LOCAL_IP": HOST, f"spark.{role}.COLDREC_PYTHON": os.path.realpath(sys.executable)}  # type: ignore[dict-item]
+        properties |= {
+            f"spark.{role}.SPARK_LOCAL_IP": HOST,
+            f"spark.{role}.COLDREC_PYTHON": os.path.realpath(sys.executable),
+        }  # type: ignore[dict-item]
     with config.open("a") as file:
         file.write(f"spark: {properties}\n")
     asked = [sys.executable, "-m", "coldrec_spark", "submit-command", config, "--local-jars"]
@@ -131,7 +154,9 @@ def on_yarn(uri: str, folder: Path) -> None:
     require(subprocess.run(wrapper).returncode == 0, "the cluster-mode line publishes")
     ours, local = lists_in(f"{uri}/personal"), lists_in(local_output("personal", folder))
     require(ours.iloc[:, :2].equals(local.iloc[:, :2]), "it gives local[*]'s lists")
-    require(subprocess.run([*wrapper, "--as-of=2999-01-01"]).returncode == 3, "a refusal has status 3")
+    require(
+        subprocess.run([*wrapper, "--as-of=2999-01-01"]).returncode == 3, "a refusal has status 3"
+    )
     require(len(DeltaTable(f"{uri}/personal/runs").to_pyarrow_table()) == 2, "it was tried once")
 
 
@@ -139,5 +164,8 @@ if __name__ == "__main__":
     if sys.argv[1:] not in (["hdfs"], ["yarn"]):
         raise SystemExit(__doc__)
     is_yarn = sys.argv[1] == "yarn"
-    with tempfile.TemporaryDirectory() as scratch, mini_cluster(Path(scratch), *["yarn"] * is_yarn) as hdfs:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mini_cluster(Path(scratch), *["yarn"] * is_yarn) as hdfs,
+    ):
         (on_yarn if is_yarn else on_hdfs)(hdfs, Path(scratch))

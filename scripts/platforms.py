@@ -1,8 +1,8 @@
 """Run the three jobs on Spark homes like those of the managed platforms: platforms.py [NAME...]
 
-Each home has the platform's Spark and Delta, another SQL extension, no GraphFrames and no Maven, and
-allows 10,000 executors. coldrec is installed without pyspark, and runs from the line that it prints.
-What is built stays in COLDREC_PLATFORMS (default out/platforms).
+Each home has the platform's Spark and Delta, another SQL extension, no GraphFrames and no Maven,
+and allows 10,000 executors. coldrec is installed without pyspark, and runs from the line that it
+prints. What is built stays in COLDREC_PLATFORMS (default out/platforms).
 """
 
 import json
@@ -30,7 +30,8 @@ PLATFORMS = {
     "dataproc": ("4.1.2", "io.delta:delta-spark_4.1_2.13:4.2.0"),
 }
 EXTENSION = """import org.apache.spark.sql.SparkSessionExtensions;
-public class Platform extends scala.runtime.AbstractFunction1<SparkSessionExtensions, scala.runtime.BoxedUnit> {
+public class Platform
+    extends scala.runtime.AbstractFunction1<SparkSessionExtensions, scala.runtime.BoxedUnit> {
   public scala.runtime.BoxedUnit apply(SparkSessionExtensions extensions) {
     System.out.println("the platform's extension is on");
     return scala.runtime.BoxedUnit.UNIT;
@@ -73,7 +74,9 @@ def spark_home(name: str) -> Path:
         stack.fetch(delta, {}, work / "delta")
         shutil.copytree(work / "delta", jars, dirs_exist_ok=True)
         (work / "Platform.java").write_text(EXTENSION)
-        subprocess.run(["javac", "-proc:none", "-cp", f"{jars}/*", "Platform.java"], cwd=work, check=True)
+        subprocess.run(
+            ["javac", "-proc:none", "-cp", f"{jars}/*", "Platform.java"], cwd=work, check=True
+        )
         with zipfile.ZipFile(jars / "platform.jar", "w") as jar:
             jar.write(work / "Platform.class", "Platform.class")
         (work / "pyspark").rename(home)
@@ -92,7 +95,9 @@ def installed() -> Path:
 
 
 def most_tasks(logs: Path) -> int:
-    events = (json.loads(line) for file in logs.glob("[!.]*") for line in file.read_text().splitlines())
+    events = (
+        json.loads(line) for file in logs.glob("[!.]*") for line in file.read_text().splitlines()
+    )
     stages = (one["Stage Info"] for one in events if one["Event"] == "SparkListenerStageCompleted")
     return max(int(one["Number of Tasks"]) for one in stages)
 
@@ -105,13 +110,25 @@ def check(name: str, programs: Path, work: Path) -> None:
     no_maven = {"DEFAULT_ARTIFACT_REPOSITORY": f"{work.as_uri()}/none", "XDG_CACHE_HOME": str(work)}
     environment = os.environ | no_maven | {"SPARK_HOME": str(home), "SPARK_CONF_DIR": str(work)}
 
-    def submit(job: str, *more: str, script: Path | None = None) -> subprocess.CompletedProcess[str]:
-        asked = [programs / "coldrec", "submit-command", ROOT / "conf" / f"demo_{job}.yaml", f"--set=output={output}"]
+    def submit(
+        job: str, *more: str, script: Path | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        asked = [
+            programs / "coldrec",
+            "submit-command",
+            ROOT / "conf" / f"demo_{job}.yaml",
+            f"--set=output={output}",
+        ]
         words = shlex.split(subprocess.check_output(asked, env=environment, text=True))
         words = [str(script) if script and word.endswith(".py") else word for word in words]
-        done = subprocess.run([*words, *more], env=environment, cwd=work, capture_output=True, text=True)
+        done = subprocess.run(
+            [*words, *more], env=environment, cwd=work, capture_output=True, text=True
+        )
         if done.returncode not in (0, 2) or "the platform's extension is on" not in done.stdout:
-            raise SystemExit(f"{name}, {job}: status {done.returncode}\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+            raise SystemExit(
+                f"{name}, {job}: status "
+                f"{done.returncode}\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
+            )
         return done
 
     for job in columns.LISTS:
@@ -125,7 +142,9 @@ def check(name: str, programs: Path, work: Path) -> None:
     statuses = DeltaTable(output / "runs").to_pyarrow_table()["status"].to_pylist()
     if statuses != ["published"] * 7 or not list(output.glob("runs/_delta_log/*.checkpoint*")):
         raise SystemExit(f"{name}: the runs table does not go beyond its checkpoint: {statuses}")
-    print(f"{name}: 14 commits of `runs`, and at most {most_tasks(logs)} tasks in a stage", flush=True)
+    print(
+        f"{name}: 14 commits of `runs`, and at most {most_tasks(logs)} tasks in a stage", flush=True
+    )
     if most_tasks(logs) > MOST_TASKS:
         raise SystemExit("That is too many tasks for so little data.")
 

@@ -57,7 +57,8 @@ class Context:
 
     @contextmanager
     def working(self, record: Record | None = None, run_id: str | None = None) -> Iterator[Record]:
-        """With a record of the stages, and a checkpoint folder of its own that is deleted at the end."""
+        """With a record of the stages, and a checkpoint folder of its own that is deleted at
+        the end."""
         record = record or Record()
         record.label = session.labelled
         with ExitStack() as stack:

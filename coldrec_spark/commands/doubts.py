@@ -79,7 +79,10 @@ def _candidates(config: Config, inputs: Inputs, counts: Counts) -> Iterator[str]
         catalog = inputs.seen.get("catalog")
         if catalog and catalog.latest is not None:
             newest = moment_of(catalog.latest).date()
-            why = f"The run is as of {moment_text(config.moment)}, and the catalog's last date is {newest}"
+            why = (
+                f"The run is as of {moment_text(config.moment)}, and the catalog's last date is "
+                f"{newest}"
+            )
             remedy = "Give --as-of, widen `new_within_days`"
         else:
             why, remedy = "Without dates, only an unused item is new", "Name a `published` column"
@@ -100,8 +103,10 @@ def _candidates(config: Config, inputs: Inputs, counts: Counts) -> Iterator[str]
 def _behaviour(rows: Counts, counts: Counts) -> Iterator[str]:
     if "events" in rows and counts.get("coview_pairs") == 0:
         yield (
-            "No two items that `min_users` people have were used together, so the lists rest on the "
-            "fields alone. If the log is not that small, check `events.columns`: user_id must repeat "
+            "No two items that `min_users` people have were used together, so the lists rest on "
+            "the "
+            "fields alone. If the log is not that small, check `events.columns`: user_id must "
+            "repeat "
             "from row to row."
         )
 

@@ -36,7 +36,8 @@ class Titles:
         return [title or "" for title in taken(self._rows["title"], found).to_pylist()]
 
     def item(self, text: str) -> str:
-        """The item with this id, or with this title, or the only one with these words in its title."""
+        """The item with this id, or with this title, or the only one with these words in its
+        title."""
         if not text or text in self._rows["item_id"].to_pylist():
             return text
         found = self._rows.filter(

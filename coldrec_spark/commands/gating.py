@@ -89,8 +89,10 @@ def _spelling(job: Job[Any]) -> Iterator[Check]:
                 )
             ids, unmatched, misspelt = rules.misspelt(job.data.frames[name], known, column)
             message = (
-                f"{misspelt:,} of the {ids:,} values of {column} in {name} match nothing as they are written, but would "
-                "if case, spaces, leading zeros and a final .0 were ignored. So the rule misses them."
+                f"{misspelt:,} of the {ids:,} values of {column} in {name} match nothing as they "
+                "are written, but would "
+                "if case, spaces, leading zeros and a final .0 were ignored. So the rule misses "
+                "them."
             )
             yield gates.refused_if(misspelt, "misspelt_ids", misspelt, message)
             if unmatched == ids and not misspelt:
@@ -168,7 +170,8 @@ def of_predictions(predictions: DataFrame) -> Check:
 def of_change(
     lists: DataFrame, before: DataFrame, key: str, size: int, settings: GateSettings
 ) -> tuple[Check, Check]:
-    """The live lists that go, and the live rows that leave their list, in about CHANGE_SAMPLE lists."""
+    """The live lists that go, and the live rows that leave their list, in about CHANGE_SAMPLE
+    lists."""
     step = size // CHANGE_SAMPLE + 1
     sides = (
         rows.select(key, F.col("item_id").alias(name))

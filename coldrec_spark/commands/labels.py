@@ -63,7 +63,10 @@ def labelled(counts: Mapping[str, int]) -> list[tuple[str, str]]:
 
 def scale_text(name: str, scale: RatingScale) -> str:
     unrated = "".join(f" {value:g} means had, and not rated." for value in scale.unrated)
-    return f"Ratings in {name} run from {scale.lowest:g} to {scale.highest:g}, and {scale.like_from:.3g} or more is a like.{unrated}"
+    return (
+        f"Ratings in {name} run from {scale.lowest:g} to {scale.highest:g}, and "
+        f"{scale.like_from:.3g} or more is a like.{unrated}"
+    )
 
 
 def _label(key: str) -> str:

@@ -23,14 +23,18 @@ def results(config: Config, report_path: Path, limit: int) -> None:
         job = context.job(context.inputs(lookback_days=None))
         if (log := job.data.get(job.log_names[0])) is None or "time" not in log.columns:
             raise InputError(
-                f"`results` needs {job.log_names[0]} with a `time` column, to tell what followed a run."
+                f"`results` needs {job.log_names[0]} with a `time` column, to tell what followed "
+                "a run."
             )
         if (
             source := config.inputs.get("catalog")
         ) and source.from_log:  # its items wait for nothing
             job = job.changed(data=job.data.having({"catalog": None}))
         found = live.results(job, periods)
-    span = f"{len(periods)} {'run' if len(periods) == 1 else 'runs'}, live from {moment_text(periods[0].start)} to {moment_text(periods[-1].end)}"
+    span = (
+        f"{len(periods)} {'run' if len(periods) == 1 else 'runs'}, live from "
+        f"{moment_text(periods[0].start)} to {moment_text(periods[-1].end)}"
+    )
     report_path.write_text(report.of_results(found, span), encoding="utf-8")
     terminal.say("\n".join([f"{config.job}: {span}\n", *found.verdict]))
     for column in ("origin", "rank"):
@@ -58,6 +62,7 @@ def _periods(store: Store, config: Config, limit: int) -> list[LivePeriod]:
         done.add(one.ticket)
     if not periods:
         raise InputError(
-            f"{store.where(columns.LISTS[config.job])} has no run from before {moment_text(config.moment)} within its retention."
+            f"{store.where(columns.LISTS[config.job])} has no run from before "
+            f"{moment_text(config.moment)} within its retention."
         )
     return periods[::-1]

@@ -97,6 +97,7 @@ def _had(context: Context, moment: int) -> DataFrame | None:
         return context.job(context.inputs(as_of=moment_of(moment))).events.cells.where("hides")
     except InputError as error:
         warn(
-            f"What users have had since that run stays in their lists, as the log cannot be read: {error}"
+            "What users have had since that run stays in their lists, as the log cannot be read: "
+            f"{error}"
         )
         return None

@@ -157,7 +157,8 @@ def saved_model(context: Context) -> Saved | None:
     then, today = saved.fitted.model.settings, config.job_settings()
     if changed := [name for name in today.FITTED if getattr(then, name) != getattr(today, name)]:
         raise ConfigError(
-            f"The model was fitted with other values of {', '.join(changed)}: fit again, or put them back."
+            f"The model was fitted with other values of {', '.join(changed)}: fit again, or put "
+            "them back."
         )
     return saved
 

@@ -61,6 +61,7 @@ def learned(run: RunSummary) -> Iterator[str]:
         yield scale_text(name, RatingScale(**scale))
     if clock := run.model.get("clock"):
         yield (
-            f"Clock: an item's pace has a half-life of {clock['half_life']}, replays look {clock['horizon']} "
+            f"Clock: an item's pace has a half-life of {clock['half_life']}, replays look "
+            f"{clock['horizon']} "
             f"ahead, and the best simple rule looks {clock['window']} back."
         )

@@ -52,7 +52,8 @@ class Submission:
 
     @property
     def _public(self) -> dict[str, str]:
-        """A property that reads the environment is left to the job, so that no secret is printed."""
+        """A property that reads the environment is left to the job, so that no secret is
+        printed."""
         config, written = self.loaded.config, self.loaded.written.get("spark")
         return {k: v for k, v in config.properties.items() if "${" not in str(written[k])}  # type: ignore[index]
 
@@ -92,7 +93,8 @@ class Submission:
             raise ConfigError("Kubernetes needs --image: build one from conf/cluster/Dockerfile.")
         if self._master != "yarn" and _UPLOADS not in settings:
             raise ConfigError(
-                f"Kubernetes ships the config through shared storage: set {_UPLOADS} under `spark:`."
+                f"Kubernetes ships the config through shared storage: set {_UPLOADS} under "
+                "`spark:`."
             )
         places = filter(None, [*(one.path for one in config.sources), config.output.path])
         if local := [path for path in places if is_local(path)]:

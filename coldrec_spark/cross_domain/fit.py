@@ -78,11 +78,13 @@ class CrossDomainJob(Job[CrossDomainSettings]):
             found = self.events.blocks.solve(methods.solve, matrix, settings)
         if not found["converged"]:
             warn(
-                f"LCCA had not converged after {settings.lcca.max_passes} passes: raise lcca.max_passes."
+                f"LCCA had not converged after {settings.lcca.max_passes} passes: raise "
+                "lcca.max_passes."
             )
         if settings.method == "hybrid" and settings.hybrid.learn and not found["learned"]:
             warn(
-                f"There are too few shared users to learn weights from: using safe weights. Learning needs {learning.MIN_SHARED_USERS} or more."
+                "There are too few shared users to learn weights from: using safe weights. "
+                f"Learning needs {learning.MIN_SHARED_USERS} or more."
             )
         predicts = (
             self.predicts and matrix.layout.is_rated[-1]
@@ -137,7 +139,8 @@ class CrossDomainJob(Job[CrossDomainSettings]):
             own = [ids.filter(domain == at) for at in range(len(names))]
             for name in [name for name, some in zip(names, own, strict=True) if not len(some)]:
                 raise InputError(
-                    f"The domain '{name}' has no usable rows up to as_of: no item of it has {settings.min_users} users (`min_users`)."
+                    f"The domain '{name}' has no usable rows up to as_of: no item of it has "
+                    f"{settings.min_users} users (`min_users`)."
                 )
             items = ItemColumns(names, own, cited(table["own_id"], self._titles(table)))
             layout = Layout(
@@ -185,7 +188,8 @@ class CrossDomainJob(Job[CrossDomainSettings]):
             placed = first_rows(items, ["domain"], [F.desc("raters"), F.col("own_id")], most)
             table = placed.orderBy("rank", "domain").limit(most).toArrow()
             warn(
-                f"The {items.count() - most:,} least used items are beyond max_items, and have no part in a score."
+                f"The {items.count() - most:,} least used items are beyond max_items, and have no "
+                "part in a score."
             )
         return table.sort_by([("domain", "ascending"), ("own_id", "ascending")])
 
@@ -231,7 +235,8 @@ class CrossDomainJob(Job[CrossDomainSettings]):
             for name, ids in zip(names, users, strict=True)
         ]
         return InputError(
-            f"The domains '{source}' and '{names[1]}' have no shared user: the overlap of their user_id "
+            f"The domains '{source}' and '{names[1]}' have no shared user: the overlap of their "
+            "user_id "
             f"columns is 0.{hint} Ids must be written alike in both.{''.join(samples)}"
         )
 

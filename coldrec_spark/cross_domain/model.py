@@ -1,4 +1,7 @@
-"""What the cross-domain job learns, and its users as vectors. It holds nothing about any one user."""
+"""What the cross-domain job learns, and its users as vectors.
+
+It holds nothing about any one user.
+"""
 
 from __future__ import annotations
 
@@ -116,7 +119,10 @@ class CrossDomainModel(Model):
         return self.items.index.find(ids) >= 0
 
     def candidates(self, items: pa.Table) -> CandidateBlock:
-        """Only an item that the model knows has a score. `users` are today's, and order the others."""
+        """Only an item that the model knows has a score.
+
+        `users` are today's, and order the others.
+        """
         place = np.maximum(self.items.index.find(items["item_id"]) - self.layout.sources, -1)
         likes = self.popularity[self.layout.sources :]
         picked = selector(place, len(self.scores.loadings))
@@ -141,7 +147,8 @@ class CrossDomainModel(Model):
         return Vectors(self._keys, only_entries(weighted, weighted.data != 0), dense)
 
     def likes(self, rows: pa.Table) -> tuple[sp.csr_matrix, Array]:
-        """Unit rows in each domain, and for each entry the row of the weights that applies to it."""
+        """Unit rows in each domain, and for each entry the row of the weights that applies to
+        it."""
         matrix, layout = self.matrix(rows, "strengths"), self.layout
         matrix = only_entries(matrix, matrix.data != 0)
         likes = layout.unit(

@@ -1,6 +1,6 @@
 """Blocks: rows packed once into Python objects, cached, and passed over many times.
 
-Spark sees one binary cell for each block, so neither a shuffle nor a cache costs anything by the row.
+Spark sees one binary cell for each block, so a shuffle or a cache costs nothing by the row.
 A pass broadcasts small matrices, calls a function on each block, and adds up the results.
 With more than a few tasks the sums are made by item range on the executors,
 

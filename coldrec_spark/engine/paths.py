@@ -47,7 +47,7 @@ def nearest(
     prefers_pregel: bool,
     max_iterations: int | None = None,
 ) -> DataFrame:
-    """NEIGHBORS, the nearest first. The graph has `size` vertices, and each edge in both directions.
+    """NEIGHBORS, the nearest first. The graph has `size` vertices, and each edge both ways.
 
     `cost` is of the edges' counts.
     """

@@ -177,7 +177,7 @@ def local_properties(jars: list[str]) -> dict[str, str]:
         # Kept rows are read several times, and on one machine they cross no network.
         "spark.rdd.compress": "false",
         "spark.shuffle.compress": "false",
-        # coldrec sizes its own partitions and broadcasts, and each guess of Spark's is one more job.
+        # coldrec sizes its own partitions and broadcasts, and each guess of Spark's costs a job.
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.autoBroadcastJoinThreshold": "-1",
         "spark.python.daemon.module": "coldrec_spark.engine.worker_daemon",

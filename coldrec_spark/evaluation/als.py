@@ -53,7 +53,10 @@ def of_likes(
 
 @stage("ALS")
 def predictions(job: Job[Any], method: str, ridge: float, pairs: pd.DataFrame) -> Array:
-    """The mean, plus an item's bias, plus a user's bias and factors. Joined domains share a user's bias."""
+    """The mean, plus an item's bias, plus a user's bias and factors.
+
+    Joined domains share a user's bias.
+    """
     rows = _cells(job, method == "cd_svd").where("rating IS NOT NULL")
     scale = totals(
         rows.where("domain = ''"), mean=F.mean("rating"), low=F.min("rating"), high=F.max("rating")

@@ -58,17 +58,24 @@ class Lift:
 
     @property
     def text(self) -> str:
-        figures = f"{self.measure}: {self.ours:.4f} against {self.theirs:.4f} in the control group ({self.units[0]:,} and {self.units[1]:,} of them)."
+        figures = (
+            f"{self.measure}: {self.ours:.4f} against {self.theirs:.4f} in the control group "
+            f"({self.units[0]:,} and {self.units[1]:,} of them)."
+        )
         if math.isinf(self.error):
             return f"{figures} Too early to say: each group needs {FEW_LIKES} or more such likes."
         low, high = self.interval
         lift = f"{self.ours / self.theirs - 1:+.1%} (95% interval {low:+.1%} to {high:+.1%})"
         if low > 0 or high < 0:
-            return f"{figures} The lift is {lift}: the lists do {'better' if low > 0 else 'worse'} than the simple rule."
+            return (
+                f"{figures} The lift is {lift}: the lists do {'better' if low > 0 else 'worse'} "
+                "than the simple rule."
+            )
         # With 80% power, a test tells a difference of 2.8 standard errors.
         more = (2.8 * self.error / math.log1p(TELLING_LIFT)) ** 2
         needed = (
-            f"To tell a lift of {TELLING_LIFT:.0%} takes about {math.ceil(more):,} times this much data."
+            f"To tell a lift of {TELLING_LIFT:.0%} takes about {math.ceil(more):,} times this "
+            "much data."
             if more > 1
             else f"A lift of {TELLING_LIFT:.0%} would have shown."
         )
@@ -92,7 +99,8 @@ class Results:
     @property
     def verdict(self) -> list[str]:
         return [one.text for one in self.lifts] or [
-            "These figures are no proof of cause: people may have found these items without the lists. "
+            "These figures are no proof of cause: people may have found these items without the "
+            "lists. "
             "Set `control: 0.05`, and later runs can measure that."
         ]
 

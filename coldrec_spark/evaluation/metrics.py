@@ -24,7 +24,7 @@ PAIR = ["query_id", "item_id"]
 def placed(lists: pd.DataFrame, truth: pd.DataFrame, as_shown: bool) -> pd.DataFrame:
     """The truth, with each row's `place` in its list, or infinity.
 
-    Unless lists count `as_shown`, a row in a tie takes the tie's last place, so that ties earn nothing.
+    Unless lists count `as_shown`, a row in a tie takes its last place, so that ties earn nothing.
     """
     place = lists["rank"]
     if not as_shown:
@@ -59,7 +59,8 @@ def list_marks(truth: pd.DataFrame, k: int, extra: Sequence[str] = ()) -> pd.Dat
 
 
 def captured_marks(truth: pd.DataFrame, segments: pd.Series, k: int) -> pd.DataFrame:
-    """The share of a placed truth's counts in the first k rows, by the segment of each candidate."""
+    """The share of a placed truth's counts in the first k rows, by the segment of each
+    candidate."""
     rows = {
         "unit": truth["query_id"],
         "metric": f"captured@{k}",

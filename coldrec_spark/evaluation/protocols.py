@@ -38,7 +38,10 @@ class Protocol:
     truth: DataFrame | None
 
     def tasks(self) -> Iterator[Protocol]:
-        """With `all_pairs`, each pair of domains. The catalog and the rules are of the config's target."""
+        """With `all_pairs`, each pair of domains.
+
+        The catalog and the rules are of the config's target.
+        """
         job = self.job
         if not (self.asked.all_pairs and job.settings.JOB == "cross_domain"):
             yield self
@@ -70,18 +73,25 @@ class Protocol:
         return f"{' and '.join(sources)} to {target}" if sources else str(self.job.settings.JOB)
 
     def tests(self) -> Iterator[tuple[str, Iterator[Split | None]]]:
-        """The ways to test, each with its description. One that has no truth gives way to the next."""
+        """The ways to test, each with its description.
+
+        One that has no truth gives way to the next.
+        """
         job, asked = self.job, self.asked
         if plan := self.plan:
             launches = (
-                f", with the items of the next {duration_text(asked.launch_days * DAY)} launched early"
-                * bool(asked.launch_days)
+                f", with the items of the next {duration_text(asked.launch_days * DAY)} launched "
+                "early" * bool(asked.launch_days)
             )
-            described = f"replay of {', '.join(map(moment_text, plan.moments))}, each scored on the {duration_text(plan.horizon)} after it"
+            described = (
+                f"replay of {', '.join(map(moment_text, plan.moments))}, each scored on the "
+                f"{duration_text(plan.horizon)} after it"
+            )
             yield described + launches, map(self._replayed, plan.moments)
         if asked.protocol == "replay":
             raise InputError(
-                "There is nothing to replay: it needs events with times, and true items after an earlier moment."
+                "There is nothing to replay: it needs events with times, and true items after an "
+                "earlier moment."
             )
         if self.truth is not None:
             yield (
@@ -92,11 +102,15 @@ class Protocol:
             count = min(asked.folds, asked.max_folds or asked.folds)
             kept = "none" if asked.protocol == "cold" else f"{splits.KEPT_SHARE:.0%}"
             yield (
-                f"{count} of {asked.folds} folds of shared users, who keep {kept} of their target rows",
+                f"{count} of {asked.folds} folds of shared users, who keep {kept} of their target "
+                "rows",
                 (splits.fold(job, asked, n) for n in range(count)),
             )
         elif job.is_for_items:
-            described = f"the latest {asked.holdout_share:.0%} of the co-viewed items held out, at random where dates do not tell"
+            described = (
+                f"the latest {asked.holdout_share:.0%} of the co-viewed items held out, at random "
+                "where dates do not tell"
+            )
             yield described, iter([self._held_out(job, 0)])
         else:
             hidden = (
@@ -127,7 +141,8 @@ class Protocol:
 
     @cached_property
     def plan(self) -> Plan | None:
-        """Unless it is given, the horizon is the clock's, or less so that two lie before the first moment."""
+        """Unless it is given, the horizon is the clock's, or less so that two lie before the
+        first moment."""
         job, asked, rows = self.job, self.asked, self.job.data.get(self.job.log_names[0])
         if (
             self.truth is not None

@@ -1,4 +1,7 @@
-"""The config's method and its rivals on one split. All make their lists with the model's own code."""
+"""The config's method and its rivals on one split.
+
+All make their lists with the model's own code.
+"""
 
 from __future__ import annotations
 
@@ -239,7 +242,8 @@ class Rivals:
         ).sorted_indices()
 
     def _counted(self, ties: Array) -> tuple[Vectors, Vectors]:
-        """The users that a candidate shares with the query's items, and among equals the most used."""
+        """The users that a candidate shares with the query's items, and among equals the most
+        used."""
         job: Any = self.job
         if isinstance(model := self.ours.model, CrossDomainModel):
             known, matrix = model.items.index.ids, job.matrix

@@ -35,7 +35,10 @@ class EvaluationSettings(Settings):
     max_queries: int = Field(20_000, ge=1)
     """Score a seeded sample of this many queries or users."""
     protocol: Literal["paper", "cold", "replay"] | None = None
-    """`paper` and `cold` hold data out; across domains users then keep 20% of their rows, or none. Default: `replay` where events have times."""
+    """`paper` and `cold` hold data out; across domains users then keep 20% of their rows, or none.
+
+    Default: `replay` where events have times.
+    """
     folds: int = Field(5, ge=2)
     """Cross-domain: folds of shared users."""
     max_folds: int | None = Field(None, ge=1)

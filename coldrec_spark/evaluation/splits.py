@@ -65,7 +65,8 @@ def given_truth(inputs: Inputs, source: Source, job: Job[Any]) -> DataFrame:
             rules.misspelt(truth, catalog, "item_id")[2]
         )
         warn(
-            f"{strays:,} of the {rows:,} rows of evaluation.truth name an item that is not in the catalog, and are left out.{spelled}"
+            f"{strays:,} of the {rows:,} rows of evaluation.truth name an item that is not in the "
+            f"catalog, and are left out.{spelled}"
         )
     return known
 
@@ -262,7 +263,7 @@ def held_out_items(job: ContentJob[Any], asked: EvaluationSettings, seed: int) -
 
 
 def held_out_events(job: ContentJob[Any], asked: EvaluationSettings, seed: int) -> Split | None:
-    """For `personal`: all events of the latest items, and of some users where there are user fields.
+    """For `personal`: all events of the latest items, and of some users if users have fields.
 
     With `scope: all`, a quarter as many items, and some events of every user too.
     """
@@ -286,7 +287,10 @@ def held_out_events(job: ContentJob[Any], asked: EvaluationSettings, seed: int) 
 
 
 def fold(job: Job[Any], asked: EvaluationSettings, number: int | None) -> Split | None:
-    """Across domains: some shared users' target rows. Those of fold None are for tuning, and in no other."""
+    """Across domains: some shared users' target rows.
+
+    Those of fold None are for tuning, and in no other.
+    """
     seed, (target, *sources) = job.settings.seed, [job.data.frames[name] for name in job.log_names]
     is_chosen: Column = seeded_hash(seed, F.lit("validation"), "user_id") < VALIDATION_SHARE
     if number is not None:

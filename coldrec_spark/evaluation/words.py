@@ -60,7 +60,10 @@ class Verdict(NamedTuple):
 
 def described(found: Findings, method: str) -> str:
     if method == "trending":
-        return f"the best simple rule: the most used in the last {' or '.join(dict.fromkeys(found.windows))}"
+        return (
+            "the best simple rule: the most used in the last "
+            f"{' or '.join(dict.fromkeys(found.windows))}"
+        )
     return METHODS[method]
 
 
@@ -112,7 +115,8 @@ def verdict(found: Findings) -> Verdict:
         )
     if differs and not is_behind:
         return Verdict(
-            f"Use {method} if lists should differ: {best} is about as accurate, with lists that are more alike.",
+            f"Use {method} if lists should differ: {best} is about as accurate, with lists that "
+            "are more alike.",
             grounds,
             True,
         )

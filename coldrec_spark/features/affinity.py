@@ -1,6 +1,7 @@
 """How much an item's users overlap with another's, or would if it had any.
 
-    affinity(q, t) = (users of both + κ · inherited(q, t) · (1 + c · cosine(q, t))) / (users of t + κ)
+    affinity(q, t) = (users of both + κ · inherited(q, t) · (1 + c · cosine(q, t)))
+                     / (users of t + κ)
 
 `inherited(q, t)` is the share of the users of t's lookalikes who have q. Items with equal content
 are pooled first, so that no list depends on how their ids sort.
@@ -73,7 +74,10 @@ def blended(
 @storable
 @dataclass(frozen=True, eq=False)
 class CoUse:
-    """The known items' content and shared users. Bound: hybrid.warm_items x hybrid.co_used_items."""
+    """The known items' content and shared users.
+
+    Bound: hybrid.warm_items x hybrid.co_used_items.
+    """
 
     content: Vectors
     counts: sp.csr_matrix
@@ -102,7 +106,10 @@ class CoUse:
 
     @cached_property
     def pools(self) -> sp.csr_matrix:
-        """Pools x known items, in the order of a hash of their content. The most used comes first."""
+        """Pools x known items, in the order of a hash of their content.
+
+        The most used comes first.
+        """
         sparse, dense = self.content.sparse, self.content.dense
         entries = scrambled(
             self.content.keys[sparse.indices].astype(np.uint64) * np.uint64(2**24 + 1)
@@ -137,7 +144,8 @@ class CoUse:
         return Candidates(self.content.take(self.leaders)), alone
 
     def lookalikes(self, content: Vectors, position: Array, count: int) -> sp.csr_matrix:
-        """Rows x pools: the squared cosines of the most similar, the nearest first, with all ties."""
+        """Rows x pools: the squared cosines of the most similar, the nearest first, with all
+        ties."""
         pools, alone = self._searched
         hits = top_k(
             Queries(content, selector(alone[position], len(self.leaders))), pools, 2 * count

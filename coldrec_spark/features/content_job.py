@@ -80,7 +80,8 @@ class ContentJob(Job[S]):
 
     @cached_property
     def catalog(self) -> Catalog:
-        """Without dates, an item is new until it is used: for an item page, together with another."""
+        """Without dates, an item is new until it is used: for an item page, together with
+        another."""
         items, is_undated = self.data.get("catalog"), not self.data.is_dated
         usage = self.usage_rows if is_undated else None
         used = usage and usage.where(F.col("together" if self.is_for_items else "had") > 0)
@@ -93,7 +94,7 @@ class ContentJob(Job[S]):
 
     @cached_property
     def known(self) -> pa.Table:
-        """Some facts and the USAGE of the items that the model knows, by id. Bound: hybrid.warm_items.
+        """Some facts and the USAGE of the model's known items, by id. Bound: hybrid.warm_items.
 
         An item that the catalog lacks is no candidate, but it still says what its users like.
         """

@@ -149,7 +149,8 @@ class Embedder:
         modes = [modes] if isinstance(modes, str) else list(modes)
         if len(modes) > 1 or modes[0] not in _POOLINGS.values():
             raise ConfigError(
-                f"The embedding model '{self.model}' pools by {' and '.join(modes)}, which coldrec cannot do."
+                f"The embedding model '{self.model}' pools by {' and '.join(modes)}, which "
+                "coldrec cannot do."
             )
         return str(modes[0])
 
@@ -186,7 +187,8 @@ class Embedder:
             if self.revision and 404 in (getattr(one, "status_code", None) for one in answers):
                 return None
             raise ConfigError(
-                f"The embedding model '{self.model}' is no folder, and Hugging Face did not give its "
+                f"The embedding model '{self.model}' is no folder, and Hugging Face did not give "
+                "its "
                 f"{name}. Check the name and the network, or download the model elsewhere and "
                 "set `embed` to its folder."
             ) from None

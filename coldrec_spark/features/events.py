@@ -27,9 +27,13 @@ from coldrec_spark.settings import DAY
 BYTES_PER_ROW = 32
 MAX_RATING_VALUES = 10_000
 _SUMS = ("had", "raters", "people", "users", "together", "followed")
-USAGE = f"item_id string, first double, likes array<float>, showings array<float>, {' float, '.join(_SUMS)} float"
+USAGE = (
+    "item_id string, first double, likes array<float>, showings array<float>, "
+    f"{' float, '.join(_SUMS)} float"
+)
 """For each item: the people who have `had` it, of whom in the period the `raters` liked, disliked or
-rated it and the `people` liked it, and their weight, `users`. `likes` and `showings` are by age."""
+rated it and the `people` liked it, and their weight, `users`. `likes` and `showings` are by age.
+"""
 _MOST_LIKES = 5000
 
 
@@ -61,18 +65,22 @@ def rating_scales(
         on_scale = f"{scale.lowest:g} to {scale.highest:g}"
         if settings.unrated is None and (codes := [one for one in scale.unrated if one < 0]):
             warn(
-                f"In {name}, {codes[0]:g} lies alone below the ratings of {on_scale}, so it is read as had, and not "
-                f"rated. Set `ratings.unrated: [{codes[0]:g}]` to say so, or `[]` if it is a rating."
+                f"In {name}, {codes[0]:g} lies alone below the ratings of {on_scale}, so it is "
+                "read as had, and not "
+                f"rated. Set `ratings.unrated: [{codes[0]:g}]` to say so, or `[]` if it is a "
+                "rating."
             )
         if strays := counts[~blank][
             ~np.isin(values, scale.unrated) & (scale.cleaned(values) != values)
         ].sum():
             warn(
-                f"{strays:,} ratings in {name} lie far outside the others' scale of {on_scale}, and count as its end."
+                f"{strays:,} ratings in {name} lie far outside the others' scale of {on_scale}, "
+                "and count as its end."
             )
         if counts[blank].sum() > counts.sum() / 2 and len(values):
             warn(
-                f"Only {counts[~blank].sum():,} of the {counts.sum():,} events in {name} have a rating. The others count as plain likes."
+                f"Only {counts[~blank].sum():,} of the {counts.sum():,} events in {name} have a "
+                "rating. The others count as plain likes."
             )
     return scales
 
@@ -201,7 +209,8 @@ class Events:
         most, user = totals.heaviest
         if most > max(0.2 * totals.events, 20 * totals.events / max(totals.users, 1), 200):
             warn(
-                f"One user has {most / totals.events:.0%} of all events, and counts as one user. If it is a bot, "
+                f"One user has {most / totals.events:.0%} of all events, and counts as one user. "
+                "If it is a bot, "
                 f"leave it out with the input's `where`.\n  Its id: {user.removeprefix(APART)!r}"
             )
         return Events(blocks, totals)
@@ -211,7 +220,8 @@ class Events:
         """A row for each user and item that they have had. Items of other domains are qualified."""
         return self.blocks.emit(
             _cells,
-            "user_id string, item_id string, strength float, rating float, time double, hides boolean",
+            "user_id string, item_id string, strength float, rating float, time double, hides "
+            "boolean",
         )
 
     @cached_property

@@ -37,7 +37,8 @@ from coldrec_spark.settings import suggestion
 LIKE, DISLIKE, UNDO, SHOWN, IGNORED, EXCLUDED, TERM, LISTED = range(8)
 _KINDS = {"dislike": DISLIKE, "undo": UNDO, "shown": SHOWN, "ignore": IGNORED}
 APART = "\x1f"
-"""It starts the id of what is no candidate: a term of a user's field, or an item of another domain."""
+"""It starts the id of what is no candidate: a term of a user's field, or an item of another
+domain."""
 MAX_SHOWINGS = 10
 MAX_VISITS = 20
 MAX_COUNTED = 3
@@ -269,14 +270,18 @@ def histories(rows: pa.Table | Mapping[str, pa.Array], meaning: Meaning) -> Hist
 def _kinds(
     given: Mapping[str, pa.Array], settings: JobSettings, size: int
 ) -> tuple[Array, Array, Array]:
-    """Each row's kind, its strength, and whether it hides its item. A row without a type is a like."""
+    """Each row's kind, its strength, and whether it hides its item.
+
+    A row without a type is a like.
+    """
     if "type" not in given:
         return np.zeros(size, np.int8), np.ones(size), np.ones(size, bool)
     types, meanings = pc.dictionary_encode(given["type"]), []
     for name in types.dictionary.to_pylist():
         if name not in settings.event_types:
             raise InputError(
-                f"`event_types` does not list the type '{name}'.{suggestion(name, settings.event_types)}"
+                "`event_types` does not list the type "
+                f"'{name}'.{suggestion(name, settings.event_types)}"
             )
         meanings.append(settings.event_types[name])
     rows = [

@@ -1,6 +1,7 @@
 """The default method of `items` and `personal`. An item page is a user whose history is that item.
 
-    score(query, t) = pace(t)^p · (mean over the query's items q of affinity(q, t) / base(q) + content + floor)
+    score(query, t) = pace(t)^p · (mean over the query's items q of affinity(q, t) / base(q)
+                                   + content + floor)
 
 `base(q)` is the share of all users who have q, so the mean is a lift, and it is counted in units of
 the log's typical lift. `content` is a weight times the mean cosine, and the floor is what every
@@ -51,7 +52,7 @@ ITEM_KEYS = 1000 << 32
 # An entry's code, for reasons: these two bits, and above them its lender's place plus 1.
 RESEMBLES, CO_USED, LENDER = 1, 2, 4
 RESEMBLING_COSINE = 0.25
-# Among a user's items a common one counts a little more, since a rare one's lifts are mostly chance.
+# Among a user's items a common one counts a little more, as a rare one's lifts are mostly chance.
 COMMON_POWER = 0.25
 
 
@@ -202,7 +203,8 @@ class Hybrid(Model):
     def reasons(
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits
     ) -> tuple[Array, list[Phrase]]:
-        """A row is mainly popular if half of its score would go with the floor and a pace above the usual."""
+        """A row is mainly popular if half of its score would go with the floor and a pace above
+        the usual."""
         ours, dense = block.vectors, vectors.dense
         products = products_of(vectors, ours, hits)
         is_item = products.indices >= np.searchsorted(ours.keys, ITEM_KEYS)

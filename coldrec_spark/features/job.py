@@ -83,7 +83,8 @@ class Job(Generic[S]):
         return {columns.LISTS[model.settings.JOB]: model.recommend(rows, blocks, request)}
 
     def remembered(self) -> list[DataFrame]:
-        """For the Scorer, by `item_id`: what an item has from other inputs, and cannot bring itself."""
+        """For the Scorer, by `item_id`: what an item has from other inputs, and cannot bring
+        itself."""
         return []
 
     def inspect(self) -> None:
@@ -225,7 +226,8 @@ class Job(Generic[S]):
     def check_fits_driver(self) -> None:
         if not self.engine.can_broadcast(size := self.catalog.candidates * BYTES_PER_ITEM):
             raise ConfigError(
-                f"This needs all candidates on the driver: set engine.broadcast_mb: {(size >> 20) + 1}, or allow fewer."
+                "This needs all candidates on the driver: set engine.broadcast_mb: "
+                f"{(size >> 20) + 1}, or allow fewer."
             )
 
     def titles(self, ids: pa.Array) -> dict[str, str]:
@@ -237,7 +239,8 @@ class Job(Generic[S]):
         if self.merged is None:
             size = (self.candidates.size >> 20) + 1
             raise ConfigError(
-                f"{what} need all candidates in one piece: set engine.broadcast_mb: {size}, or allow fewer."
+                f"{what} need all candidates in one piece: set engine.broadcast_mb: {size}, or "
+                "allow fewer."
             )
         return self.merged
 

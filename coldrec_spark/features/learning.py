@@ -116,7 +116,7 @@ def _outcome(marks: Sequence[Marks]) -> Outcome:
 
 
 def _by_scores(trials: Sequence[Trial], scores: Callable[[Trial], Array]) -> Outcome:
-    return _outcome([trial.marks((scores(trial) + trial.barriers)) for trial in trials])
+    return _outcome([trial.marks(scores(trial) + trial.barriers) for trial in trials])
 
 
 def _best_clock(trials: Sequence[Trial], horizon: float, step: float) -> Clock:
@@ -142,7 +142,10 @@ def _best_clock(trials: Sequence[Trial], horizon: float, step: float) -> Clock:
 def learn_channels(
     trials: Sequence[Trial], content: Content, rows: pa.Table, describe: Describe, co_use: CoUse
 ) -> Mapping[str, float]:
-    """By the cosine alone. A trial's items have more near-twins than new ones, so they go halfway."""
+    """By the cosine alone.
+
+    A trial's items have more near-twins than new ones, so they go halfway.
+    """
     if len(start := content.weights) < 2:
         return start
     channels, cosines = [content.channel(rows, name) for name in start], {}

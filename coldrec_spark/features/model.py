@@ -131,7 +131,10 @@ class Model:
         )
 
     def in_control(self, rows: pa.Table) -> Array:
-        """The same ids in every run. A query without one, as a Scorer's user is, is never among them."""
+        """The same ids in every run.
+
+        A query without one, as a Scorer's user is, is never among them.
+        """
         if not self.settings.control:
             return np.zeros(rows.num_rows, bool)
         draws = text.unit_hashes(rows["id"], self.settings.seed + 7919)
@@ -142,7 +145,8 @@ class Model:
     def search(
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, request: Request
     ) -> pa.Table:
-        """What `finish` needs of one block: the best rows, the pinned ones, and offers to explore."""
+        """What `finish` needs of one block: the best rows, the pinned ones, and offers to
+        explore."""
         settings, is_control = self.settings, self.in_control(rows)
         vectors = vectors.scaled(~is_control) if is_control.any() else vectors
         asked = block.queries(rows, vectors)

@@ -39,11 +39,13 @@ class Pins:
             pin["from"], pin["until"] = pin["from"] or -np.inf, pin["until"] or np.inf
             if pin["rank"] % 1 or not 1 <= pin["rank"] <= k:
                 raise InputError(
-                    f"{label}: the row that pins {shown(pin)} needs a whole rank from 1 to k, which is {k}.{whose(pin)}"
+                    f"{label}: the row that pins {shown(pin)} needs a whole rank from 1 to k, "
+                    f"which is {k}.{whose(pin)}"
                 )
             if pin["from"] > pin["until"]:
                 raise InputError(
-                    f"{label}: in the row that pins {shown(pin)}, `from` is later than `until`.{whose(pin)}"
+                    f"{label}: in the row that pins {shown(pin)}, `from` is later than "
+                    f"`until`.{whose(pin)}"
                 )
             by_key[pin["key"]].append(pin)
         general = by_key.pop(None, [])
@@ -54,7 +56,8 @@ class Pins:
             if clashes and max(one["from"], other["from"]) <= min(one["until"], other["until"]):
                 raise InputError(
                     f"{label}: one row pins {shown(one)}, and another {shown(other)}, in the same "
-                    f"list at the same time. Change a rank, or their `from` and `until`.{whose(one, other)}"
+                    "list at the same time. Change a rank, or their `from` and "
+                    f"`until`.{whose(one, other)}"
                 )
 
     def general(self) -> Pins:

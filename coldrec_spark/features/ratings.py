@@ -60,7 +60,10 @@ class RatingScale:
         )
 
     def strengths(self, ratings: Array) -> Array:
-        """From 0.5 to 1.5 for a like, and down to -1 for a low rating. No rating is a plain like."""
+        """From 0.5 to 1.5 for a like, and down to -1 for a low rating.
+
+        No rating is a plain like.
+        """
         above = (ratings - self.like_from) / max(self.highest - self.like_from, 1e-9)
         below = (ratings - self.like_from) / max(self.like_from - self.lowest, 1e-9)
         graded = np.where(

@@ -136,7 +136,8 @@ def is_listed(items: DataFrame, listed: DataFrame, name: str) -> DataFrame:
 
 
 def misspelt(listed: DataFrame, known: DataFrame, key: str) -> tuple[int, int, int]:
-    """The listed ids, those that are not known, and those of them that would be in another spelling."""
+    """The listed ids, those that are not known, and those of them that would be in another
+    spelling."""
     loose = F.regexp_replace(F.lower(F.trim(key)), r"^0+(?=\d)|(?<=\d)\.0+$", "").alias("loose")
     spellings = (
         listed.select(loose, key)

@@ -27,7 +27,8 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 @storable
 class FieldSettings(Settings):
     kind: Literal["text", "category", "number", "vector"]
-    """`text` is split into words, a `category` value is one term, near values of a `number` are alike, a `vector` is an embedding."""
+    """`text` is split into words, a `category` value is one term, near values of a `number` are
+    alike, a `vector` is an embedding."""
     weight: float = Field(1, ge=0)
     """The field's weight beside the others. `hybrid` starts from it."""
     separator: str | None = Field(None, min_length=1)
@@ -136,7 +137,10 @@ class JobSettings(Settings):
     k: int = Field(30, ge=1, le=MAX_LIST_LENGTH)
     """The length of each list."""
     as_of: End = Field(default_factory=now)
-    """The run's moment, by default now. A date is that day's end. Later rows do not exist for it."""
+    """The run's moment, by default now.
+
+    A date is that day's end. Later rows do not exist for it.
+    """
     lookback_days: float | None = Field(None, gt=0)
     """Only the events of this many days count. Older ones still say what a user has had."""
     seed: int = Field(0, ge=0, lt=2**31)
@@ -220,9 +224,15 @@ class HybridSettings(Settings):
     similar_items: int | None = Field(None, ge=1, le=1000)
     """An item inherits from this many lookalikes. Default: 10 or 50, as learned."""
     co_used_items: int | None = Field(None, ge=1, le=5000)
-    """Each item keeps this many of the items that the same people use. Default: 100, or more in a small catalog."""
+    """Each item keeps this many of the items that the same people use.
+
+    Default: 100, or more in a small catalog.
+    """
     entries: int | None = Field(None, ge=1, le=5000)
-    """A candidate keeps its affinities to this many items. Default: 100, or more among few candidates."""
+    """A candidate keeps its affinities to this many items.
+
+    Default: 100, or more among few candidates.
+    """
     warm_items: int = Field(100_000, ge=10, le=1_000_000)
     """The model knows this many items, the most used ones. It bounds what is collected."""
     half_life_days: float | None = Field(None, gt=0)

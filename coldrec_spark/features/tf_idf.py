@@ -34,7 +34,8 @@ def with_fields(
     vocabulary: Vocabulary,
     size: int,
 ) -> DataFrame:
-    """With a column for each field: text as one string, a category as a list, the rest as floats."""
+    """With a column for each field: text as one string, a category as a list, the rest as
+    floats."""
     for field in vocabulary.fields:
         side, kind = sides.get(field.table), "text" if field.embedding else field.kind
         value = F.col(f"`{field.source}`")

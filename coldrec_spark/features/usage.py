@@ -124,7 +124,8 @@ class Paces:
         return pace(self.recent[position], exposure, self.usual, prior_time).clip(max=self.ceiling)
 
     def prior(self, position: Array, published: Array) -> Array:
-        """The best simple rule: the most used within the window, then of all time, then the newest."""
+        """The best simple rule: the most used within the window, then of all time, then the
+        newest."""
         users = self.users[position].astype(float)
         return np.where(
             users > 0, self.trending[position] + users / (users + 1e3) / 2, newest_first(published)

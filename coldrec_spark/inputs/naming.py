@@ -26,7 +26,8 @@ _WITHOUT = {
     "time": "as_of and lookback_days leave none of its rows out",
     "published": "no item is new by its date",
     "rating": "every row counts as liking",
-    "type": "every row counts as liking, whatever happened. List what each value means in `event_types`",
+    "type": "every row counts as liking, whatever happened. List what each value means in "
+    "`event_types`",
 }
 
 

@@ -59,7 +59,8 @@ class Source(Settings):
     from_log: bool = False
     """For `catalog`: take the items from a log, by default from that of `events`."""
     skip_old_partitions: bool = True
-    """In the item job, with `lookback_days`, do not read partitions such as `day=2020-01-31` that lie before it."""
+    """In the item job, with `lookback_days`, do not read partitions such as `day=2020-01-31`
+    that lie before it."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,4 +1,7 @@
-"""The item job's methods, without Spark. A query's row has its terms, and what its neighbours lend."""
+"""The item job's methods, without Spark.
+
+A query's row has its terms, and what its neighbours lend.
+"""
 
 from __future__ import annotations
 

@@ -15,7 +15,8 @@ class SessionSettings(Settings):
     window_hours: float | None = Field(None, gt=0)
     """Two views are a co-view only within this time of each other."""
     max_items_per_user: int = Field(200, ge=2)
-    """Only a user's or a basket's latest items count, so that one bot cannot make pairs without end."""
+    """Only a user's or a basket's latest items count, so that one bot cannot make pairs without
+    end."""
 
 
 class NeighborSettings(Settings):

@@ -82,7 +82,8 @@ def earlier_run(store: Store, job: str, run_id: str | None) -> Stamp:
     if not choices:
         what = f"no run {run_id}" if run_id else "no earlier run"
         raise InputError(
-            f"{store.where(columns.LISTS[job])} has {what} within its retention. `coldrec runs` lists the runs."
+            f"{store.where(columns.LISTS[job])} has {what} within its retention. `coldrec runs` "
+            "lists the runs."
         )
     return choices[0]
 

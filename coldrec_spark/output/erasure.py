@@ -23,7 +23,10 @@ _BETWEEN_CELLS = r"""[\s"']*(?:[,;|\t{}:]|^|$)[\s"']*"""
 
 
 def erase(store: Store, user_ids: list[str]) -> dict[str, int]:
-    """Returns the rows removed from each table's files, old and live. With none, nothing has changed."""
+    """Returns the rows removed from each table's files, old and live.
+
+    With none, nothing has changed.
+    """
     names = (columns.ARCHIVE, *columns.WITH_USER_IDS, columns.REJECTED_ROWS)
     found = {name: _in_files(store, name, user_ids) for name in names if store.find(name)}
     if not (removed := {name: rows for name, rows in found.items() if rows}):

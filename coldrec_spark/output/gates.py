@@ -81,23 +81,31 @@ def enforce(
 
 
 def check_backfill(live: Stamp | None, moment: int) -> Check:
-    """A date as `as_of` lasts until its day's end, so runs of one day can follow each other in any order."""
+    """A date as `as_of` lasts until its day's end, so runs of one day can follow each other in
+    any order."""
     then = min(live.as_of_moment, live.moment) if live else moment
-    message = f"The published tables are of {moment_text(then)}, and this run is of {moment_text(moment)}, which is earlier."
+    message = (
+        f"The published tables are of {moment_text(then)}, and this run is of "
+        f"{moment_text(moment)}, which is earlier."
+    )
     return refused_if(moment < then, "backfill", max(then - moment, 0) / DAY, message)
 
 
 def check_future(moment: int) -> Check:
     """A date is not in the future while it is today somewhere."""
     ahead = moment - time.time() - (DAY + 14 * 3600 if (moment + 1) % DAY == 0 else 900)
-    message = f"as_of, {moment_text(moment)}, is in the future: items would appear early, and expire early."
+    message = (
+        f"as_of, {moment_text(moment)}, is in the future: items would appear early, and expire "
+        "early."
+    )
     return refused_if(ahead > 0, "future", max(ahead, 0) / DAY, message)
 
 
 def check_ignored(name: str, rows: int, later: int, moment: int) -> Check:
     share = later / max(rows + later, 1)
     message = (
-        f"{later:,} rows of {name} ({share:.0%}) are later than the config's `as_of: {moment_text(moment)}`, and are "
+        f"{later:,} rows of {name} ({share:.0%}) are later than the config's `as_of: "
+        f"{moment_text(moment)}`, and are "
         "ignored. Remove that line to run as of now, or give the date with --as-of."
     )
     return refused_if(share > MOST_IGNORED, "ignored_log", share, message)
@@ -105,7 +113,8 @@ def check_ignored(name: str, rows: int, later: int, moment: int) -> Check:
 
 def check_history(name: str, rows: int, before: int) -> Check:
     message = (
-        f"{name} has {rows:,} rows, and had {before:,} in the model's output. Scoring needs the whole "
+        f"{name} has {rows:,} rows, and had {before:,} in the model's output. Scoring needs the "
+        "whole "
         "history, or users are offered what they have had."
     )
     return refused_if(rows < before / 2, "short_history", 1 - rows / before, message)
@@ -155,7 +164,10 @@ def check_staleness(
 def check_candidates(eligible: int, in_scope: int) -> Check:
     """A day without new items is no accident."""
     if in_scope and not eligible:
-        message = f"The rules and `expires` leave none of the {in_scope:,} items that could be recommended."
+        message = (
+            f"The rules and `expires` leave none of the {in_scope:,} items that could be "
+            "recommended."
+        )
         return refused_if(
             True, "no_candidates", 0, f"{message} Has a value in the catalog changed its spelling?"
         )
@@ -203,7 +215,10 @@ def check_finite(what: str, broken: int) -> Check:
 
 
 def check_lost(before: float, after: float, kept: float, settings: GateSettings) -> Check:
-    """`kept` of the lists `before` are among those `after`. Users come and go, but hardly all at once."""
+    """`kept` of the lists `before` are among those `after`.
+
+    Users come and go, but hardly all at once.
+    """
     lost = 1 - kept / before if before else 0.0
     lost = (
         lost

@@ -57,7 +57,10 @@ def live_table(tables: Tables[T], job: str, name: str) -> T:
 
 
 def generations(tables: Tables[T], name: str) -> list[Generation]:
-    """The latest first. After a RESTORE, or once a commit is cleaned up, only the table tells its stamp."""
+    """The latest first.
+
+    After a RESTORE, or once a commit is cleaned up, only the table tells its stamp.
+    """
     if not (commits := tables.history(name)):
         return []
     starts = [one for one in commits if one.operation not in _SAME_ROWS and not one.is_append]

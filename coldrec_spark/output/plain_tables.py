@@ -120,7 +120,8 @@ class PlainTables:
 def _for_delta_rs(where: str) -> str:
     if where.startswith("dbfs:") and not os.path.isdir("/dbfs"):
         raise InputError(
-            f"{where} can be read without Spark only where /dbfs is mounted: give the storage's own URI."
+            f"{where} can be read without Spark only where /dbfs is mounted: give the storage's "
+            "own URI."
         )
     for theirs, ours in (
         ("s3[an]:", "s3:"),

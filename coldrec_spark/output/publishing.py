@@ -68,7 +68,10 @@ def publish(
 
 
 def put_back(store: Store, name: str, live: Stamp | None, ticket: int) -> None:
-    """Undo what a run that never became live did to a table. A later ticket is a rival's, and stays."""
+    """Undo what a run that never became live did to a table.
+
+    A later ticket is a rival's, and stays.
+    """
     latest = store.find(name)
     if (
         latest

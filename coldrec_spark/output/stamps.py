@@ -41,7 +41,8 @@ class Stamp:
 
     @property
     def moment(self) -> int:
-        """`as_of`, or the publication if that came first, as it does when `as_of` is today's date."""
+        """`as_of`, or the publication if that came first, as it does when `as_of` is today's
+        date."""
         published = (self.published or self.ticket) // 10**6
         if not self.as_of or self.action == "rollback":
             return published
@@ -56,7 +57,8 @@ class Stamp:
         )
 
     def after(self, *current: Stamp | None) -> Stamp:
-        """With the time in microseconds as its ticket, or more if another machine's clock ran ahead."""
+        """With the time in microseconds as its ticket, or more if another machine's clock ran
+        ahead."""
         taken = [one.ticket + 2 for one in current if one]
         return replace(
             self, ticket=max([time.time_ns() // 1000, *taken]), format_version=FORMAT_VERSION

@@ -85,7 +85,10 @@ def item_rows(part: str, facts: DataFrame) -> DataFrame:
 
 
 def rule_rows(data: Data) -> list[DataFrame]:
-    """The rules' tables, apart from those that name users. An empty id says that the table is given."""
+    """The rules' tables, apart from those that name users.
+
+    An empty id says that the table is given.
+    """
     rules, frames = data.under("rules"), []
     for part in {stored.BLOCKED, stored.ELIGIBLE} & {*rules}:
         ids = rules[part].select(F.col("item_id").alias("id"))

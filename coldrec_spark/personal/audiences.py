@@ -78,7 +78,7 @@ def matched(
     shard: int = 0,
     shards: int = 1,
 ) -> dict[str, object]:
-    """Active users respond more, but one who is far more active than all others is most likely a crawler.
+    """Active users respond more, but one far more active than all others is likely a crawler.
 
     The item's pace is the same for all its users, so what it gives them all is left out.
     """

@@ -134,7 +134,8 @@ class PersonalJob(ContentJob[PersonalSettings]):
         shared = {one.split(APART)[2] for one in terms["item_id"].to_pylist()}
         for name in [name for name in fields if name not in shared and self.events.totals.likes]:
             warn(
-                f"No value of the user field '{name}' is shared by {least} users with events (`min_users`). "
+                f"No value of the user field '{name}' is shared by {least} users with events "
+                "(`min_users`). "
                 "It identifies users, so it is not used: remove it."
             )
         return [terms]

@@ -1,4 +1,7 @@
-"""The personal job's method, without Spark. A term of a user's field counts as an item that they like."""
+"""The personal job's method, without Spark.
+
+A term of a user's field counts as an item that they like.
+"""
 
 from __future__ import annotations
 
@@ -80,7 +83,7 @@ def term_rows(vocabulary: Vocabulary, users: pa.Array, cells: Mapping[str, pa.Ar
 def described(
     settings: PersonalSettings, is_term: Array, history: sp.csr_matrix, co_use: CoUse
 ) -> tuple[sp.csr_matrix, sp.csr_matrix, sp.csr_matrix]:
-    """A user's shares of the known items: all of them, none of neighbours, and those of items alone.
+    """A user's shares of the known items: all of them, none of neighbours, and of items alone.
 
     The terms are all of a user with no likes, about a half of one with one, and a fifth with three.
     """

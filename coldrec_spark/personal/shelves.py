@@ -1,7 +1,7 @@
 """Shelves: each user's best few rows of items that share a value, such as a genre.
 
 A shelf counts by its three best items. Each is then filled from its own candidates, without the
-items of the shelves above it, so a page repeats nothing and the sweeps together cost about one join.
+items of the shelves above it, so a page repeats nothing and all sweeps cost about one join.
 """
 
 from __future__ import annotations
@@ -26,7 +26,10 @@ from coldrec_spark.kernels.vectors import (
 )
 from coldrec_spark.personal.settings import ShelfSettings
 
-SHELVES = "user_id string, shelf_rank int, shelf string, rank int, item_id string, score double, origin string, reasons array<string>"
+SHELVES = (
+    "user_id string, shelf_rank int, shelf string, rank int, item_id string, score double, "
+    "origin string, reasons array<string>"
+)
 LEADING = 3
 
 

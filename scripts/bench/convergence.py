@@ -6,8 +6,6 @@ convergence.py SOURCE.csv TARGET.csv
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +16,6 @@ from sklearn.preprocessing import normalize
 from coldrec_spark.cross_domain.settings import LccaSettings
 from coldrec_spark.kernels import cca
 from coldrec_spark.kernels.passes import OneBlock
-
 
 if __name__ == "__main__":
     likes = [pd.read_csv(path).query("rating >= 3") for path in sys.argv[1:3]]

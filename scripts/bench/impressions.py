@@ -22,15 +22,24 @@ def simulate(spark: SparkSession, logs_impressions: bool, seed: int) -> tuple[in
     """The likes in all, and the mean days until the best fifth of the new items is found."""
     random, ids = np.random.default_rng(seed), np.arange(OPENING + DAYS * LAUNCHES_A_DAY)
     launch = np.maximum(ids - OPENING, -1) // LAUNCHES_A_DAY
-    appeal, luck = np.minimum(random.lognormal(-2, 0.9, len(ids)), 0.9), random.random((USERS, len(ids)))
+    appeal, luck = (
+        np.minimum(random.lognormal(-2, 0.9, len(ids)), 0.9),
+        random.random((USERS, len(ids))),
+    )
     is_liked = luck < appeal * np.where(np.arange(USERS)[:, None] % TASTES == ids % TASTES, 1, 0.2)
-    items = {"item_id": ids, "kind": ids % TASTES, "published": FIRST_DAY + pd.to_timedelta(launch, "D")}
+    items = {
+        "item_id": ids,
+        "kind": ids % TASTES,
+        "published": FIRST_DAY + pd.to_timedelta(launch, "D"),
+    }
     tables = {
         "catalog": spark.createDataFrame(pd.DataFrame(items)),
         "users": spark.createDataFrame(pd.DataFrame({"user_id": range(USERS)})),
     }
     settings = {"fields": {"kind": {"kind": "category"}}, "k": K, "text": {"buckets": 1024}}
-    shown = pd.DataFrame({"user_id": np.repeat(range(USERS), K), "item_id": random.integers(OPENING, size=USERS * K)})
+    shown = pd.DataFrame(
+        {"user_id": np.repeat(range(USERS), K), "item_id": random.integers(OPENING, size=USERS * K)}
+    )
     log: list[pd.DataFrame] = []
     for day in range(DAYS):
         now, user, item = FIRST_DAY + pd.Timedelta(days=day), shown["user_id"], shown["item_id"]
@@ -41,7 +50,9 @@ def simulate(spark: SparkSession, logs_impressions: bool, seed: int) -> tuple[in
         events, as_of = spark.createDataFrame(pd.concat(log)), now + pd.Timedelta(days=1)
         if day % 7 == 0:
             types = {"like": 1, "shown": "shown"}
-            model = PersonalRecommender(spark, event_types=types, as_of=as_of, reasons=False, **settings)
+            model = PersonalRecommender(
+                spark, event_types=types, as_of=as_of, reasons=False, **settings
+            )
             model.fit(events, **tables)  # type: ignore[arg-type]
         lists = model.recommend(events, as_of=as_of, **tables)  # type: ignore[arg-type]
         shown = lists.select("user_id", "item_id").toArrow().to_pandas().astype(int)

@@ -50,7 +50,9 @@ def peer(folder: Path) -> None:
 def for_pages(folder: Path) -> list[str]:
     """The same events, with types."""
     events = pd.read_parquet(folder / "events.parquet")
-    types = np.random.default_rng(0).choice(["view", "buy", "seen", "no"], len(events), p=[0.5, 0.25, 0.24, 0.01])
+    types = np.random.default_rng(0).choice(
+        ["view", "buy", "seen", "no"], len(events), p=[0.5, 0.25, 0.24, 0.01]
+    )
     events.assign(type=types).to_parquet(folder / "typed.parquet")
     (folder / "pins.csv").write_text("item_id,rank\ni50,3\n")
     return [

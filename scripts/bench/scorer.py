@@ -93,5 +93,7 @@ if __name__ == "__main__":
         sys.exit()
     for name in sys.argv[1:] or CONFIGS:
         config = CONFIGS[name](measure.FOLDER / f"scorer-{name}")
-        output = measure.job(config, "hybrid", ["attributes=[shelf, price]"] * (name == "personal"))[1]
+        output = measure.job(
+            config, "hybrid", ["attributes=[shelf, price]"] * (name == "personal")
+        )[1]
         measure.process(__file__, "serve", name, config.parent, output)

@@ -48,7 +48,7 @@ def test_a_log_is_stale_by_its_own_clock():
 
 def test_a_refusal_names_the_flag_that_accepts_it():
     refused = [gates.check_lost(100, 3, 3, GateSettings()), gates.check_future(2**33)]
-    with pytest.raises(GateError, match="97% of the 100.*add --accept lost-lists --accept future"):
+    with pytest.raises(GateError, match=r"97% of the 100.*add --accept lost-lists --accept future"):
         gates.enforce(refused)
     with pytest.raises(GateError, match="add --accept future this once"):
         gates.enforce(gates.accepting(refused, ["lost-lists"]))

@@ -37,7 +37,7 @@ def test_each_type_does_what_it_says():
     rows += [("d", "buy", 1), ("d", "back", 2), ("e", "back", 1), ("e", "buy", 2), ("f", "ping", 1)]
     strengths, losses = read(rows, "type", "time")
     assert strengths == {"a": 1, "b": 5, "c": -1, "e": 5} and losses == dict.fromkeys("bcde", 1)
-    with pytest.raises(InputError, match="'veiw'. Did you mean 'view'"):
+    with pytest.raises(InputError, match=r"'veiw'. Did you mean 'view'"):
         read([("a", "veiw")], "type")
 
 

@@ -22,7 +22,10 @@ def listed(sources, targets, scores, weights, likes, strengths, is_rated=False, 
         scores=scores,
         weights=weights,
         popularity=likes,
-        **{"learned": False, "history": [], "converged": True, "ratings": None},
+        learned=False,
+        history=[],
+        converged=True,
+        ratings=None,
     )
     rows = pa.table(
         {

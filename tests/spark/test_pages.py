@@ -12,7 +12,12 @@ from helpers import coldrec, ids, published
 from coldrec_spark import InputError, Scorer
 
 DEMO = Path(__file__).parents[2] / "conf" / "demo_personal.yaml"
-PINS = "item_id,rank,user_id,until\ntalk-001,2,,\ntalk-002,1,viewer-005,\ntalk-003,3,,2025-06-01\ntalk-004,4,,\n"
+PINS = """item_id,rank,user_id,until
+talk-001,2,,
+talk-002,1,viewer-005,
+talk-003,3,,2025-06-01
+talk-004,4,,
+"""
 
 
 @pytest.fixture(scope="module")

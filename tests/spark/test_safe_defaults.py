@@ -1,4 +1,5 @@
-"""Under default settings nothing leaks, the rules hold on every way out, and accidents are refused."""
+"""Under default settings nothing leaks, the rules hold on every way out, and accidents are
+refused."""
 
 import shutil
 from pathlib import Path

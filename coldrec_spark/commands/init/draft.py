@@ -58,7 +58,8 @@ class Draft:
         depth: int = 0,
         **more: object,
     ) -> None:
-        """An optional column that is None is switched off, if the file has values under its name."""
+        """An optional column that is None is switched off, if the file has values under its
+        name."""
         self.used.add(table)
         own = {loosely(name) for name, cells in table.filled.items() if cells}
         mapped = {

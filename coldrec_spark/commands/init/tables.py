@@ -132,7 +132,10 @@ class InputTable:
 
     @cached_property
     def type(self) -> str | None:
-        """The column that says what happened. A product's type has the same name, and other values."""
+        """The column that says what happened.
+
+        A product's type has the same name, and other values.
+        """
         few = (name for name in self.named("type") if len(self.counts[name]) <= 50)
         return next((name for name in few if any(map(values.meaning_of, self.counts[name]))), None)
 
