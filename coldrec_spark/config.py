@@ -91,7 +91,7 @@ class RunConfig(Settings):
     def inputs(self) -> dict[str, Source]:
         """A run's, by their keys, such as `domains.books`. A side table goes by its field's."""
         return {
-            key.removesuffix(".source"): one
+            key.removesuffix(".source" * key.startswith(("fields.", "user_fields."))): one
             for key, one in _sources(self, "")
             if key != "evaluation.truth"
         }

@@ -158,7 +158,7 @@ def local_output(job: str, folder: Path) -> Path:
     """Of the job's demo on `local[*]`. It is made at the first call."""
     if not (output := folder / f"{job}-local").exists():
         write_all(ROOT / "out" / "demo" / "data")
-        command = [sys.executable, "-m", "coldrec_spark", "run", ROOT / "conf" / f"demo_{job}.yaml"]
+        command = [sys.executable, "-m", "coldrec_spark", "run", f"{ROOT}/conf/demo_{job}.yaml"]
         subprocess.run([*command, f"--set=output={output}"], check=True, capture_output=True)
     return output
 

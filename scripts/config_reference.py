@@ -65,7 +65,8 @@ def rows(settings: type[BaseModel], prefix: str = "") -> Iterator[str]:
             )
         if inner not in (None, Source, Output):
             assert inner
-            step = {dict: ".NAME", tuple: "[]"}.get(get_origin(field.annotation), "")
+            steps: dict[object, str] = {dict: ".NAME", tuple: "[]"}
+            step = steps.get(get_origin(field.annotation), "")
             yield from rows(inner, f"{prefix}{name}{step}.")
 
 

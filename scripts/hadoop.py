@@ -138,15 +138,15 @@ def on_yarn(uri: str, folder: Path) -> None:
     config, archive = config_on(uri, folder), folder / "coldrec-env.tar.gz"
     pack(archive, compression=0)
     own = {"HADOOP_CONF_DIR": str(folder), "SPARK_LOCAL_IP": HOST, "COLDREC_VENV": sys.prefix}
-    properties = {"spark.executor.instances": 1, "spark.ui.enabled": False}
+    properties = {"spark.executor.instances": "1", "spark.ui.enabled": "false"}
     for role in ("yarn.appMasterEnv", "executorEnv"):
         properties |= {
             f"spark.{role}.SPARK_LOCAL_IP": HOST,
             f"spark.{role}.COLDREC_PYTHON": os.path.realpath(sys.executable),
-        }  # type: ignore[dict-item]
+        }
     with config.open("a") as file:
         file.write(f"spark: {properties}\n")
-    asked = [sys.executable, "-m", "coldrec_spark", "submit-command", config, "--local-jars"]
+    asked = [sys.executable, "-m", "coldrec_spark", "submit-command", str(config), "--local-jars"]
     asked += ["--master=yarn", "--deploy-mode=cluster", f"--archive={archive}"]
     own["COLDREC_SUBMIT"] = subprocess.check_output(asked, text=True).strip()
     Path(f"{config}.env").write_text("".join(f"{k}={shlex.quote(v)}\n" for k, v in own.items()))

@@ -114,9 +114,9 @@ def check(name: str, programs: Path, work: Path) -> None:
         job: str, *more: str, script: Path | None = None
     ) -> subprocess.CompletedProcess[str]:
         asked = [
-            programs / "coldrec",
+            f"{programs}/coldrec",
             "submit-command",
-            ROOT / "conf" / f"demo_{job}.yaml",
+            f"{ROOT}/conf/demo_{job}.yaml",
             f"--set=output={output}",
         ]
         words = shlex.split(subprocess.check_output(asked, env=environment, text=True))

@@ -104,10 +104,8 @@ def _behaviour(rows: Counts, counts: Counts) -> Iterator[str]:
     if "events" in rows and counts.get("coview_pairs") == 0:
         yield (
             "No two items that `min_users` people have were used together, so the lists rest on "
-            "the "
-            "fields alone. If the log is not that small, check `events.columns`: user_id must "
-            "repeat "
-            "from row to row."
+            "the fields alone. If the log is not that small, check `events.columns`: user_id "
+            "must repeat from row to row."
         )
 
 

@@ -8,9 +8,8 @@ from coldrec_spark.output import erasure
 
 BEYOND_REACH = (
     "This does not reach your inputs, exports, reports and key-value stores, nor other outputs, "
-    "such "
-    "as those scored from this model: each of those needs an `erase` of its own. Models hold no "
-    "user's id, and their counts forget the user at the next fit without their rows."
+    "such as those scored from this model: each of those needs an `erase` of its own. Models "
+    "hold no user's id, and their counts forget the user at the next fit without their rows."
 )
 
 

@@ -90,9 +90,8 @@ def _spelling(job: Job[Any]) -> Iterator[Check]:
             ids, unmatched, misspelt = rules.misspelt(job.data.frames[name], known, column)
             message = (
                 f"{misspelt:,} of the {ids:,} values of {column} in {name} match nothing as they "
-                "are written, but would "
-                "if case, spaces, leading zeros and a final .0 were ignored. So the rule misses "
-                "them."
+                "are written, but would if case, spaces, leading zeros and a final .0 were "
+                "ignored. So the rule misses them."
             )
             yield gates.refused_if(misspelt, "misspelt_ids", misspelt, message)
             if unmatched == ids and not misspelt:

@@ -62,6 +62,5 @@ def learned(run: RunSummary) -> Iterator[str]:
     if clock := run.model.get("clock"):
         yield (
             f"Clock: an item's pace has a half-life of {clock['half_life']}, replays look "
-            f"{clock['horizon']} "
-            f"ahead, and the best simple rule looks {clock['window']} back."
+            f"{clock['horizon']} ahead, and the best simple rule looks {clock['window']} back."
         )

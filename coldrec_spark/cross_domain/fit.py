@@ -236,8 +236,7 @@ class CrossDomainJob(Job[CrossDomainSettings]):
         ]
         return InputError(
             f"The domains '{source}' and '{names[1]}' have no shared user: the overlap of their "
-            "user_id "
-            f"columns is 0.{hint} Ids must be written alike in both.{''.join(samples)}"
+            f"user_id columns is 0.{hint} Ids must be written alike in both.{''.join(samples)}"
         )
 
     @cached_property

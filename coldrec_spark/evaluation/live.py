@@ -100,8 +100,7 @@ class Results:
     def verdict(self) -> list[str]:
         return [one.text for one in self.lifts] or [
             "These figures are no proof of cause: people may have found these items without the "
-            "lists. "
-            "Set `control: 0.05`, and later runs can measure that."
+            "lists. Set `control: 0.05`, and later runs can measure that."
         ]
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse as sp
 
 from coldrec_spark.features import availability
 from coldrec_spark.features.availability import FACTS, Values, flags
@@ -132,9 +131,11 @@ class CandidateBlock:
             )
         return Queries(vectors, excluded, match.astype(np.int32))
 
-    def codes_at(self, candidate: Array, column: Array) -> Array:
-        """The `sources` of these entries."""
-        return np.asarray(self._source_matrix[candidate, column]).ravel() if len(column) else column
+    def codes_of(self, entries: Array) -> Array:
+        """The `sources` of these entries, and 0 for -1."""
+        codes = np.zeros(entries.shape, np.int32)
+        codes[entries >= 0] = self.sources[entries[entries >= 0]]
+        return codes
 
     def available(self, settings: JobSettings, moment: float) -> tuple[Array, Array | None]:
         """Which may be shown, and the kernel's `scale`, which is None where it changes nothing."""
@@ -172,11 +173,6 @@ class CandidateBlock:
     @cached_property
     def _cache(self) -> dict[Any, Any]:
         return {}
-
-    @cached_property
-    def _source_matrix(self) -> sp.csr_matrix:
-        sparse = self.vectors.sparse
-        return csr(self.sources, sparse.indices, sparse.indptr, sparse.shape[1])
 
     def _changes(self, settings: JobSettings) -> Array:
         if "changes" not in self._cache:

@@ -15,7 +15,8 @@ import scipy.sparse as sp
 
 from coldrec_spark.features.terms import TermField, Vocabulary
 from coldrec_spark.kernels import text
-from coldrec_spark.kernels.phrases import Phrase, largest_columns, naming
+from coldrec_spark.kernels.operands import Contributions
+from coldrec_spark.kernels.phrases import Phrase, naming
 from coldrec_spark.kernels.vectors import (
     Array,
     Vectors,
@@ -67,12 +68,12 @@ class Words:
         )
         return Words(found[sharing == 1], words.take(first[sharing == 1]))
 
-    def shared(self, products: Vectors) -> Phrase:
+    def shared(self, content: Contributions) -> Phrase:
         """The words behind the largest products of each pair's content."""
-        columns = largest_columns(products.sparse, SHARED_WORDS)
-        buckets = np.append(products.keys[columns] % CHANNEL if len(products.keys) else columns, [])
-        codes = positions(buckets.astype(np.int64), self.buckets).reshape(columns.shape)
-        return naming("shares: ", self.words, np.where(columns < 0, -1, codes))
+        keys = content.keys
+        codes = np.full(keys.shape, -1, np.int32)
+        codes[keys >= 0] = positions(keys[keys >= 0] % CHANNEL, self.buckets)
+        return naming("shares: ", self.words, codes)
 
 
 @storable
@@ -108,7 +109,7 @@ class Content:
         names = {
             f.name: f.weight for f in fields if f.kind == "category" and f.name in self.weights
         }
-        weights, total = dict(self.weights), len(names) * max((f.weight for f in fields), default=0)
+        weights, total = dict(self.weights), len(names) * max([0.0, *(f.weight for f in fields)])
         for name, weight in names.items():
             own = self.channel(rows, name).sparse
             mean = np.bincount(own.indices, own.data) / max(

@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import counts, from_columns, seeded_hash
+from coldrec_spark.engine.threads import in_background
 from coldrec_spark.features import co_use, tf_idf
 from coldrec_spark.features.affinity import CoUse
 from coldrec_spark.features.catalog import Catalog, describe
@@ -187,6 +188,7 @@ class ContentJob(Job[S]):
         return tf_idf.fit_idf(self.catalog.items, self.catalog.size, self.settings.text.buckets)
 
     @cached_property
+    @stage("words")
     def words(self) -> Words:
         if not (self.settings.explains and self.vocabulary.worded):
             return Words()
@@ -230,6 +232,7 @@ class ContentJob(Job[S]):
         )
 
     @cached_property
+    @stage("sample")
     def sample(self) -> Sample:
         settings, known, has_events = self.settings, self.known, "events" in self.data.frames
         span = settings.moment - settings.first_new_moment if self.data.is_dated else 0
@@ -249,7 +252,6 @@ class ContentJob(Job[S]):
         )
 
     @cached_property
-    @stage("learning")
     def trials(self) -> tuple[str, list[Trial], Clock]:
         """The name of their kind, and the clock that they ask for."""
         return trials_and_clock(self.sample, self.settings.hybrid)
@@ -263,18 +265,26 @@ class ContentJob(Job[S]):
         **more: Any,
     ) -> H:
         """`describe` is given which of the known items are terms."""
-        (name, trials, clock), rows = self.trials, self.known_rows
-        content, settings = self.fit_content(True).with_categories(rows), self.settings.hybrid
-        choice = Choice(safe, "events" in self.data.frames)
-        if trials:
-            shares, plain = describe(trials[0].sample.is_term), self.shared_users
-            with stage("learning"):
-                content = content.weighted(learn_channels(trials, content, rows, shares, plain))
-                search = Search(
-                    trials, content.vectors(rows), shares, settings, clock, self.entries, durations
-                )
-                choice = search.best(choice)
-        elif settings.learn:
+        rows, settings, sample = self.known_rows, self.settings.hybrid, self.sample
+        start = self.fit_content(True).with_categories(rows)
+        entries, first = self.entries, Choice(safe, "events" in self.data.frames)
+
+        def learn() -> tuple[Content, Choice]:
+            _, trials, clock = self.trials
+            if not trials:
+                return start, first
+            shares = describe(sample.is_term)
+            content = start.weighted(learn_channels(trials, start, rows, shares))
+            vectors = content.vectors(rows)
+            search = Search(trials, vectors, shares, settings, clock, entries, durations)
+            return content, search.best(first)
+
+        # Learning takes one core of the driver, and meanwhile the executors count.
+        learned = in_background(self.engine.spark, learn)
+        _ = self.shared_users, self.words
+        with stage("learning"):
+            (content, choice), (name, trials, clock) = learned(), self.trials
+        if settings.learn and not trials:
             warn(
                 "There is too little to learn weights from: using safe weights. Learning needs "
                 f"{MIN_QUERIES} items or users whose later events can be held out."

@@ -188,8 +188,7 @@ class Embedder:
                 return None
             raise ConfigError(
                 f"The embedding model '{self.model}' is no folder, and Hugging Face did not give "
-                "its "
-                f"{name}. Check the name and the network, or download the model elsewhere and "
+                f"its {name}. Check the name and the network, or download the model elsewhere and "
                 "set `embed` to its folder."
             ) from None
         self.revision = path.parents[name.count("/")].name

@@ -31,8 +31,8 @@ USAGE = (
     "item_id string, first double, likes array<float>, showings array<float>, "
     f"{' float, '.join(_SUMS)} float"
 )
-"""For each item: the people who have `had` it, of whom in the period the `raters` liked, disliked or
-rated it and the `people` liked it, and their weight, `users`. `likes` and `showings` are by age.
+"""For each item: the people who have `had` it, of whom in the period the `raters` liked, disliked
+or rated it and the `people` liked it, and their weight, `users`. `likes` and `showings` are by age.
 """
 _MOST_LIKES = 5000
 
@@ -43,7 +43,7 @@ def rating_scales(
 ) -> dict[str, RatingScale]:
     """Of the logs that have ratings. Bound: MAX_RATING_VALUES."""
     rated = [
-        one.select(F.lit(name).alias("log"), F.bround("rating", 2).alias("value"))
+        one.select(F.lit(name).alias("log"), (F.rint(F.col("rating") * 100) / 100).alias("value"))
         for name, one in logs.items()
     ]
     found = (
@@ -66,9 +66,8 @@ def rating_scales(
         if settings.unrated is None and (codes := [one for one in scale.unrated if one < 0]):
             warn(
                 f"In {name}, {codes[0]:g} lies alone below the ratings of {on_scale}, so it is "
-                "read as had, and not "
-                f"rated. Set `ratings.unrated: [{codes[0]:g}]` to say so, or `[]` if it is a "
-                "rating."
+                f"read as had, and not rated. Set `ratings.unrated: [{codes[0]:g}]` to say so, or "
+                "`[]` if it is a rating."
             )
         if strays := counts[~blank][
             ~np.isin(values, scale.unrated) & (scale.cleaned(values) != values)
@@ -210,8 +209,8 @@ class Events:
         if most > max(0.2 * totals.events, 20 * totals.events / max(totals.users, 1), 200):
             warn(
                 f"One user has {most / totals.events:.0%} of all events, and counts as one user. "
-                "If it is a bot, "
-                f"leave it out with the input's `where`.\n  Its id: {user.removeprefix(APART)!r}"
+                "If it is a bot, leave it out with the input's `where`.\n  Its id: "
+                f"{user.removeprefix(APART)!r}"
             )
         return Events(blocks, totals)
 

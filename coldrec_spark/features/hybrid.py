@@ -15,7 +15,7 @@ candidate gets for its pace alone. All of it is one dot product:
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -24,20 +24,19 @@ import scipy.sparse as sp
 from coldrec_spark import columns
 from coldrec_spark.features.affinity import CoUse, Inheritance, blended
 from coldrec_spark.features.candidates import CandidateBlock
-from coldrec_spark.features.content import Content, Words
+from coldrec_spark.features.content import SHARED_WORDS, Content, Words
 from coldrec_spark.features.model import Model
 from coldrec_spark.features.settings import ContentSettings
 from coldrec_spark.features.usage import Paces, Usage
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase, said_if
-from coldrec_spark.kernels.topk import PAIRS_AT_A_TIME, pair_products
+from coldrec_spark.kernels.topk import contributions, dense_scores
 from coldrec_spark.kernels.vectors import (
     Array,
     Index,
     Vectors,
     dense_vectors,
     entry_rows,
-    no_entries,
     numbers,
     only_entries,
     reciprocal,
@@ -80,6 +79,19 @@ class Weights:
                 self, pace_power=self.pace_power * (1 + lean), floor=self.floor * (1 + 0.9 * lean)
             )
         return replace(self, pace_power=self.pace_power + 0.75 * lean, floor=self.floor + lean**2)
+
+
+class Grounds(NamedTuple):
+    """What each hit's score rests on."""
+
+    items: Array
+    """Hits x a few: the known items that add most, the largest first, then -1."""
+    codes: Array
+    """Of those items' entries."""
+    of_terms: Array
+    """What the terms of user fields add."""
+    words: Phrase
+    similar: Phrase
 
 
 def shares_of(history: sp.csr_matrix, co_use: CoUse) -> sp.csr_matrix:
@@ -205,44 +217,21 @@ class Hybrid(Model):
     ) -> tuple[Array, list[Phrase]]:
         """A row is mainly popular if half of its score would go with the floor and a pace above
         the usual."""
-        ours, dense = block.vectors, vectors.dense
-        products = products_of(vectors, ours, hits)
-        is_item = products.indices >= np.searchsorted(ours.keys, ITEM_KEYS)
-        alike = np.einsum("ij,ij->i", dense[hits.query, :-2], ours.dense[hits.candidate, :-2])
-        paced, fit = ours.dense[hits.candidate, -2], row_sums(products, products.data) + alike
+        ours, dense, pairs = block.vectors, vectors.dense, (hits.query, hits.candidate)
+        starts = (ITEM_KEYS, ITEM_KEYS + self.usage.term_count)
+        content, terms, items = contributions(vectors, ours, *pairs, starts, SHARED_WORDS)
+        alike = dense_scores(dense[:, :-2], ours.dense[:, :-2], *pairs)
+        paced, fit = ours.dense[hits.candidate, -2], content.sums + terms.sums + items.sums + alike
         is_popular = fit / np.maximum(paced, 1) < (fit + dense[hits.query, -2] * paced) / 2
-        words = self.words.shared(Vectors(ours.keys, only_entries(products, ~is_item), dense))
         similar = said_if(alike > 0.1 * fit, f"similar {self.content.dense_names}")
-        return is_popular, self.phrases(
-            rows, block, hits, only_entries(products, is_item), words, similar
+        known = np.maximum(items.keys - ITEM_KEYS, -1)
+        grounds = Grounds(
+            known, block.codes_of(items.entries), terms.sums, self.words.shared(content), similar
         )
+        return is_popular, self.phrases(rows, hits, grounds)
 
-    def phrases(
-        self,
-        rows: pa.Table,
-        block: CandidateBlock,
-        hits: Hits,
-        items: sp.csr_matrix,
-        words: Phrase,
-        similar: Phrase,
-    ) -> list[Phrase]:
-        """`items` holds each hit's products on the item keys, in the block's columns."""
+    def phrases(self, rows: pa.Table, hits: Hits, grounds: Grounds) -> list[Phrase]:
         raise NotImplementedError
-
-
-def products_of(queries: Vectors, candidates: Vectors, hits: Hits) -> sp.csr_matrix:
-    """A row for each hit, in the candidates' columns."""
-    sparse = queries.onto(candidates.keys)
-    parts = [
-        pair_products(
-            sparse,
-            candidates.sparse,
-            hits.query[at : at + PAIRS_AT_A_TIME],
-            hits.candidate[at : at + PAIRS_AT_A_TIME],
-        )
-        for at in range(0, len(hits.query), PAIRS_AT_A_TIME)
-    ] or [no_entries(0, len(candidates.keys))]
-    return parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
 
 
 @storable

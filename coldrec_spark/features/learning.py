@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.ndimage import convolve1d
 
-from coldrec_spark.features.affinity import CoUse, Inheritance
+from coldrec_spark.features.affinity import Inheritance
 from coldrec_spark.features.content import Content
 from coldrec_spark.features.hybrid import Weights
 from coldrec_spark.features.pace import LADDER, Clock
@@ -140,9 +140,9 @@ def _best_clock(trials: Sequence[Trial], horizon: float, step: float) -> Clock:
 
 
 def learn_channels(
-    trials: Sequence[Trial], content: Content, rows: pa.Table, describe: Describe, co_use: CoUse
+    trials: Sequence[Trial], content: Content, rows: pa.Table, describe: Describe
 ) -> Mapping[str, float]:
-    """By the cosine alone.
+    """By the cosine with a query's items and their neighbours.
 
     A trial's items have more near-twins than new ones, so they go halfway.
     """
@@ -150,7 +150,8 @@ def learn_channels(
         return start
     channels, cosines = [content.channel(rows, name) for name in start], {}
     for trial in trials:
-        shares = describe(trial.histories, replace(co_use, users=trial.past.users))[2]
+        _, near, own = describe(trial.histories, trial.co_use(channels[0]))
+        shares = own + near
         cosines[trial] = np.array([trial.cosines(channel, shares) for channel in channels])
 
     def quality(weights: Array) -> Array:

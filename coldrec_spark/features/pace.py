@@ -52,7 +52,7 @@ class Clock:
         return np.asarray(np.interp(np.nan_to_num(ages, nan=EDGES[-1]), EDGES, sums))
 
     def in_window(self, by_age: Array) -> Array:
-        return np.asarray(by_age[:, EDGES[1:] <= self.window].sum(axis=1))
+        return np.asarray(by_age @ (EDGES[1:] <= self.window).astype(by_age.dtype))
 
     @property
     def summary(self) -> dict[str, str]:

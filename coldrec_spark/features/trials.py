@@ -11,7 +11,7 @@ without any event are among those that it judges.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -109,18 +109,26 @@ class Trial:
         return _discounted(np.take_along_axis(self.gains, top, 1)) / self._ideal, float(overlap)
 
     def pace(self, clock: Clock) -> Array:
-        return Paces.of(self.past, clock).pace(
-            self.candidates, self.past.start[self.candidates], clock
-        )
+        own = self._own_past
+        return Paces.of(own, clock).pace(np.arange(len(own.users)), own.start, clock)
 
     def trending(self, clock: Clock) -> Array:
-        return Paces.of(self.past, clock).prior(self.candidates, self.past.start[self.candidates])
+        own = self._own_past
+        return Paces.of(own, clock).prior(np.arange(len(own.users)), own.start)
+
+    @cached_property
+    def _own_past(self) -> ItemCounts:
+        arrays = {n: one for n, one in vars(self.past).items() if isinstance(one, np.ndarray)}
+        return replace(self.past, **{name: one[self.candidates] for name, one in arrays.items()})
 
     def counted(self) -> Array:
         """The simple rule of an item page: shared users, and among equals the most used."""
         users = self.past.users[self.candidates]
         shared = self.histories @ self.counts.maximum(self.counts.T)[:, self.candidates]
         return np.asarray(shared.toarray() + users / (users + 1e3) / 2)
+
+    def co_use(self, content: Vectors) -> CoUse:
+        return CoUse(content, self.counts, self.past.users, self.population)
 
     def cosines(self, content: Vectors, shares: sp.csr_matrix) -> Array:
         asked, offered = content.mixed(shares), content.take(self.candidates)
@@ -133,7 +141,7 @@ class Trial:
     ) -> Array:
         """Queries x candidates: the score before the floor and the pace."""
         if way.is_even not in self._parts:
-            co_use = CoUse(content, self.counts, self.past.users, self.population)
+            co_use = self.co_use(content)
             way, (own, near, of_content) = co_use.typical(way), describe(self.histories, co_use)
             found = co_use.affinities(content.take(self.candidates), self.candidates, way, entries)
             values = (found.own.data, found.inherited, found.inherited * found.cosine)

@@ -156,6 +156,11 @@ class Usage:
     def is_term(self) -> Array:
         return np.asarray(pc.starts_with(self.items.ids, APART))
 
+    @cached_property
+    def term_count(self) -> int:
+        """Their ids sort before those of the items."""
+        return int(np.flatnonzero(self.is_term).max(initial=-1)) + 1
+
 
 def cited(ids: pa.ChunkedArray, titles: pa.ChunkedArray) -> pa.Array:
     """`P001 (Striped letter rack)`, or the id alone."""

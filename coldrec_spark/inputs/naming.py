@@ -58,8 +58,8 @@ def match_columns(
             positions[name] = found[0]
         elif name in shape.required or name in ours:
             raise InputError(
-                f"{label} has no column '{theirs}'. Name yours with `columns: {{{name}: ...}}`, or "
-                f"give `names` if there is no header.\n  Its columns: "
+                f"{label} has no column '{theirs}'. Name yours with `columns: {{{name}: ...}}`, "
+                "or give `names` if there is no header.\n  Its columns: "
                 f"{_listed([*names, *nested])}.{suggestion(theirs, [*names, *nested])}"
             )
     for at, name in enumerate(names):

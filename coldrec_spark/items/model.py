@@ -15,21 +15,21 @@ import scipy.sparse as sp
 
 from coldrec_spark.features.affinity import CoUse
 from coldrec_spark.features.candidates import CandidateBlock
-from coldrec_spark.features.content import Content, Words
+from coldrec_spark.features.content import SHARED_WORDS, Content, Words
 from coldrec_spark.features.hybrid import (
     CO_USED,
-    ITEM_KEYS,
     LENDER,
+    Grounds,
     Hybrid,
     Weights,
-    products_of,
     shares_of,
 )
 from coldrec_spark.features.model import Model
 from coldrec_spark.features.usage import newest_first
 from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.kernels.operands import Hits
-from coldrec_spark.kernels.phrases import Phrase, largest_columns, naming, said_if
+from coldrec_spark.kernels.phrases import Phrase, naming, said_if
+from coldrec_spark.kernels.topk import contributions, dense_scores
 from coldrec_spark.kernels.vectors import (
     Array,
     Index,
@@ -41,7 +41,6 @@ from coldrec_spark.kernels.vectors import (
     largest_per_row,
     numbers,
     only_entries,
-    positions,
     reciprocal,
     row_sums,
     scale_rows,
@@ -131,12 +130,9 @@ class Cosine(Model):
     def reasons(
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits
     ) -> tuple[Array, list[Phrase]]:
-        words = self.words.shared(
-            Vectors(block.vectors.keys, products_of(vectors, block.vectors, hits), vectors.dense)
-        )
-        alike = np.einsum(
-            "ij,ij->i", vectors.dense[hits.query], block.vectors.dense[hits.candidate]
-        )
+        pairs = (hits.query, hits.candidate)
+        words = self.words.shared(*contributions(vectors, block.vectors, *pairs, (), SHARED_WORDS))
+        alike = dense_scores(vectors.dense, block.vectors.dense, *pairs)
         return np.zeros(len(alike), bool), [
             words,
             said_if(alike > 0, f"similar {self.content.dense_names}"),
@@ -217,35 +213,18 @@ class ItemHybrid(Hybrid):
             )
         return self.query_vectors(content.scaled(self.weights.content), shares.sorted_indices())
 
-    def phrases(
-        self,
-        rows: pa.Table,
-        block: CandidateBlock,
-        hits: Hits,
-        items: sp.csr_matrix,
-        words: Phrase,
-        similar: Phrase,
-    ) -> list[Phrase]:
-        column, own = largest_columns(items, 1)[:, 0], self.usage.items.find(rows["id"])
-        codes = np.zeros(len(column), np.int32)
-        codes[column >= 0] = block.codes_at(hits.candidate[column >= 0], column[column >= 0])
-        itself = np.where(
-            own < 0, -1, positions(ITEM_KEYS + own.astype(np.int64), block.vectors.keys)
-        )[hits.query]
-        is_co_used = np.zeros(len(column), bool)
-        is_co_used[itself >= 0] = (
-            block.codes_at(hits.candidate[itself >= 0], itself[itself >= 0]) & CO_USED > 0
-        )
-        lender = naming("inherits the audience of ", self.usage.names, codes[:, None] // LENDER - 1)
-        through = said_if(
-            (codes & CO_USED > 0) & ~is_co_used, "viewed with items that are related to this one"
-        )
+    def phrases(self, rows: pa.Table, hits: Hits, grounds: Grounds) -> list[Phrase]:
+        is_own = grounds.items == self.usage.items.find(rows["id"])[hits.query, None]
+        is_shared = grounds.codes & CO_USED > 0
+        is_co_used, lender = (is_shared & is_own).any(axis=1), grounds.codes[:, :1] // LENDER - 1
         return [
-            words,
-            lender,
+            grounds.words,
+            naming("inherits the audience of ", self.usage.names, lender),
             said_if(is_co_used, "viewed by the same people"),
-            through,
-            similar,
+            said_if(
+                is_shared[:, 0] & ~is_co_used, "viewed with items that are related to this one"
+            ),
+            grounds.similar,
             *_lent(rows, hits),
         ]
 

@@ -15,6 +15,7 @@ ANY = -1  # a query that asks for no match key; a candidate that is in no group
 NO_SUCH_KEY = -2
 # A byte for every candidate costs about as much to add as postings for this share of them.
 COMMON_SHARE = 0.08
+PAIRS_AT_A_TIME = 20_000
 
 
 class CommonTerms(NamedTuple):
@@ -103,3 +104,20 @@ class Hits(NamedTuple):
     rank: Array
     candidate: Array
     score: Array
+
+
+class Contributions(NamedTuple):
+    """What some sparse columns add to each pair's score."""
+
+    sums: Array
+    entries: Array
+    """Pairs x count: the candidates' stored entries that add most, the largest first, then -1."""
+    candidates: Vectors
+
+    @property
+    def keys(self) -> Array:
+        """Of those entries, or -1."""
+        keys, is_entry = np.full(self.entries.shape, -1), self.entries >= 0
+        columns = self.candidates.sparse.indices[self.entries[is_entry]]
+        keys[is_entry] = self.candidates.keys[columns]
+        return keys

@@ -8,24 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse as sp
 
-from coldrec_spark.kernels.vectors import Array, entry_rows, lists
-
-
-def largest_columns(matrix: sp.csr_matrix, count: int) -> Array:
-    """Rows x count: the columns of each row's largest positive entries, then -1."""
-    found = np.full((matrix.shape[0], count), -1)
-    rows, values = entry_rows(matrix.indptr), matrix.data.copy()
-    filled = np.flatnonzero(np.diff(matrix.indptr))
-    for place in range(count if len(filled) else 0):
-        peaks = np.zeros(matrix.shape[0], values.dtype)
-        peaks[filled] = np.maximum.reduceat(values, matrix.indptr[filled])
-        at = np.flatnonzero((values == peaks[rows]) & (values > 0))
-        at = at[np.diff(rows[at], prepend=-1) > 0]
-        found[rows[at], place] = matrix.indices[at]
-        values[at] = 0
-    return found
+from coldrec_spark.kernels.vectors import Array, lists
 
 
 class Phrase(NamedTuple):

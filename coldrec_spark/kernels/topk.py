@@ -7,14 +7,15 @@ greedily, so the lists of several blocks merge into the list of their union.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
+
 import numpy as np
-import scipy.sparse as sp
 
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.operands import Candidates, Hits, Queries
-from coldrec_spark.kernels.vectors import Array, Vectors, row_sums
-
-PAIRS_AT_A_TIME = 20_000
+from coldrec_spark.kernels.operands import PAIRS_AT_A_TIME, Candidates, Contributions, Hits, Queries
+from coldrec_spark.kernels.vectors import Array, Vectors
 
 
 def top_k(
@@ -24,15 +25,11 @@ def top_k(
 
     `scale` multiplies each candidate's scores, and 0 strikes it out.
     """
-    if switch.uses_numba:
-        from coldrec_spark.kernels.topk_numba import fill
-    else:
-        from coldrec_spark.kernels.topk_plain import fill
     k = min(k, len(candidates.vectors))
     rows = np.full((len(queries.vectors), k), -1, np.int32)
     scores = np.zeros(rows.shape)
     if rows.size:
-        fill(
+        _kernel().fill(
             queries,
             candidates,
             np.zeros(0, "f4") if scale is None else scale,
@@ -44,35 +41,46 @@ def top_k(
     return Hits(query, (rank + 1).astype(np.int32), rows[query, rank], scores[query, rank])
 
 
-def pair_products(
-    queries: sp.csr_matrix, candidates: sp.csr_matrix, query: Array, candidate: Array
-) -> sp.csr_matrix:
-    """A row for each given pair of rows: their products column by column, without zeros."""
-    if switch.uses_numba:
-        from coldrec_spark.kernels.topk_numba import products
+def contributions(
+    queries: Vectors,
+    candidates: Vectors,
+    query: Array,
+    candidate: Array,
+    starts: Sequence[int] = (),
+    count: int = 0,
+) -> list[Contributions]:
+    """What the sparse parts add to the given pairs' scores. The keys in `starts` divide the columns
+    into ranges, and each range has its own sums and its own `count` largest entries."""
+    edges = np.searchsorted(candidates.keys, np.array(starts, np.int64))
+    sums = np.zeros((len(edges) + 1, len(query)))
+    entries = np.full((*sums.shape, count), -1, np.int32)
+    pairs = (query.astype(np.int64), candidate.astype(np.int64))
+    _kernel().add_up(queries.onto(candidates.keys), candidates.sparse, pairs, edges, sums, entries)
+    return [Contributions(*own, candidates) for own in zip(sums, entries, strict=True)]
 
-        return products(queries, candidates, query, candidate)
-    return queries[query].multiply(candidates[candidate]).tocsr()
+
+def dense_scores(queries: Array, candidates: Array, query: Array, candidate: Array) -> Array:
+    """What the dense parts add to the given pairs' scores."""
+    scores = np.zeros(len(query))
+    for start in range(0, len(query) * bool(queries.size and candidates.size), PAIRS_AT_A_TIME):
+        part = slice(start, start + PAIRS_AT_A_TIME)
+        scores[part] = np.einsum("ij,ij->i", queries[query[part]], candidates[candidate[part]])
+    return scores
 
 
 def pair_scores(queries: Vectors, candidates: Vectors, query: Array, candidate: Array) -> Array:
     """The dot product of each given pair of rows."""
-    sparse, scores = queries.onto(candidates.keys), np.zeros(len(query))
-    for start in range(0, len(query), PAIRS_AT_A_TIME):
-        part = slice(start, start + PAIRS_AT_A_TIME)
-        left, right = query[part], candidate[part]
-        products = pair_products(sparse, candidates.sparse, left, right)
-        scores[part] = row_sums(products, products.data)
-        if queries.dense.shape[1] and candidates.dense.shape[1]:
-            scores[part] += np.einsum("ij,ij->i", queries.dense[left], candidates.dense[right])
-    return scores
+    (sparse,) = contributions(queries, candidates, query, candidate)
+    return np.asarray(sparse.sums + dense_scores(queries.dense, candidates.dense, query, candidate))
 
 
 def first_columns(fits: Array, floor: float, factors: Array, count: int) -> Array:
     """Of each row of `(fits + floor) * factors`, the largest first, and of equals the first."""
     fits, factors = (np.require(one, np.float32, ["C", "W"]) for one in (fits, factors))
     if switch.uses_numba:
-        from coldrec_spark.kernels.topk_numba import first_columns
-
-        return np.asarray(first_columns(fits, np.float32(floor), factors, count))
+        return np.asarray(_kernel().first_columns(fits, np.float32(floor), factors, count))
     return np.argsort(-(fits + np.float32(floor)) * factors, axis=1, kind="stable")[:, :count]
+
+
+def _kernel() -> ModuleType:
+    return import_module(f"coldrec_spark.kernels.topk_{'numba' if switch.uses_numba else 'plain'}")

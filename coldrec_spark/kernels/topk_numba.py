@@ -29,7 +29,7 @@ from numpy import float32 as f4
 
 from coldrec_spark.kernels.compiled import compiled, prefetch
 from coldrec_spark.kernels.operands import ANY, Candidates, Queries
-from coldrec_spark.kernels.vectors import Array, csr
+from coldrec_spark.kernels.vectors import Array
 
 AHEAD = 4  # how many terms before their use postings are prefetched
 TILE_BYTES = 24 << 20
@@ -70,16 +70,17 @@ def fill(
         _search(start, start + len(part), tile, False, *fixed, rows, scores)
 
 
-def products(
-    queries: sp.csr_matrix, candidates: sp.csr_matrix, query: Array, candidate: Array
-) -> sp.csr_matrix:
+def add_up(
+    queries: sp.csr_matrix,
+    candidates: sp.csr_matrix,
+    pairs: tuple[Array, Array],
+    edges: Array,
+    sums: Array,
+    entries: Array,
+) -> None:
     """A query's row is spread out once for all of its pairs, where SciPy would copy it for each."""
-    room = int((candidates.indptr[candidate + 1] - candidates.indptr[candidate]).sum()) + 1
-    offsets, columns = np.zeros(len(query) + 1, np.int32), np.empty(room, np.int32)
-    values, weights = np.empty(room, np.float32), np.zeros(candidates.shape[1], np.float32)
-    pairs = (query.astype(np.int64), candidate.astype(np.int64))
-    _products(_parts(queries), _parts(candidates), pairs, weights, (offsets, columns, values))
-    return csr(values[: offsets[-1]], columns[: offsets[-1]], offsets, len(weights))
+    weights = np.zeros(candidates.shape[1], np.float32)
+    _add_up(_parts(queries), _parts(candidates), pairs, edges, weights, sums, entries)
 
 
 def _parts(matrix: Any) -> tuple[Array, Array, Array]:
@@ -348,18 +349,36 @@ def _release(candidates: Array, group: Array, taken: Array) -> None:
 
 
 @compiled()
-def _products(asked: Any, offered: Any, pairs: Any, weights: Array, found: Any) -> None:
+def _add_up(
+    asked: Any, offered: Any, pairs: Any, edges: Array, weights: Array, sums: Array, entries: Array
+) -> None:
     (offsets, terms, values), (starts, block_terms, block_values) = asked, offered
-    (query, candidate), (ends, columns, products), count = pairs, found, 0
+    (query, candidate), count = pairs, entries.shape[2]
+    largest, shared = np.empty((len(sums), count), np.float32), np.empty(1024, np.uint32)
     for at, q in enumerate(query):
         if at == 0 or q != query[at - 1]:
             for i in range(offsets[q], offsets[q + 1]):
                 weights[terms[i]] = values[i]
-        for j in range(starts[candidate[at]], starts[candidate[at] + 1]):
-            columns[count] = block_terms[j]
-            products[count] = weights[block_terms[j]] * block_values[j]
-            count += products[count] != 0
-        ends[at + 1] = count
+        first, last, size = starts[candidate[at]], starts[candidate[at] + 1], 0
+        if last - first >= len(shared):
+            shared = np.empty(2 * (last - first), np.uint32)
+        for j in range(first, last):  # without a branch, since few entries are shared
+            shared[size] = j
+            size += weights[block_terms[j]] != 0
+        largest[:] = 0
+        for j in shared[:size]:
+            product, part = weights[block_terms[j]] * block_values[j], 0
+            while part < len(edges) and block_terms[j] >= edges[part]:
+                part += 1
+            sums[part, at] += product
+            slot = count
+            while slot and largest[part, slot - 1] < product:
+                if slot < count:
+                    largest[part, slot] = largest[part, slot - 1]
+                    entries[part, at, slot] = entries[part, at, slot - 1]
+                slot -= 1
+            if slot < count:
+                largest[part, slot], entries[part, at, slot] = product, j
         if at + 1 == len(query) or q != query[at + 1]:
             for i in range(offsets[q], offsets[q + 1]):
                 weights[terms[i]] = 0

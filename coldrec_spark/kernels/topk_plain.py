@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+import scipy.sparse as sp
 
-from coldrec_spark.kernels.operands import ANY, Candidates, Queries
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.operands import ANY, PAIRS_AT_A_TIME, Candidates, Queries
+from coldrec_spark.kernels.vectors import Array, entry_rows, places, spans
 
 
 def fill(
@@ -48,3 +49,24 @@ def _within_cap(order: Array, group: Array, cap: int) -> Iterator[int]:
             if taken[group[row]] > cap:
                 continue
         yield row
+
+
+def add_up(
+    queries: sp.csr_matrix,
+    candidates: sp.csr_matrix,
+    pairs: tuple[Array, Array],
+    edges: Array,
+    sums: Array,
+    entries: Array,
+) -> None:
+    for start in range(0, len(pairs[0]) * bool(queries.nnz), PAIRS_AT_A_TIME):
+        own, ends = spans(candidates.indptr, pairs[1][start : start + PAIRS_AT_A_TIME])
+        pair, column = start + entry_rows(ends), candidates.indices[own]
+        weights = np.asarray(queries[pairs[0][pair], column]).ravel() if len(own) else own
+        products, part = weights * candidates.data[own], np.searchsorted(edges, column, "right")
+        np.add.at(sums, (part, pair), products)
+        order = np.lexsort((-products, part, pair))
+        place = places(pair[order].astype(np.int64) * len(sums) + part[order])
+        is_kept = (place < entries.shape[2]) & (products[order] > 0)
+        kept = order[is_kept]
+        entries[part[kept], pair[kept], place[is_kept]] = own[kept]

@@ -105,8 +105,8 @@ def check_ignored(name: str, rows: int, later: int, moment: int) -> Check:
     share = later / max(rows + later, 1)
     message = (
         f"{later:,} rows of {name} ({share:.0%}) are later than the config's `as_of: "
-        f"{moment_text(moment)}`, and are "
-        "ignored. Remove that line to run as of now, or give the date with --as-of."
+        f"{moment_text(moment)}`, and are ignored. Remove that line to run as of now, or give the "
+        "date with --as-of."
     )
     return refused_if(share > MOST_IGNORED, "ignored_log", share, message)
 
@@ -114,8 +114,7 @@ def check_ignored(name: str, rows: int, later: int, moment: int) -> Check:
 def check_history(name: str, rows: int, before: int) -> Check:
     message = (
         f"{name} has {rows:,} rows, and had {before:,} in the model's output. Scoring needs the "
-        "whole "
-        "history, or users are offered what they have had."
+        "whole history, or users are offered what they have had."
     )
     return refused_if(rows < before / 2, "short_history", 1 - rows / before, message)
 

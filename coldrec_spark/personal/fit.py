@@ -135,8 +135,7 @@ class PersonalJob(ContentJob[PersonalSettings]):
         for name in [name for name in fields if name not in shared and self.events.totals.likes]:
             warn(
                 f"No value of the user field '{name}' is shared by {least} users with events "
-                "(`min_users`). "
-                "It identifies users, so it is not used: remove it."
+                "(`min_users`). It identifies users, so it is not used: remove it."
             )
         return [terms]
 

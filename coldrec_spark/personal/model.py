@@ -16,12 +16,11 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from coldrec_spark.features.affinity import CoUse
-from coldrec_spark.features.candidates import CandidateBlock
 from coldrec_spark.features.histories import APART, TERM
-from coldrec_spark.features.hybrid import ITEM_KEYS, RESEMBLES, Hybrid, shares_of
+from coldrec_spark.features.hybrid import RESEMBLES, Grounds, Hybrid, shares_of
 from coldrec_spark.features.terms import Vocabulary
 from coldrec_spark.kernels.operands import Hits
-from coldrec_spark.kernels.phrases import Phrase, largest_columns, naming, said_if
+from coldrec_spark.kernels.phrases import Phrase, naming, said_if
 from coldrec_spark.kernels.vectors import (
     Array,
     Index,
@@ -154,44 +153,16 @@ class PersonalHybrid(Hybrid):
         content.sparse.sort_indices()
         return self.query_vectors(content, shares.sorted_indices())
 
-    def phrases(
-        self,
-        rows: pa.Table,
-        block: CandidateBlock,
-        hits: Hits,
-        items: sp.csr_matrix,
-        words: Phrase,
-        similar: Phrase,
-    ) -> list[Phrase]:
+    def phrases(self, rows: pa.Table, hits: Hits, grounds: Grounds) -> list[Phrase]:
         """The user's items that add most. Where none adds anything, what the fields share."""
-        usage = self.usage
-        known = (
-            np.maximum(block.vectors.keys - ITEM_KEYS, 0)
-            if items.nnz > len(block.vectors.keys)
-            else None
-        )
-        item = (
-            known[items.indices]
-            if known is not None
-            else block.vectors.keys[items.indices] - ITEM_KEYS
-        )
-        of_term, phrases = usage.is_term[item], []
-        top = largest_columns(only_entries(items, ~of_term), CITED)
-        row, place = np.nonzero(top >= 0)
-        cited, is_alike = np.full(top.shape, -1), np.zeros(top.shape, bool)
-        cited[row, place] = block.vectors.keys[top[row, place]] - ITEM_KEYS
-        is_alike[row, place] = block.codes_at(hits.candidate[row], top[row, place]) & RESEMBLES > 0
-        for opening, holds in (("resembles ", is_alike), ("goes with ", ~is_alike)):
-            phrases.append(naming(opening, usage.names, np.where(holds, cited, -1)))
-        if of_term.any():
-            names = " and ".join(sorted(self.settings.user_fields))
-            phrases.append(
-                said_if(
-                    row_sums(items, items.data * of_term) > hits.score / 10,
-                    f"popular with users of similar {names}",
-                )
-            )
-        return [*phrases, *(one.only(top[:, 0] < 0) for one in (words, similar))]
+        cited, is_alike = grounds.items[:, :CITED], grounds.codes[:, :CITED] & RESEMBLES > 0
+        fields = " and ".join(sorted(self.settings.user_fields))
+        return [
+            naming("resembles ", self.usage.names, np.where(is_alike, cited, -1)),
+            naming("goes with ", self.usage.names, np.where(is_alike, -1, cited)),
+            said_if(grounds.of_terms > hits.score / 10, f"popular with users of similar {fields}"),
+            *(one.only(cited[:, 0] < 0) for one in (grounds.words, grounds.similar)),
+        ]
 
 
 def describing(settings: PersonalSettings) -> Any:

@@ -89,3 +89,9 @@ def test_older_sparks_and_other_javas_are_refused(tmp_path, monkeypatch, caplog)
     java.chmod(0o755)
     with pytest.raises(ConfigError, match=r"is Java 8\. Spark needs Java 17 or 21"):
         stack.check_java()
+
+
+def test_a_domain_may_be_called_source(tmp_path):
+    domains = "domains: {source: a.csv, target: b.csv}"
+    (tmp_path / "job.yaml").write_text(f"job: cross_domain\noutput: out\ntarget: target\n{domains}")
+    assert {*load(tmp_path / "job.yaml").config.inputs} == {"domains.source", "domains.target"}

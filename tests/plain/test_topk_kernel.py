@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from coldrec_spark.kernels import switch
 from coldrec_spark.kernels.operands import Candidates, Queries
-from coldrec_spark.kernels.topk import first_columns, pair_products, pair_scores, top_k
+from coldrec_spark.kernels.topk import contributions, first_columns, pair_scores, top_k
 from coldrec_spark.kernels.vectors import dense_vectors, largest_per_row, sparse_vectors
 
 KERNELS = pytest.mark.parametrize("kernel", ["numba", "scipy"])
@@ -86,5 +86,10 @@ def test_a_pair_s_products_equal_those_of_dense_rows(kernel, seed, pairs):
     left, right = (random.integers(-1, 3, (n, 9)).astype("f4") for n in (4, 7))
     left[0], right[0] = 0, 0
     query, candidate = random.integers(4, size=pairs), random.integers(7, size=pairs)
-    found = on(kernel, pair_products, sp.csr_matrix(left), sp.csr_matrix(right), query, candidate)
-    assert (found.toarray() == left[query] * right[candidate]).all() and found.data.all()
+    sides = [sparse_vectors(sp.csr_matrix(one), 10 * np.arange(9)) for one in (left, right)]
+    parts = on(kernel, contributions, *sides, query, candidate, [35], 2)
+    for found, span in zip(parts, (np.arange(4), np.arange(4, 9)), strict=True):
+        products = (left[query] * right[candidate])[:, span]
+        order = np.argsort(-products, axis=1, kind="stable")[:, :2]
+        keys = np.where(np.take_along_axis(products, order, 1) > 0, 10 * span[order], -1)
+        assert (found.sums == products.sum(axis=1)).all() and (found.keys == keys).all()
