@@ -51,6 +51,12 @@ def year() -> Iterator[tuple[int, str]]:
             yield day, "score" if day % 7 else "fit"
 
 
+def write_catalog(folder: Path, day: int) -> None:
+    rows = [f"old{n},2020-01-01,word{n}" for n in range(5)]
+    rows += [f"new{day}-{n},{FIRST_DAY + timedelta(day)},word{n}" for n in range(5)]
+    (folder / "catalog.csv").write_text("\n".join(["item_id,published,title", *rows]))
+
+
 def simulate(
     spark: SparkSession, folder: Path, plan: Iterable[tuple[int, str]], retention_days: int = 30
 ) -> Iterator[Night]:
@@ -61,9 +67,7 @@ def simulate(
     for day, action in plan:
         age(spark, output, day - today)
         today, as_of = day, FIRST_DAY + timedelta(day)
-        rows = [f"old{n},2020-01-01,word{n}" for n in range(5)]
-        rows += [f"new{day}-{n},{as_of},word{n}" for n in range(5)]
-        (folder / "catalog.csv").write_text("\n".join(["item_id,published,title", *rows]))
+        write_catalog(folder, published[-2] if action == "rollback" else day)
         start = time.perf_counter()
         if action == "rollback":
             coldrec(["rollback", str(config)])

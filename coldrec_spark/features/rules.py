@@ -30,7 +30,8 @@ def judged(catalog: DataFrame, rules: RuleSettings) -> DataFrame:
 
     def holds(key: str, condition: str) -> Column:
         try:
-            _ = catalog.where(condition).schema  # Spark Connect checks a plan only when asked
+            # Spark Connect checks a plan only when it is asked for a schema that it lacks.
+            _ = catalog.where(condition).select("item_id").schema
         except AnalysisException as error:
             raise ConfigError(f"{key}: {str(error).strip().splitlines()[0]}") from None
         return F.expr(condition)

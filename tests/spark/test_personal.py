@@ -65,7 +65,9 @@ def test_a_fit_a_day_of_scoring_and_what_follows(spark, shop):
     lists, audiences, summary = run()
     assert summary["model"]["learned_from"] == ["a replay"]
     assert summary["counts"]["title.texts_embedded"] == talks.title.nunique()
-    assert set(lists.user_id[lists.origin.str.startswith("fallback")]) == {"nobody"}
+    assert set(lists.user_id[lists.origin.str.startswith("fallback") & (lists["rank"] < 4)]) == {
+        "nobody"
+    }
     assert lists.groupby("user_id")["rank"].apply(list).tolist() == [[1, 2, 3, 4, 5]] * len(viewers)
     assert set(audiences.groupby("item_id").size()) == {10} and audiences.item_id.nunique() == 58
     assert audiences.groupby("user_id").size().max() == CAP

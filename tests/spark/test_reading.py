@@ -62,7 +62,7 @@ LINES = [
         (
             "in.dat",
             CLEAN.removeprefix(HEADER).replace(",", "::").replace("a::", "a,"),
-            {"options": {"sep": "::"}, "names": ["item_id", "text", "time", "count"]},
+            {"options": {"sep": "::", "quote": '"'}, "names": ["item_id", "text", "time", "count"]},
         ),
         (
             "in.csv",

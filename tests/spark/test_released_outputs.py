@@ -37,7 +37,9 @@ def answer(folder, job):
         return ids(scorer.for_item(pd.read_csv(folder / "catalog.csv").iloc[0].to_dict()))
     rows = pd.read_csv(folder / ("events.csv" if job == "personal" else "books.csv"))
     history = rows.query("user_id == 'u0'").to_dict("records")
-    return ids(scorer.for_user(history if job == "personal" else {"books": history}))
+    if job == "personal":
+        return ids(scorer.for_user(history, {"town": "town0"}))
+    return ids(scorer.for_user({"books": history}))
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ def test_the_short_form_of_400_nights(spark, tmp_path, eager_log_cleanup):
     # With a longer retention, the run that was replaced just now outlasts the old one.
     assert coldrec("clean", config, "--set=retention_days=60") == 0
     age(spark, output, 30)
+    nights.write_catalog(tmp_path, 1)
     assert coldrec("rollback", config, "--set=retention_days=60") == 0
     assert "new1-0" in set(published(output / LISTS).item_id)
 
