@@ -30,14 +30,14 @@ PLATFORMS = {
     "dataproc": ("4.1.2", "io.delta:delta-spark_4.1_2.13:4.2.0"),
 }
 EXTENSION = """import org.apache.spark.sql.SparkSessionExtensions;
-public class Platform
+public class Vendor
     extends scala.runtime.AbstractFunction1<SparkSessionExtensions, scala.runtime.BoxedUnit> {
   public scala.runtime.BoxedUnit apply(SparkSessionExtensions extensions) {
     System.out.println("the platform's extension is on");
     return scala.runtime.BoxedUnit.UNIT;
   }
 }"""
-DEFAULTS = """spark.sql.extensions Platform
+DEFAULTS = """spark.sql.extensions Vendor
 spark.master local[2]
 spark.driver.host 127.0.0.1
 spark.driver.bindAddress 127.0.0.1
@@ -54,6 +54,12 @@ AGAIN = """import sys
 from coldrec_spark.cli import main
 for _ in range(3):
     main(["run", *sys.argv[1:], "--set=mode=score"])
+"""
+WITHOUT_COLDREC = """from pyspark.sql import SparkSession
+spark = SparkSession.builder.config(map=%r).getOrCreate()
+for _ in range(6):
+    spark.range(1).write.format("delta").mode("append").save("plain")
+    spark.read.format("delta").load("plain").collect()
 """
 MOST_TASKS = 8
 
@@ -73,12 +79,12 @@ def spark_home(name: str) -> Path:
         jars = work / "pyspark" / "jars"
         stack.fetch(delta, {}, work / "delta")
         shutil.copytree(work / "delta", jars, dirs_exist_ok=True)
-        (work / "Platform.java").write_text(EXTENSION)
+        (work / "Vendor.java").write_text(EXTENSION)
         subprocess.run(
-            ["javac", "-proc:none", "-cp", f"{jars}/*", "Platform.java"], cwd=work, check=True
+            ["javac", "-proc:none", "-cp", f"{jars}/*", "Vendor.java"], cwd=work, check=True
         )
         with zipfile.ZipFile(jars / "platform.jar", "w") as jar:
-            jar.write(work / "Platform.class", "Platform.class")
+            jar.write(work / "Vendor.class", "Vendor.class")
         (work / "pyspark").rename(home)
     return home
 
@@ -134,6 +140,14 @@ def check(name: str, programs: Path, work: Path) -> None:
     for job in columns.LISTS:
         if (done := submit(job)).returncode:
             print(f"{name} is refused: {done.stdout.strip().splitlines()[-1]}")
+            (work / "plain.py").write_text(WITHOUT_COLDREC % stack.delta_properties({}))
+            plain = f"{shlex.quote(str(home))}/bin/spark-submit plain.py 2>&1"
+            told = subprocess.run(
+                f"{plain} && {plain}", shell=True, env=environment, cwd=work, capture_output=True
+            )
+            if b"NoSuchMethodError" not in told.stdout:
+                raise SystemExit("That is wrong: without coldrec, 12 commits there succeed.")
+            print("Without coldrec, 12 commits there fail too.")
             return
         assert_same_lists(job, output, local_output(job, FOLDER))
     submit("items", script=work / "again.py").check_returncode()

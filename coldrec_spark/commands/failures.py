@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from coldrec_spark.engine.stack import MISMATCH
 from coldrec_spark.errors import ColdrecError
 
 _CAUSES = {
@@ -17,6 +18,7 @@ _CAUSES = {
         "Spark stopped in mid-run, most often for lack of memory. Raise spark.driver.memory, or "
         "set spark.log.level to ERROR under `spark:` to see the cause"
     ),
+    "NoSuchMethodError.*ParquetToSparkSchemaConverter": MISMATCH,
     "XSDB6": "Another process has the local catalog open. Wait for it, or use output.path",
     "FAILED_READ_FILE|ChecksumException|is not a Parquet file|JsonParseException|JsonEOF": (
         "A file is corrupt or missing"

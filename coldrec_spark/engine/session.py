@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 import pyspark
@@ -126,10 +127,26 @@ def start(
     given |= stack.delta_properties(given)
     builder = SparkSession.builder.config(map={**given})
     if submitted:
-        return builder.getOrCreate()
+        return _checked(builder.getOrCreate())
     with under_way("starting Spark"):
         jvm_output.launch_quietly(given)
-        return builder.appName(name).getOrCreate()
+        return _checked(builder.appName(name).getOrCreate())
+
+
+def _checked(spark: SparkSession) -> SparkSession:
+    """A broken pair would work for ten commits, and then leave tables that it cannot read."""
+    jvm: Any = spark._jvm
+    loader = jvm.Thread.currentThread().getContextClassLoader()
+
+    def compiled(name: str) -> bytes:
+        found = loader.getResourceAsStream(f"org/apache/spark/sql/{name}.class")
+        return bytes(jvm.org.apache.commons.io.IOUtils.toByteArray(found)) if found else b""
+
+    stack.check_delta(
+        compiled("delta/Snapshot$"),
+        compiled("execution/datasources/parquet/ParquetToSparkSchemaConverter"),
+    )
+    return spark
 
 
 def _adjusted(spark: SparkSession, given: Mapping[str, str]) -> SparkSession:

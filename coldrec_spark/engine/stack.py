@@ -19,6 +19,10 @@ from coldrec_spark.log import log
 SPARK_MINORS = ("4.0", "4.1", "4.2")
 DELTA_VERSION, GRAPHFRAMES_VERSION = "4.4.1", "0.12.3"
 JAVA_VERSIONS = (17, 21)
+MISMATCH = (
+    "This Delta was built for another Spark, and cannot read a table's log after ten commits. "
+    "Replace it with Delta 4.3 or later, or take it out, and coldrec brings its own"
+)
 EXTENSIONS, CATALOG = "spark.sql.extensions", "spark.sql.catalog.spark_catalog"
 _DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 
@@ -70,6 +74,16 @@ def packages() -> list[str]:
         f"io.delta:delta-spark_{spark_minor(version)}_2.13:{DELTA_VERSION}",
         f"io.graphframes:graphframes-spark4_2.13:{GRAPHFRAMES_VERSION}",
     ]
+
+
+def check_delta(snapshot: bytes, converter: bytes) -> None:
+    """From two compiled classes: Delta's Snapshot, and Spark's ParquetToSparkSchemaConverter.
+
+    To read a log checkpoint, some Deltas call the converter with a row of booleans, whose length
+    some Sparks have changed. A build that is mended on either side passes.
+    """
+    if any(call not in converter for call in re.findall(rb"\(Z{5,}\)V", snapshot)):
+        raise ConfigError(f"{MISMATCH}.")
 
 
 def check_java() -> None:

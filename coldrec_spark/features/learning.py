@@ -245,7 +245,7 @@ class Search:
         """Coordinate search. A step needs another power of the pace, so each tries several."""
         for _ in range(3):
             start = best
-            for name in (*CHOICES, "duration_power", "is_even"):
+            for name in ("neighbors", *CHOICES, "duration_power", "is_even"):
                 for choice in list(self._moves(best, name)):
                     best = choice if is_better(self.outcome(choice), self.outcome(best)) else best
             if best == start:
@@ -257,7 +257,8 @@ class Search:
         is_replay = first.past.now is not None
         choices = {
             **CHOICES,
-            **(FOR_ITEM_PAGES if first.sample.for_items else {}),
+            **(FOR_ITEM_PAGES if first.sample.for_items and self._has_pace else {}),
+            "neighbors": (0.0, 1.0) * bool(first.sample.given),
             "duration_power": (0.0, 0.25, 0.5, 1.0) * bool(self.durations and not is_replay),
             "is_even": (not choice.is_even,) * (not is_replay and first.sample.visits is not None),
         }

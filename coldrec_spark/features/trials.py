@@ -149,11 +149,12 @@ class Trial:
                 sp.csr_matrix((one, found.own.indices, found.own.indptr), found.own.shape).T.tocsr()
                 for one in values
             ]
-            asked = lifts(own + near * weights.neighbors if weights.neighbors else own, co_use, way)
+            asked = [lifts(one, co_use, way) for one in (own, near)[: 1 + bool(self.sample.given)]]
             cosines = self.cosines(content, of_content).astype("f4")
-            parts = ((asked @ side).toarray() for side in sides)
+            parts = (np.stack([(one @ side).toarray() for side in sides]) for one in asked)
             self._parts[way.is_even] = (co_use.lent[self.candidates], cosines, *parts)
-        users, cosines, own, inherited, alike = self._parts[way.is_even]
+        users, cosines, direct, *through = self._parts[way.is_even]
+        own, inherited, alike = direct + weights.neighbors * through[0] if through else direct
         affinity = blended(own, inherited, alike, users, weights.prior_users, weights.similarity)
         return np.asarray(affinity + weights.content * cosines + self.barriers)
 

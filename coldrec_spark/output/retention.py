@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 
 from coldrec_spark import columns
+from coldrec_spark.engine.threads import side_by_side
 from coldrec_spark.output import archive, lineage
 from coldrec_spark.output.store import Store
 from coldrec_spark.settings import DAY
@@ -15,19 +17,20 @@ WEEK = 7 * DAY
 def clean(store: Store, job: str) -> None:
     """A table that is ahead of the live run is left, since that run's files count as old there."""
     live = lineage.live_run(store, job)
-    for name in (*columns.REPLACED[job], *columns.ADDED_TO):
+
+    def clean_table(name: str) -> None:
         table = store.find(name)
-        if (
-            table
-            and columns.IDENTIFYING[name] <= {*table.names}
-            and not lineage.is_ahead(name, table.stamp, live)
-        ):
+        is_ours = table and columns.IDENTIFYING[name] <= {*table.names}
+        if table and is_ours and not lineage.is_ahead(name, table.stamp, live):
             if name == columns.ARCHIVE:
                 archive.drop_expired(store, store.retention_days)
             elif name in columns.ADDED_TO:
                 store.sql(name, "OPTIMIZE")
             store.renew(name)
             store.sql(name, "VACUUM")
+
+    names = (*columns.REPLACED[job], *columns.ADDED_TO)
+    side_by_side(store.spark, {name: partial(clean_table, name) for name in names})
 
 
 def is_due(store: Store, job: str) -> bool:

@@ -181,7 +181,6 @@ class Store:
             # A platform may turn these on by default, and delta-rs would then refuse the table.
             "delta.enableDeletionVectors": "false",
             "delta.enableTypeWidening": "false",
-            "delta.columnMapping.mode": "none",
             "delta.checkpointPolicy": "classic",
         }
 
@@ -226,7 +225,9 @@ class Store:
         return self.find(name)
 
     def _commit(self, name: str, writer: DataFrameWriter) -> None:
-        writer, where = writer.format("delta").options(**self._properties), self.where(name)
+        # In ALTER TABLE, the last of these would make Delta write all rows again.
+        properties = {**self._properties, "delta.columnMapping.mode": "none"}
+        writer, where = writer.format("delta").options(**properties), self.where(name)
         self._retried(
             name,
             lambda: (

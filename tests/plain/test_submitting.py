@@ -5,6 +5,7 @@ import shlex
 import pytest
 from helpers import coldrec
 
+from coldrec_spark import ConfigError
 from coldrec_spark.engine import stack
 
 BASE = "job: items\noutput: s3a://b/out\ncatalog: s3a://b/c.csv\nfields: {text: {kind: text}}\n"
@@ -50,3 +51,11 @@ def test_cluster_mode_ships_the_config_and_tries_once(line, tmp_path):
     assert "needs --image" in line(flags, 2) and "only with" in line("--deploy-mode cluster", 2)
     pods = line(f"{flags} --image coldrec")
     assert "upload.path=s3a://b/out/_uploads" in pods and "--packages" not in pods
+
+
+def test_a_delta_that_calls_what_its_spark_lacks_is_refused():
+    seven, eight = (b"\x01(Z)V\x01(%sZZZZZZZ)V\x01" % more for more in (b"", b"Z"))
+    with pytest.raises(ConfigError, match="built for another Spark"):
+        stack.check_delta(seven, eight)
+    for delta, spark in ((seven, seven), (seven, seven + eight), (b"(Z)V", eight), (b"", eight)):
+        stack.check_delta(delta, spark)

@@ -92,7 +92,9 @@ def test_a_fit_a_day_of_scoring_and_what_follows(spark, shop):
     for user, why in warm.reasons.items():
         assert {word.strip(",") for word in " ".join(why).split() if "talk-" in word} <= seen[user]
     explored, ordinary = (lists[(lists.origin == "exploration") == one] for one in (True, False))
-    assert set(explored["rank"]) == {K} and len(explored) > 0.95 * len(viewers)
+    assert set(explored["rank"]) == {K} and {*viewers.user_id[viewers.language != "fr"]} <= {
+        *explored.user_id
+    }
     shown = ordinary.item_id.value_counts()
     assert explored.item_id.map(shown).fillna(0).mean() < shown.mean()
 

@@ -37,7 +37,7 @@ def test_the_tutorial_prints_what_it_shows(spark, tmp_path, monkeypatch, capsys)
     assert re.search(r"score +2025-07-01 +published \(live\)", printed)
 
     rows = published("out/items/evaluation")
-    assert set(rows.protocol) == {"replay of 2025-06-09, each scored on the 21 days after it"}
+    assert set(rows.protocol) == {"replay of 2025-06-16, each scored on the 14 days after it"}
     found = rows.query("segment == 'all'").pivot(index="method", columns="metric", values="value")
     ndcg, overlap = found["graded NDCG@10"], found["overlap"]
     assert ndcg["hybrid"] > max(ndcg["cooccurrence"], ndcg["cosine"]) > ndcg["average_list"]
