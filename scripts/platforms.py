@@ -163,9 +163,31 @@ def check(name: str, programs: Path, work: Path) -> None:
         raise SystemExit("That is too many tasks for so little data.")
 
 
+def as_in_a_pod(programs: Path, work: Path) -> None:
+    """Kubernetes puts the line's files into the driver's working folder, and starts the job there.
+
+    The master is only printed. The job runs on `local[2]`, with the install first on the PATH.
+    """
+    (work / "spark-defaults.conf").write_text(f"{DEFAULTS}spark.eventLog.dir {work}\n")
+    own = {"SPARK_HOME": str(spark_home("glue")), "SPARK_CONF_DIR": str(work)}
+    environment = os.environ | own | {"PATH": f"{programs}:{os.environ['PATH']}"}
+    asked = ["coldrec", "submit-command", f"{ROOT}/conf/demo_items.yaml", "--image=coldrec"]
+    asked += ["--master=k8s://https://127.0.0.1", "--deploy-mode=cluster"]
+    asked += [f"--set=output={work}/out", f"--set=spark.spark.kubernetes.file.upload.path={work}"]
+    words = shlex.split(subprocess.check_output(asked, env=environment, text=True))
+    shutil.copy(words[words.index("--files") + 1].removeprefix("file://"), work)
+    for option in ("--master", "--deploy-mode", "--files"):
+        del words[words.index(option) : words.index(option) + 2]
+    subprocess.run(words, env=environment, cwd=work, check=True, capture_output=True)
+    assert_same_lists("items", work / "out", local_output("items", FOLDER))
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
     install = installed()
-    for platform in sys.argv[1:] or PLATFORMS:
+    for platform in sys.argv[1:] or [*PLATFORMS, "kubernetes"]:
         with tempfile.TemporaryDirectory() as folder:
-            check(platform, install, Path(folder))
+            if platform == "kubernetes":
+                as_in_a_pod(install, Path(folder))
+            else:
+                check(platform, install, Path(folder))

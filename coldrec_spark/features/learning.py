@@ -38,6 +38,9 @@ from coldrec_spark.kernels.weights import STEPS, clearly_better
 from coldrec_spark.settings import DAY
 
 SLACK = 0.03
+# Among a trial's near-twins, an item's neighbours add less than they do among new items. So they
+# go only if that gains this much, as it does where people pair unlike things.
+DECISIVE = 1.25
 PACE_POWERS = (0.125, 0.25, 0.375, 0.5, 0.75, 1.0, 1.25, 1.5)
 CHOICES = {
     "floor": (0.003, 0.03, 0.3, 1.0, 3.0, 30.0),
@@ -203,6 +206,9 @@ class Search:
         return self._tried.setdefault(choice, _outcome(marks))
 
     def best(self, safe: Choice) -> Choice:
+        alone = safe._replace(weights=replace(safe.weights, neighbors=0.0))
+        if self.outcome(alone).accuracy > DECISIVE * self.outcome(safe).accuracy:
+            safe = alone
         best = self._climb(safe, Outcome.beats)
         if self.trials[0].past.now is None:
             return best
@@ -245,7 +251,7 @@ class Search:
         """Coordinate search. A step needs another power of the pace, so each tries several."""
         for _ in range(3):
             start = best
-            for name in ("neighbors", *CHOICES, "duration_power", "is_even"):
+            for name in (*CHOICES, "duration_power", "is_even"):
                 for choice in list(self._moves(best, name)):
                     best = choice if is_better(self.outcome(choice), self.outcome(best)) else best
             if best == start:
@@ -258,7 +264,6 @@ class Search:
         choices = {
             **CHOICES,
             **(FOR_ITEM_PAGES if first.sample.for_items and self._has_pace else {}),
-            "neighbors": (0.0, 1.0) * bool(first.sample.given),
             "duration_power": (0.0, 0.25, 0.5, 1.0) * bool(self.durations and not is_replay),
             "is_even": (not choice.is_even,) * (not is_replay and first.sample.visits is not None),
         }
