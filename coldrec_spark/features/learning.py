@@ -133,7 +133,12 @@ def _best_clock(trials: Sequence[Trial], horizon: float, step: float) -> Clock:
             return np.where(trial.is_launched, -np.inf, scores(trial, clock))
 
         rungs = [rung for rung in LADDER if rung >= step]
-        clocks = [Clock(rung, rung * share, rung, horizon) for share in shares for rung in rungs]
+        # A τ far beyond the items' ages would leave every pace near 1, where no power parts them.
+        clocks = [
+            Clock(rung, min(rung, 2 * horizon) * share, rung, horizon)
+            for share in shares
+            for rung in rungs
+        ]
         found = [_by_scores(trials, partial(own, clock=one)).accuracy for one in clocks]
         smooth = convolve1d(np.reshape(found, (len(shares), -1)), [1, 3, 1], mode="nearest")
         nearest = [-abs(np.log(one.half_life * 2 / horizon)) for one in clocks]
