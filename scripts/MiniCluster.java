@@ -31,8 +31,11 @@ public class MiniCluster {
       yarn.start();
       conf = yarn.getConfig();
     }
-    try (OutputStream site = new FileOutputStream(folder.resolve("core-site.xml").toFile())) {
-      conf.writeXml(site);
+    conf.unset("net.topology.node.switch.mapping.impl"); // a class that only the tests have
+    for (String name : new String[] {"core-site.xml", "yarn-site.xml"}) {
+      try (OutputStream site = new FileOutputStream(folder.resolve(name).toFile())) {
+        conf.writeXml(site);
+      }
     }
     Files.writeString(folder.resolve("ready"), dfs.getURI().toString());
     System.in.read();

@@ -38,7 +38,7 @@ LISTS = "personal_recommendations"
 
 @contextmanager
 def mini_cluster(folder: Path, *arguments: str) -> Iterator[str]:
-    """Yields HDFS's URI. The cluster's settings are in the folder's core-site.xml."""
+    """Yields HDFS's URI. The cluster's settings are in the folder's XML files."""
     own = stack.spark_home() / "jars"
     version = next(own.glob("hadoop-client-api-*")).stem.split("-")[-1]
     if not (jars := stack.cache_folder() / f"minicluster-{version}").exists():
@@ -151,7 +151,10 @@ def on_yarn(uri: str, folder: Path) -> None:
     own["COLDREC_SUBMIT"] = subprocess.check_output(asked, text=True).strip()
     Path(f"{config}.env").write_text("".join(f"{k}={shlex.quote(v)}\n" for k, v in own.items()))
     wrapper = [str(ROOT / "scripts" / "cron-run"), str(config)]
-    require(subprocess.run(wrapper).returncode == 0, "the cluster-mode line publishes")
+    if failed := subprocess.run(wrapper).returncode:
+        for log in folder.glob("target/**/container_*/std*"):
+            print(log.read_text()[-3000:])
+    require(not failed, "the cluster-mode line publishes")
     ours, local = lists_in(f"{uri}/personal"), lists_in(local_output("personal", folder))
     require(ours.iloc[:, :2].equals(local.iloc[:, :2]), "it gives local[*]'s lists")
     require(
