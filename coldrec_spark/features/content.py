@@ -112,9 +112,8 @@ class Content:
         weights, total = dict(self.weights), len(names) * max([0.0, *(f.weight for f in fields)])
         for name, weight in names.items():
             own = self.channel(rows, name).sparse
-            mean = np.bincount(own.indices, own.data) / max(
-                np.count_nonzero(np.diff(own.indptr)), 1
-            )
+            filled = int(np.count_nonzero(np.diff(own.indptr)))
+            mean = np.bincount(own.indices, own.data) / max(filled, 1)
             weights[name] = (
                 weights[ALL_TERMS] * weight / total * (1 - mean @ mean) ** 2 * mean.any()
             )

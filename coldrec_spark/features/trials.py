@@ -11,8 +11,9 @@ without any event are among those that it judges.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -118,8 +119,9 @@ class Trial:
 
     @cached_property
     def _own_past(self) -> ItemCounts:
-        arrays = {n: one for n, one in vars(self.past).items() if isinstance(one, np.ndarray)}
-        return replace(self.past, **{name: one[self.candidates] for name, one in arrays.items()})
+        parts = vars(self.past).values()
+        own: list[Any] = [p[self.candidates] if isinstance(p, np.ndarray) else p for p in parts]
+        return ItemCounts(*own)
 
     def counted(self) -> Array:
         """The simple rule of an item page: shared users, and among equals the most used."""
