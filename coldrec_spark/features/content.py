@@ -114,7 +114,7 @@ class Content:
             own = self.channel(rows, name).sparse
             filled = int(np.count_nonzero(np.diff(own.indptr)))
             mean = np.bincount(own.indices, own.data) / max(filled, 1)
-            weights[name] = (
+            weights[name] = float(
                 weights[ALL_TERMS] * weight / total * (1 - mean @ mean) ** 2 * mean.any()
             )
         return self.weighted(weights)
