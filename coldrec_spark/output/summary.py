@@ -57,7 +57,9 @@ class RunSummary:
 
     @staticmethod
     def of(job: str, mode: str, as_of: datetime, config: dict[str, Any]) -> RunSummary:
-        return RunSummary(job, mode, as_of.date(), config, as_of_time=as_of)
+        # Arrow reads Spark's times as nanoseconds, so a mistyped year would block the whole table.
+        moment = as_of if 1700 < as_of.year < 2200 else None
+        return RunSummary(job, mode, as_of.date(), config, as_of_time=moment)
 
     @property
     def as_of_text(self) -> str:

@@ -147,6 +147,7 @@ def test_an_accident_is_refused(folder, capsys, change, flags, gate):
     assert f"--accept {gate}" in capsys.readouterr().err and published(f"out/{TABLES[0]}").equals(
         before
     )
+    assert coldrec("runs", "job.yaml") == 0
 
 
 def test_check_says_that_a_fixed_as_of_ignores_the_log(folder, capsys):
