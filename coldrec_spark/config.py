@@ -99,8 +99,8 @@ class RunConfig(Settings):
     @property
     def rule_inputs(self) -> dict[str, Source]:
         """Those that say what may be shown to whom."""
-        names = ("catalog", "users", "rules.eligible_items", "rules.blocked", "rules.exclusions")
-        return {name: one for name, one in self.inputs.items() if name in names}
+        names = ("catalog", "users")
+        return {n: one for n, one in self.inputs.items() if n in names or n.startswith("rules.")}
 
     @property
     def scores_elsewhere(self) -> bool:

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark import columns
 from coldrec_spark.commands.context import Context
-from coldrec_spark.engine.frames import Columns, ddl, keep, map_batches
+from coldrec_spark.engine.frames import Columns, ddl, from_columns, keep, map_batches, together
 from coldrec_spark.features import rules
 from coldrec_spark.features.availability import may_be_shown
 from coldrec_spark.features.data import Data
@@ -60,6 +60,7 @@ class CurrentRules:
         )
         for pairs in filter(None, (self.data.get("rules.exclusions"), had)):
             kept = kept.join(pairs, [key, "item_id"], "left_anti")
+        kept = self._without_ended_pins(kept) if name in columns.LISTS.values() else kept
         if key == "query_id":
             kept = kept.join(self.facts.select("item_id", "match").toDF(key, "wanted"), key, "left")
         elif users is not None:
@@ -79,3 +80,13 @@ class CurrentRules:
                 "shelf_rank", F.dense_rank().over(Window.partitionBy(key).orderBy("shelf_rank"))
             )
         return keep(kept.select(*rows.columns))
+
+    def _without_ended_pins(self, rows: DataFrame) -> DataFrame:
+        is_pinned = F.col("origin") == columns.PINNED
+        if (pins := self.data.pins) is None:
+            return rows.where(~is_pinned)
+        holding = pins.rows.filter(pins.holding(self.settings.moment))
+        made = {"pin": holding["item_id"], "whose": holding["key"]}
+        today = from_columns(rows.sparkSession, made, "pin string, whose string")
+        holds = F.expr(f"pin = item_id AND (whose IS NULL OR whose = {self.settings.KEY})")
+        return together(rows.where(~is_pinned), rows.where(is_pinned).join(today, holds, "semi"))

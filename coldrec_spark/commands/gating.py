@@ -78,6 +78,7 @@ def _spelling(job: Job[Any]) -> Iterator[Check]:
     key, items = job.settings.KEY, job.catalog.items
     for name, column in (
         ("rules.blocked", "item_id"),
+        ("rules.pins", "item_id"),
         ("rules.exclusions", "item_id"),
         ("rules.exclusions", key),
     ):
@@ -94,7 +95,10 @@ def _spelling(job: Job[Any]) -> Iterator[Check]:
                 "ignored. So the rule misses them."
             )
             yield gates.refused_if(misspelt, "misspelt_ids", misspelt, message)
-            if unmatched == ids and not misspelt:
+            if name == "rules.pins" and unmatched > misspelt:
+                lost = f"{unmatched:,} of the {ids:,} items in {name} are not in the catalog"
+                yield Check("misspelt_ids", "warned", unmatched, f"{lost}, and so are in no list.")
+            elif unmatched == ids and not misspelt:
                 yield Check(
                     "misspelt_ids",
                     "warned",
@@ -132,19 +136,21 @@ def _by_item(batch: Batch, name: str) -> Columns:
     def has(*wanted: str) -> np.ndarray:
         return np.isin(origins.dictionary.to_pylist(), wanted)[np.asarray(origins.indices)]
 
-    is_first, is_fallback = np.asarray(rows["rank"]) == 1, has(*columns.FALLBACK_REASONS)
-    control = is_first & has(columns.CONTROL)
+    rank, is_pinned = np.asarray(rows["rank"]), has(columns.PINNED)
+    is_first, is_fallback = rank == 1, has(*columns.FALLBACK_REASONS)
+    chosen = np.append(0, np.cumsum(~is_pinned))  # a list's kind is that of its first such row
+    tells_kind = chosen[:-1] == chosen[np.arange(len(rank)) - rank + 1]
     marks = (
         None,
         is_first,
         is_fallback,
-        is_fallback & is_first,
+        is_fallback & tells_kind,
         has(columns.EXPLORATION),
-        has(columns.PINNED),
-        control,
+        is_pinned,
+        tells_kind & has(columns.CONTROL),
         ~np.isfinite(rows["score"]),
-        ~has(columns.PINNED),
-        is_first & ~has(columns.PINNED),
+        ~is_pinned,
+        is_first & ~is_pinned,
     )
     sums = (np.bincount(np.asarray(items.indices), one).astype(np.int64) for one in marks)
     return {"item_id": items.dictionary, **dict(zip(_PER_ITEM, sums, strict=True))}

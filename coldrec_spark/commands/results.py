@@ -47,6 +47,8 @@ def results(config: Config, report_path: Path, limit: int) -> None:
         terminal.table(
             ["first like within", "items"], found.waits.items(), "\nHow long new items waited"
         )
+    else:
+        terminal.say("\nNo item has a `published` date in this time, so none has waited.")
 
 
 def _periods(store: Store, config: Config, limit: int) -> list[LivePeriod]:

@@ -11,8 +11,8 @@ import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
-from pyspark.sql.types import StructType
+from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import StructType, TimestampType
 
 from coldrec_spark.engine import checkpoints
 from coldrec_spark.kernels import switch
@@ -60,7 +60,10 @@ def _parsed(schema: str) -> StructType:
 
 def table_maker(schema: str) -> Callable[[Columns], pa.Table]:
     """A function that builds Arrow tables of the given Spark schema, on any executor."""
-    arrow = to_arrow_schema(_parsed(schema))
+    # Each Spark has another way to give a timestamp its zone.
+    own = {TimestampType(): pa.timestamp("us", "UTC")}
+    fields = _parsed(schema).fields
+    arrow = pa.schema({f.name: own.get(f.dataType) or to_arrow_type(f.dataType) for f in fields})
     return lambda columns: pa.table({name: columns[name] for name in arrow.names}).cast(arrow)
 
 

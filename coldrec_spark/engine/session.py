@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -113,6 +114,8 @@ def start(
     stack.spark_minor(pyspark.__version__)
     for echo in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         PySparkLogger.getLogger(echo).disabled = True  # they repeat each exception, as JSON
+    # No pandas frame of coldrec's passes through pyspark.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     if remote := given.pop("spark.remote", os.environ.get("SPARK_REMOTE")):
         return _adjusted(connect.session_at(remote), given)
     if (active := SparkSession.getActiveSession()) is not None:

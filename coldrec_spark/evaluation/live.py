@@ -59,8 +59,8 @@ class Lift:
     @property
     def text(self) -> str:
         figures = (
-            f"{self.measure}: {self.ours:.4f} against {self.theirs:.4f} in the control group "
-            f"({self.units[0]:,} and {self.units[1]:,} of them)."
+            f"{self.measure}: {self.ours:.4f}, against {self.theirs:.4f} in the control group, "
+            f"which has {self.units[1]:,} of the {sum(self.units):,} lists."
         )
         if math.isinf(self.error):
             return f"{figures} Too early to say: each group needs {FEW_LIKES} or more such likes."
@@ -77,9 +77,9 @@ class Lift:
             f"To tell a lift of {TELLING_LIFT:.0%} takes about {math.ceil(more):,} times this "
             "much data."
             if more > 1
-            else f"A lift of {TELLING_LIFT:.0%} would have shown."
+            else f"A lift of {TELLING_LIFT:.0%} would have been clear."
         )
-        return f"{figures} No lift is shown: {lift} may be chance. {needed}"
+        return f"{figures} No clear lift: {lift} may be chance. {needed}"
 
 
 @dataclass(frozen=True)
@@ -162,12 +162,12 @@ def _lifts(rows: DataFrame, likes: DataFrame, key: str) -> Iterator[Lift]:
         F.bool_or(F.col("origin") == CONTROL).alias("is_control"), F.sum("taken").alias("taken")
     )
     lists = lists.join(lists.where("is_control").select("period"), "period", "left_semi")
-    measures = {"taken": "Listed items taken up, for each list"}
+    measures = {"taken": "Listed items taken up, for each list and run"}
     if key == "user_id":
         lists = lists.join(
             likes.groupBy("period", key).agg(F.count("*").alias("likes")), ["period", key], "left"
         ).fillna(0, "likes")
-        measures = {"likes": "Likes of any item, for each user's list", **measures}
+        measures = {"likes": "Likes of any item, for each user and run", **measures}
     units = keep(
         lists.groupBy(key, "is_control").agg(
             F.count("*").alias("lists"), *(F.sum(name).alias(name) for name in measures)

@@ -142,7 +142,7 @@ class Values:
                 or not ends
                 or not all(isinstance(e, Real) and not np.isnan(float(e)) for e in ends)
             ):
-                raise InputError(f"where: a range of '{name}' takes the numbers `min` and `max`.")
+                raise InputError(f"where: a range of '{name}' needs a number in `min` or `max`.")
             if self.names and np.isnan(self._numbers).all():
                 raise InputError(f"where: '{name}' holds no numbers, so it takes no range.")
             return np.asarray(

@@ -201,10 +201,15 @@ class Hybrid(Model):
             codes[vectors.sparse.indices >= len(content.keys)] = sources.data
         return CandidateBlock.of(items, vectors, prior, codes)
 
-    def query_vectors(self, content: Vectors, shares: sp.csr_matrix) -> Vectors:
-        """From the queries' weighted content, and their shares of the known items."""
+    def query_vectors(
+        self, content: Vectors, shares: sp.csr_matrix, has_likes: Array | bool = True
+    ) -> Vectors:
+        """From the queries' weighted content, and their shares of the known items.
+
+        A query with dislikes alone is cold: it gets the fallback, less what resembles them.
+        """
         shares = only_entries(shares, self.usage.co_use.lent[shares.indices] > 0)
-        is_warm = (np.diff(shares.indptr) > 0) | (content.norms() > 0)
+        is_warm = ((np.diff(shares.indptr) > 0) | (content.norms() > 0)) & has_likes
         floor = self.leaning.floor * (self.usage.paces.usual > 0)
         dense = np.column_stack([is_warm * floor, ~is_warm]).astype("f4")
         used, own = np.unique(shares.indices, return_inverse=True)

@@ -63,9 +63,12 @@ class Pins:
     def general(self) -> Pins:
         return Pins(self.rows.filter(pc.is_null(self.rows["key"])))
 
+    def holding(self, moment: float) -> Array:
+        return ~((numbers(self.rows["from"]) > moment) | (numbers(self.rows["until"]) < moment))
+
     def of(self, keys: pa.ChunkedArray, moment: float) -> tuple[Array, Array]:
         """The pins that hold now in these lists: the place of each one's list, and its row."""
-        holds = ~((numbers(self.rows["from"]) > moment) | (numbers(self.rows["until"]) < moment))
+        holds = self.holding(moment)
         general = np.flatnonzero(holds & np.asarray(self.rows["key"].is_null()))
         found = lookup(self.rows["key"], single(keys))
         own = np.flatnonzero(holds & (found >= 0))

@@ -69,4 +69,5 @@ def _since(frame: DataFrame, time: str, start: int, keys: list[str]) -> DataFram
         frame = frame.where((F.col(time) >= first) | F.col(time).isNull())
     if not keys:
         return frame
-    return frame.withColumn("_day", day_of(keys)).where(f"_day >= {first_day} OR _day IS NULL")
+    day = day_of(keys)  # Spark 4.2 would not push a filter down past a column this costly
+    return frame.where((day >= first_day) | day.isNull()).withColumn("_day", day)

@@ -14,6 +14,7 @@ from coldrec_spark.engine.files import Files
 from coldrec_spark.engine.frames import together
 from coldrec_spark.engine.properties import with_property
 from coldrec_spark.errors import ColdrecError
+from coldrec_spark.log import log
 from coldrec_spark.output import archive, lineage
 from coldrec_spark.output.stamps import Stamp
 from coldrec_spark.output.store import Store
@@ -29,8 +30,10 @@ def erase(store: Store, user_ids: list[str]) -> dict[str, int]:
     """
     names = (columns.ARCHIVE, *columns.WITH_USER_IDS, columns.REJECTED_ROWS)
     found = {name: _in_files(store, name, user_ids) for name in names if store.find(name)}
-    if not (removed := {name: rows for name, rows in found.items() if rows}):
+    if not (removed := {name: sum(rows.values()) for name, rows in found.items() if rows}):
         return {}
+    if unknown := {*user_ids}.difference(*found.values()):
+        log.warning("No list was found for these ids: %s", ", ".join(sorted(unknown)))
     with with_property(
         store.spark, "spark.databricks.delta.retentionDurationCheck.enabled", "false"
     ):
@@ -80,8 +83,8 @@ def _without(name: str, rows: DataFrame, user_ids: list[str]) -> DataFrame:
     return rest
 
 
-def _in_files(store: Store, name: str, user_ids: list[str]) -> int:
-    """Every file counts, also one that no version lists any more."""
+def _in_files(store: Store, name: str, user_ids: list[str]) -> dict[str, int]:
+    """The rows of each user. Every file counts, also one that no version lists any more."""
     reader = store.spark.read.schema("user_id string, input string, row string").option(
         "ignoreCorruptFiles", "true"
     )
@@ -92,11 +95,10 @@ def _in_files(store: Store, name: str, user_ids: list[str]) -> int:
     ]
     # Delta would refuse to let its files be read as plain Parquet.
     with with_property(store.spark, "spark.databricks.delta.formatCheck.enabled", "false"):
-        return (
-            reader.parquet(*map(glob.escape, paths)).where(_is_theirs(name, user_ids)).count()
-            if paths
-            else 0
-        )
+        if not paths:
+            return {}
+        theirs = reader.parquet(*map(glob.escape, paths)).where(_is_theirs(name, user_ids))
+        return {row[0]: row[1] for row in theirs.groupBy("user_id").count().collect()}
 
 
 def _is_theirs(name: str, user_ids: list[str]) -> Column:

@@ -32,7 +32,7 @@ def live_run(tables: Tables[T], job: str) -> Stamp | None:
 
 
 def is_ahead(name: str, stamp: Stamp | None, live: Stamp | None) -> bool:
-    if stamp is None or stamp.action not in ("run", "rollback"):
+    if stamp is None or stamp == live or stamp.action not in ("run", "rollback"):
         return False
     if live is None:
         return True

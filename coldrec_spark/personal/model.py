@@ -151,7 +151,8 @@ class PersonalHybrid(Hybrid):
                 sp.hstack([sp.identity(len(content), "f4")] * 2, "csr")
             )
         content.sparse.sort_indices()
-        return self.query_vectors(content, shares.sorted_indices())
+        has_likes = row_sums(strengths, strengths.data > 0) > 0
+        return self.query_vectors(content, shares.sorted_indices(), has_likes)
 
     def phrases(self, rows: pa.Table, hits: Hits, grounds: Grounds) -> list[Phrase]:
         """The user's items that add most. Where none adds anything, what the fields share."""

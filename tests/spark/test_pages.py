@@ -1,5 +1,6 @@
 """Event types, pins, boosts, shelves, filters and results, on the demo's viewers."""
 
+import json
 from pathlib import Path
 
 import demo_data
@@ -13,10 +14,11 @@ from coldrec_spark import InputError, Scorer
 
 DEMO = Path(__file__).parents[2] / "conf" / "demo_personal.yaml"
 PINS = """item_id,rank,user_id,until
-talk-001,2,,
+talk-001,2,,2025-07-05
 talk-002,1,viewer-005,
 talk-003,3,,2025-06-01
 talk-004,4,,
+talk-O05,5,,
 """
 
 
@@ -41,7 +43,7 @@ def folder(spark, tmp_path_factory):
         "rules": {"pins": "pins.csv", "blocked": "blocked.csv", "boosts": boosts},
     }
     (folder / "job.yaml").write_text(yaml.safe_dump(written))
-    assert coldrec("run", folder / "job.yaml") == 0
+    assert coldrec("run", folder / "job.yaml", "--summary", folder / "summary.json") == 0
     return folder
 
 
@@ -59,6 +61,17 @@ def test_pins_and_boosts_hold_within_their_dates_and_under_the_rules(folder):
     own = lists[lists.origin == "model"]
     assert own.reasons.map(lambda why: "boosted" in why).equals(own.minutes == 7)
     assert (own.minutes == 7).sum() > 3 * (own.minutes == 8).sum()
+
+
+def test_a_lost_pin_is_reported_and_an_ended_one_is_not_exported(folder, tmp_path):
+    summary, lists = json.loads((folder / "summary.json").read_text()), lists_of(folder)
+    assert any("1 of the 5 items in rules.pins" in one["message"] for one in summary["checks"])
+    assert summary["counts"]["control_lists"] == lists.user_id[lists.origin == "control"].nunique()
+    assert (
+        coldrec("export", folder / "job.yaml", tmp_path / "l.csv", "--flat", "--as-of=2025-07-06")
+        == 0
+    )
+    assert {*pd.read_csv(tmp_path / "l.csv").query("origin == 'pinned'").item_id} == {"talk-002"}
 
 
 def test_shelves_hold_their_value_and_lead_with_the_user_s_taste(folder, tmp_path):
@@ -96,6 +109,8 @@ def test_the_scorer_has_types_and_filters_before_the_cut(folder):
     best, music = plain.index[0], plain.index[talks.subject[plain.index] == "music"]
     assert scores({"item_id": best, "type": "impression"})[best] < 0.8 * plain[best]
     assert scores({"item_id": other, "type": "thumbs_down"})[music].sum() < 0.8 * plain[music].sum()
+    averse = scorer.for_user([{"item_id": other, "type": "thumbs_down"}])
+    assert "boosted" in averse[0].reasons and "music" not in {*talks.subject[ids(averse)[2:]]}
     wanted = talks.query("subject in ['baking', 'oceans'] and minutes <= 40").index
     where = {"subject": ["Baking", "oceans"], "minutes": {"max": 40}}
     assert ids(scorer.for_user([liked], k=3, where=where)) == ids(
@@ -116,7 +131,7 @@ def test_an_unknown_type_names_its_row_and_the_lists_stay(folder, tmp_path, caps
 
 
 @pytest.mark.parametrize(
-    ("chance", "verdict"), [(0.6, "the lists do better"), (0.2, "No lift is shown")]
+    ("chance", "verdict"), [(0.6, "the lists do better"), (0.2, "No clear lift")]
 )
 def test_a_planted_lift_is_found_and_none_is_made_up(folder, tmp_path, capsys, chance, verdict):
     lists = published(folder / "out/personal_recommendations")

@@ -189,6 +189,10 @@ def test_rollback_export_and_erase(folder, capsys):
         assert {*restored.run_id} == {*first.run_id} and "u5" not in {*restored.user_id}
     assert ids(Scorer.load("out").for_user(["P0"], only=[*forbidden, "P24"])) == ["P24"]
 
+    assert coldrec("erase", "job.yaml", "u6", "u66") == 0
+    assert "found for these ids: u66\n" in capsys.readouterr().err
+    assert coldrec("explain", "job.yaml", "u7") == 0
+
 
 def test_save_refuses_a_run_s_output(spark, folder):
     with pytest.raises(ConfigError, match="is a run's output"):

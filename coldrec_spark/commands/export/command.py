@@ -21,6 +21,7 @@ from coldrec_spark.kernels.vectors import lookup, single, taken
 from coldrec_spark.log import log
 from coldrec_spark.output import gates, lineage
 from coldrec_spark.output.live_run import item_facts
+from coldrec_spark.settings import DAY
 
 MAX_ROWS = 1_000_000
 REFUSAL = "Not exported: today's rules and `expires` leave too little."
@@ -44,6 +45,8 @@ def export(config: Config, request: ExportRequest, moment: int, accepted: Collec
             moment,
             accepted,
         )
+    if config.rules.pins and moment // DAY > live.as_of_moment // DAY:
+        return _on_spark("a pin may have ended since the run", config, request, moment, accepted)
     with replacing(Files(None), request) as scratch:
         rows, facts = table.head(MAX_ROWS), item_facts(tables, config.job, live)
         found = lookup(rows["item_id"], single(facts["item_id"]))
