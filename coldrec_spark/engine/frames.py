@@ -15,6 +15,7 @@ from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import StructType, TimestampType
 
 from coldrec_spark.engine import checkpoints
+from coldrec_spark.engine.kind import is_connect
 from coldrec_spark.kernels import switch
 
 Columns: TypeAlias = Mapping[str, Any] | pa.Table
@@ -107,3 +108,17 @@ def ddl(frame: DataFrame, *names: str) -> str:
 
 def together(*frames: DataFrame) -> DataFrame:
     return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
+
+
+def with_plain_strings(frame: DataFrame) -> DataFrame:
+    """Spark Connect 4.2 gives each string a collation, with which delta-rs cannot read a table."""
+    if not is_connect(frame.sparkSession):
+        return frame
+    return frame.select(
+        [
+            F.expr(f"CAST(`{one.name}` AS {one.dataType.simpleString()})").alias(
+                one.name, metadata=one.metadata
+            )
+            for one in frame.schema
+        ]
+    )

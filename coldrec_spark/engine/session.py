@@ -214,6 +214,8 @@ def local_properties(jars: list[str]) -> dict[str, str]:
         "spark.sql.maxPlanStringLength": "2000",
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(cores),
         "spark.databricks.delta.snapshotPartitions": "1",
+        # Each VACUUM would add two commits that hold nothing.
+        "spark.databricks.delta.vacuum.logging.enabled": "false",
     }
 
 

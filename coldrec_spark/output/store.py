@@ -20,6 +20,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.columns import IDENTIFYING
 from coldrec_spark.engine.files import Files, as_uri
+from coldrec_spark.engine.frames import with_plain_strings
 from coldrec_spark.engine.locks import commit_lock
 from coldrec_spark.engine.properties import at_any_age
 from coldrec_spark.errors import ColdrecError, ConfigError
@@ -138,7 +139,8 @@ class Store:
             is_old = time.time() - self.last_commit(name)[1] > SPARE_DAYS * DAY
             if is_old or not before.stamp or before.stamp.retention_days != self.retention_days:
                 self.renew(name)
-        writer = frame.withMetadata("run_id", {STAMP_KEY: stamp.to_json()}).write.mode("overwrite")
+        frame = with_plain_strings(frame).withMetadata("run_id", {STAMP_KEY: stamp.to_json()})
+        writer = frame.write.mode("overwrite")
         marks = {
             "txnAppId": "coldrec",
             "txnVersion": str(stamp.ticket),
@@ -154,12 +156,12 @@ class Store:
 
     def append(self, name: str, frame: DataFrame) -> None:
         self._claim(name)
-        self._commit(name, frame.write.mode("append").option("mergeSchema", "true"))
+        writer = with_plain_strings(frame).write.mode("append")
+        self._commit(name, writer.option("mergeSchema", "true"))
 
     def replace_rows(self, name: str, frame: DataFrame, run_id: str) -> None:
-        self._commit(
-            name, frame.write.mode("overwrite").option("replaceWhere", f"run_id = '{run_id}'")
-        )
+        writer = with_plain_strings(frame).write.mode("overwrite")
+        self._commit(name, writer.option("replaceWhere", f"run_id = '{run_id}'"))
 
     def renew(self, name: str) -> None:
         """Commit today's retention, and with it a fresh version of the same rows."""

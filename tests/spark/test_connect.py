@@ -44,7 +44,8 @@ def test_a_client_without_java(spark, folder):
         (words("results", "personal"), 0),
         (words("check", "items", "--set=rules.eligible=no_such_column"), 2),
     ]
-    with serving(folder, properties=SMALL_SESSION) as url:
+    short_lived = {"spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1"}
+    with serving(folder, properties=SMALL_SESSION | short_lived) as url:
         for job in TABLES:
             local = words("run", job, where="local")
             assert coldrec(local[0], folder / local[1], *local[2:]) == 0

@@ -55,7 +55,7 @@ def test_a_cluster_that_loses_an_executor_gives_the_local_lists(spark, tmp_path)
         "output": "local",
         "target": "films",
         "k": 5,
-        "lcca": {"components": 4},
+        "lcca": {"components": 4, "tolerance": 0.2},
     }
     config.write_text(
         yaml.safe_dump(

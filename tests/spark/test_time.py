@@ -1,6 +1,7 @@
 """An output as time passes, and as runs die."""
 
 import nights
+import pandas as pd
 import pytest
 from ageing import age
 from deltalake import DeltaTable
@@ -26,9 +27,11 @@ def test_the_short_form_of_400_nights(spark, tmp_path, eager_log_cleanup):
     assert len(list(nights.simulate(spark, tmp_path, plan, retention_days=7))) == len(plan)
     output, config = tmp_path / "out", tmp_path / "job.yaml"
     assert not (output / LISTS / "_delta_log" / f"{0:020}.json").exists()
-    assert len(list((output / LISTS).glob("*.parquet"))) <= 2 * len(
-        DeltaTable(output / LISTS).file_uris()
-    )
+    kept = {
+        run for file in (output / LISTS).glob("*.parquet") for run in pd.read_parquet(file).run_id
+    }
+    rows = sum(len(pd.read_parquet(file)) for file in (output / LISTS).glob("*.parquet"))
+    assert (len(kept), rows) == (2, 20)  # the live lists, and those that they replaced
 
     # With a longer retention, the run that was replaced just now outlasts the old one.
     assert coldrec("clean", config, "--set=retention_days=60") == 0
