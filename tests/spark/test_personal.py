@@ -98,7 +98,7 @@ def test_a_fit_a_day_of_scoring_and_what_follows(spark, shop):
     shown = ordinary.item_id.value_counts()
     assert explored.item_id.map(shown).fillna(0).mean() < shown.mean()
 
-    # The next day a talk with a title that says nothing has had enough bakers to outweigh its title.
+    # The next day a talk has had enough bakers to outweigh a title that says nothing.
     talks.loc[len(talks)] = ("talk-999", "Untitled", "", "", "2025-07-01", "en", 99)
     talks.to_csv(shop / "talks.csv", index=False)
     bakers = favourites.index[favourites == "baking"]
