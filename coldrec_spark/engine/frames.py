@@ -62,7 +62,7 @@ def _parsed(schema: str) -> StructType:
 def table_maker(schema: str) -> Callable[[Columns], pa.Table]:
     """A function that builds Arrow tables of the given Spark schema, on any executor."""
     # Each Spark has another way to give a timestamp its zone.
-    own = {TimestampType(): pa.timestamp("us", "UTC")}
+    own: dict[object, pa.DataType] = {TimestampType(): pa.timestamp("us", "UTC")}
     fields = _parsed(schema).fields
     arrow = pa.schema({f.name: own.get(f.dataType) or to_arrow_type(f.dataType) for f in fields})
     return lambda columns: pa.table({name: columns[name] for name in arrow.names}).cast(arrow)
