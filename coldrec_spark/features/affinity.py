@@ -37,6 +37,8 @@ from coldrec_spark.kernels.vectors import (
 from coldrec_spark.storable import storable
 
 ITEMS_AT_A_TIME = 500
+# Users are not independent witnesses: many come by one link, or on one day.
+WITNESSES = 10
 TYPICAL_SAMPLE = 300
 
 
@@ -62,6 +64,8 @@ class Affinities(NamedTuple):
     cosine: Array
     lenders: sp.csr_matrix
     """Candidates x pools."""
+    trust: Array
+    """How far each candidate's content still counts. `inherited` holds it already."""
 
 
 def blended(
@@ -184,6 +188,7 @@ class CoUse:
     ) -> Affinities:
         """Of candidates with this content, and these places among the known items, or -1."""
         lenders, parts = self.lookalikes(content, position, way.lookalikes), []
+        trust = np.ones(len(position), "f4")
         for at in range(0, max(len(position), 1), ITEMS_AT_A_TIME):
             some = slice(at, at + ITEMS_AT_A_TIME)
             inherited = self._inherited(lenders[some])
@@ -194,10 +199,10 @@ class CoUse:
             else:
                 factor = np.sqrt(row_sums(lenders[some], lenders[some].data) / way.support)
             picked = selector(position[some], len(self.users))
+            own = picked @ self.both_ways
+            trust[some] = self._trust(own, inherited, picked @ self.lent)
             # One complex matrix keeps the two parts on the same entries.
-            both = (
-                picked @ self.both_ways + scale_rows(inherited, factor) * np.complex64(1j)
-            ).tocsr()
+            both = (own + scale_rows(inherited, factor * trust[some]) * np.complex64(1j)).tocsr()
             users = (picked @ self.lent)[entry_rows(both.indptr)]
             size = blended(both.data.real, both.data.imag, 0, users, 30, 0) / np.sqrt(
                 self.base[both.indices]
@@ -214,6 +219,7 @@ class CoUse:
             both.data.imag.copy(),
             cosine.astype("f4"),
             lenders,
+            trust,
         )
 
     def chief_lenders(self, found: Affinities) -> Array:
@@ -226,6 +232,17 @@ class CoUse:
                 has = np.asarray(self.pooled[pool, found.own.indices[waiting]]).ravel() > 0
                 chief[waiting[has]], waiting = self.leaders[pool[has]], waiting[~has]
         return chief
+
+    def _trust(self, own: sp.csr_matrix, inherited: sp.csr_matrix, users: Array) -> Array:
+        """1, unless an item's users have what it inherits less often than anyone does.
+
+        Its content has then misled, and each user multiplies the trust by that ratio.
+        """
+        met = own.multiply(with_data(inherited, inherited.data / self.base[inherited.indices]))
+        by_chance = row_sums(own, own.data) * row_sums(inherited, inherited.data)
+        by_chance = by_chance / max(self.base[self.lent > 0].sum(), 1e-9)
+        ratio = np.where(by_chance > 0, row_sums(met, met.data) * reciprocal(by_chance), 1)
+        return np.asarray(np.minimum(ratio, 1) ** np.minimum(users, WITNESSES))
 
     def _inherited(self, lenders: sp.csr_matrix) -> sp.csr_matrix:
         """A lookalike with more users counts more, by their root."""

@@ -170,7 +170,8 @@ class Hybrid(Model):
             sources = with_data(
                 found.own, lender * LENDER + (found.own.data > 0) * CO_USED + is_alike * RESEMBLES
             )
-        return self.block(items, content, with_data(found.own, values.astype("f4")), sources)
+        affinity = with_data(found.own, values.astype("f4"))
+        return self.block(items, content.scaled(found.trust), affinity, sources)
 
     def block(
         self,

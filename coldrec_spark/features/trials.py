@@ -152,7 +152,7 @@ class Trial:
                 for one in values
             ]
             asked = [lifts(one, co_use, way) for one in (own, near)[: 1 + bool(self.sample.given)]]
-            cosines = self.cosines(content, of_content).astype("f4")
+            cosines = self.cosines(content, of_content).astype("f4") * found.trust
             parts = (np.stack([(one @ side).toarray() for side in sides]) for one in asked)
             self._parts[way.is_even] = (co_use.lent[self.candidates], cosines, *parts)
         users, cosines, direct, *through = self._parts[way.is_even]

@@ -36,11 +36,24 @@ def test_the_affinity_is_the_manual_s_equation():
         near = [n for n in np.argsort(-cosine[t]) if n not in (0, t)][:3]
         weight = cosine[t, near] ** 2 * np.sqrt(users[near])
         inherited = weight @ (counts[near] / users[near, None]) / weight.sum()
-        inherited *= np.linalg.norm(cosine[t, near])
+        base = (users + 0.1) / (users + 0.1)[1:].sum()
+        ratio = np.average(inherited / inherited.sum() / base, weights=counts[t]) if t else 1
+        inherited *= np.linalg.norm(cosine[t, near]) * min(ratio, 1) ** min(users[t], 10)
         expected = (counts[t] + 30 * inherited * (1 + 2 * cosine[t])) / (users[t] + 30)
         span = slice(*found.own.indptr[t : t + 2])
         parts = found.own.data[span], found.inherited[span], (found.inherited * found.cosine)[span]
         assert blended(*parts, users[t], 30, 2) == pytest.approx(expected[expected > 0], rel=1e-4)
+
+
+def test_content_counts_until_an_item_s_own_users_belie_it():
+    """Items 0 to 2 look like music. Nobody has had 0, musicians have had 1, and bakers 2."""
+    is_music = np.arange(13) < 8
+    likes = 1.0 * (is_music == (np.arange(80) < 40)[:, None])
+    likes[:, :3], likes[:5, 1], likes[-5:, 2] = 0, 1, 1
+    content = dense_vectors(np.column_stack([is_music, ~is_music]))
+    co_use = CoUse(content, sp.csr_matrix(likes.T @ likes, dtype="f4"), likes.sum(axis=0), 80)
+    found = co_use.affinities(content.take(np.arange(3)), np.arange(3), Inheritance(), 13)
+    assert found.trust == pytest.approx([1, 1, 0], abs=1e-3)
 
 
 def test_all_equal_lookalikes_lend_however_their_ids_sort():

@@ -98,11 +98,11 @@ def test_a_fit_a_day_of_scoring_and_what_follows(spark, shop):
     shown = ordinary.item_id.value_counts()
     assert explored.item_id.map(shown).fillna(0).mean() < shown.mean()
 
-    # The next day a talk has had enough bakers to outweigh a title that says nothing.
+    # The next day a talk whose title says nothing has its first viewers: twelve bakers.
     talks.loc[len(talks)] = ("talk-999", "Untitled", "", "", "2025-07-01", "en", 99)
     talks.to_csv(shop / "talks.csv", index=False)
     bakers = favourites.index[favourites == "baking"]
-    early = pd.DataFrame({"user_id": bakers[:40], "item_id": "talk-999", "time": "2025-07-01"})
+    early = pd.DataFrame({"user_id": bakers[:12], "item_id": "talk-999", "time": "2025-07-01"})
     pd.concat([views, early]).to_csv(shop / "views.csv", index=False)
     later, told, summary = run(
         "--as-of=2025-07-01", "--set=mode=score", "--set=audiences.max_per_user=null"

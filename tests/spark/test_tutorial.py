@@ -19,7 +19,8 @@ def without_scores(text):
 def test_the_tutorial_prints_what_it_shows(spark, tmp_path, monkeypatch, capsys):
     (tmp_path / "scripts").symlink_to(ROOT / "scripts")
     monkeypatch.chdir(tmp_path)
-    page, printed = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"), ""
+    page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    printed = everything = ""
     for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if language == "yaml":
             assert yaml.safe_load(block) == yaml.safe_load(Path("coldrec.yaml").read_text())
@@ -33,8 +34,8 @@ def test_the_tutorial_prints_what_it_shows(spark, tmp_path, monkeypatch, capsys)
                     subprocess.run([sys.executable, *words], check=True)
                 else:
                     assert (program, coldrec(*words)) == ("coldrec", 0), words
-            printed = capsys.readouterr().out
-    assert re.search(r"score +2025-07-01 +published \(live\)", printed)
+            everything += (printed := capsys.readouterr().out)
+    assert re.search(r"score +2025-07-01 +published \(live\)", everything)
 
     rows = published("out/items/evaluation")
     assert set(rows.protocol) == {"replay of 2025-06-16, each scored on the 14 days after it"}
