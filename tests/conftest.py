@@ -6,8 +6,18 @@ from coldrec_spark.engine import session
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.kernels import switch
 
+SECOND_LANE = ("test_connect", "test_processes", "test_released_outputs", "test_time")
+
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A warm session keeps only one core busy, so two processes share the tests, about evenly."""
+    for item in items:
+        is_second = item.path.parent.name == "plain" or item.path.stem in SECOND_LANE
+        item.add_marker(pytest.mark.xdist_group("second" if is_second else "first"))
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,7 @@ SMALL_SESSION = {
     "spark.sql.session.timeZone": "America/Los_Angeles",
     # Tiny data: generating and compiling code for each plan would be most of the time.
     "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     # Outside UTC, Delta would read each table's log again after every commit.
     "spark.databricks.delta.allFilesInCrc.verificationMode.forceOnNonUTC.enabled": "false",
 }

@@ -45,5 +45,5 @@ def test_the_tutorial_prints_what_it_shows(spark, tmp_path, monkeypatch, capsys)
     assert overlap["hybrid"] < overlap["cooccurrence"] and overlap["trending"] == 1
     by_setting = rows.query("metric == 'overlap' and method == 'hybrid'").set_index("segment").value
     assert by_setting["all"] < by_setting["popularity=0.75"] < by_setting["popularity=1"]
-    assert "1-9 events" in set(rows.query("metric == 'captured@30'").segment)
+    assert "1-9 events" in set(rows.query("metric == 'captured@10'").segment)
     assert "Use hybrid" in Path("out/items/evaluation.html").read_text(encoding="utf-8")
