@@ -168,6 +168,7 @@ def as_in_a_pod(programs: Path, work: Path) -> None:
 
     The master is only printed. The job runs on `local[2]`, with the install first on the PATH.
     """
+    expected = local_output("items", FOLDER)  # it also writes the inputs
     (work / "spark-defaults.conf").write_text(f"{DEFAULTS}spark.eventLog.dir {work}\n")
     own = {"SPARK_HOME": str(spark_home("glue")), "SPARK_CONF_DIR": str(work)}
     environment = os.environ | own | {"PATH": f"{programs}:{os.environ['PATH']}"}
@@ -178,8 +179,8 @@ def as_in_a_pod(programs: Path, work: Path) -> None:
     shutil.copy(words[words.index("--files") + 1].removeprefix("file://"), work)
     for option in ("--master", "--deploy-mode", "--files"):
         del words[words.index(option) : words.index(option) + 2]
-    subprocess.run(words, env=environment, cwd=work, check=True, capture_output=True)
-    assert_same_lists("items", work / "out", local_output("items", FOLDER))
+    subprocess.run(words, env=environment, cwd=work, check=True)
+    assert_same_lists("items", work / "out", expected)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ item by chance: more often the more appeal it has, and five times as often if it
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from measure import require
 from pyspark.sql import SparkSession
 
@@ -47,7 +48,8 @@ def simulate(spark: SparkSession, logs_impressions: bool, seed: int) -> tuple[in
         liked = shown[is_liked[user, item] & (random.random(len(shown)) < 2 / 3)]
         log += [shown.assign(type="shown", time=now, day=day)] * logs_impressions
         log.append(liked.assign(type="like", time=now + pd.Timedelta(hours=1), day=day))
-        events, as_of = spark.createDataFrame(pd.concat(log)), now + pd.Timedelta(days=1)
+        events = spark.createDataFrame(pa.Table.from_pandas(pd.concat(log), preserve_index=False))
+        as_of = now + pd.Timedelta(days=1)
         if day % 7 == 0:
             types = {"like": 1, "shown": "shown"}
             model = PersonalRecommender(
