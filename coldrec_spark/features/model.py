@@ -148,6 +148,7 @@ class Model:
         """What `finish` needs of one block: the best rows, the pinned ones, and offers to
         explore."""
         settings, is_control = self.settings, self.in_control(rows)
+        vectors = vectors.in_columns(block.vectors.keys)
         vectors = vectors.scaled(~is_control) if is_control.any() else vectors
         asked = block.queries(rows, vectors)
         (shown, scale) = block.available(settings, request.moment)

@@ -40,7 +40,7 @@ class Candidates:
         """With another prior or other rules, and the same indexes."""
         other = replace(self, **rules)
         vars(other).update(
-            {name: getattr(self, name) for name in ("postings", "common", "largest_norm")}
+            {name: getattr(self, name) for name in ("postings", "common", "largest")}
         )
         return other
 
@@ -68,8 +68,11 @@ class Candidates:
         return np.ascontiguousarray(self.vectors.dense.T, np.float32)
 
     @cached_property
-    def largest_norm(self) -> float:
-        return float(self.vectors.norms().max(initial=0))
+    def largest(self) -> tuple[Array, Array]:
+        """The largest absolute value of each sparse column, and of each dense one."""
+        sparse, found = self.vectors.sparse, np.zeros(len(self.vectors.keys), np.float32)
+        np.maximum.at(found, sparse.indices, np.abs(sparse.data))
+        return found, np.abs(self.vectors.dense).max(axis=0, initial=0)
 
     def longest_list(self, cap: int) -> int:
         """How many candidates a list can hold, with at most `cap` of one group."""

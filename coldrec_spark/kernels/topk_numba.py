@@ -29,7 +29,7 @@ from numpy import float32 as f4
 
 from coldrec_spark.kernels.compiled import compiled, prefetch
 from coldrec_spark.kernels.operands import ANY, Candidates, Queries
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.vectors import Array, with_data
 
 AHEAD = 4  # how many terms before their use postings are prefetched
 TILE_BYTES = 24 << 20
@@ -46,8 +46,11 @@ def fill(
     width = min(queries.vectors.dense.shape[1], block.dense.shape[1])
     query_dense = np.ascontiguousarray(queries.vectors.dense[:, :width], np.float32)
     block_dense = np.ascontiguousarray(block.dense[:, :width], np.float32)
-    terms = np.diff(sparse.indptr) + width + 8
-    margins = terms * EPSILON * queries.vectors.norms() * candidates.largest_norm
+    # Each addition may round by EPSILON of the products' absolute sum, which is at most `bound`.
+    of_terms, of_dense = candidates.largest
+    bound = with_data(sparse, np.abs(sparse.data)) @ of_terms
+    bound = bound + np.abs(query_dense) @ of_dense[:width]
+    margins = (np.diff(sparse.indptr) + width + 8) * EPSILON * bound
     query_terms, is_narrow = _parts(sparse), width <= NARROW
     columns = candidates.dense_columns[:width] if is_narrow else np.zeros((0, size), np.float32)
     fixed = (
@@ -123,7 +126,7 @@ def _search(
         margin = (margins[q] + _add_terms(row, q, index)) * largest_scale
         _apply_rules(row, q, scale, filters)
         want, is_thinned = k, len(leaders) == 0
-        if not is_thinned and 2 * k > longest:
+        if not is_thinned and 4 * k > longest:
             is_thinned = _thin(row, group, cap, margin, leaders)
         while True:
             count = _shortlist(row, want, margin, peaks, found)

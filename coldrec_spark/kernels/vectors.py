@@ -72,8 +72,14 @@ class Vectors:
     def norms(self) -> Array:
         return np.sqrt(row_squares(self.sparse) + np.square(self.dense).sum(axis=1))
 
+    def in_columns(self, keys: Array) -> Vectors:
+        """For several products with batches that have these keys."""
+        return Vectors(keys, self.onto(keys), self.dense)
+
     def onto(self, keys: Array) -> sp.csr_matrix:
         """The sparse part in the columns of another batch, less the entries that it lacks."""
+        if keys is self.keys:
+            return self.sparse
         if len(self.keys) > self.sparse.nnz:
             columns = positions(self.keys[self.sparse.indices], keys)
         else:

@@ -19,6 +19,7 @@ from coldrec_spark.settings import End, epoch
 
 FORMAT_VERSION = 3
 STAMP_KEY = "coldrec"
+_END: TypeAdapter[End] = TypeAdapter(End)
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,7 @@ class Stamp:
 
     @property
     def as_of_moment(self) -> int:
-        return (
-            epoch(TypeAdapter(End).validate_python(self.as_of))
-            if self.as_of
-            else self.ticket // 10**6
-        )
+        return epoch(_END.validate_python(self.as_of)) if self.as_of else self.ticket // 10**6
 
     def after(self, *current: Stamp | None) -> Stamp:
         """With the time in microseconds as its ticket, or more if another machine's clock ran

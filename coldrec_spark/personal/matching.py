@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from coldrec_spark.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries
 from coldrec_spark.kernels.topk import top_k
-from coldrec_spark.kernels.vectors import Array, Vectors, places
+from coldrec_spark.kernels.vectors import Array, places
 
 SPARE = 3  # under a cap, an item asks for this many times the users that it lacks
 _CLOSED = -3
@@ -40,7 +40,7 @@ class Matching:
         self.users = Candidates(scaled, prior=activity)
         self.excluded = users.excluded.T.tocsr()
         self.match = users.match if len(users.match) else np.full(len(activity), ANY, np.int32)
-        self.asking = Vectors(scaled.keys, items.vectors.onto(scaled.keys), items.vectors.dense)
+        self.asking = items.vectors.in_columns(scaled.keys)
 
     def best(self, k: int) -> Matches:
         """Each item's first k users, by item and then in rank order."""

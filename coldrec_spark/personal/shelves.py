@@ -43,6 +43,7 @@ def shelves_of(
 ) -> pa.Table:
     """SHELVES"""
     values, size = block.values(model.settings, settings.by), rows.num_rows
+    vectors = vectors.in_columns(block.vectors.keys)
     vectors = vectors.scaled(~model.in_control(rows)) if model.settings.control else vectors
     asked, scale = block.queries(rows, vectors), block.available(model.settings, request.moment)[1]
     chosen, parts = _best_shelves(asked, block, values.holders, scale, settings.per_user), []

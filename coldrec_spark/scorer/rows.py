@@ -21,7 +21,8 @@ from coldrec_spark.features.terms import Vocabulary
 from coldrec_spark.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
 
 MAX_ENTRIES = 100_000
-EVENT_COLUMNS = ("item_id", "type", "weight", "rating", "quantity", "time")
+_NUMBERS = ("weight", "rating", "quantity")
+EVENT_COLUMNS = ("item_id", "type", *_NUMBERS, "time")
 
 Id = str | int
 Row = Mapping[str, object]
@@ -57,8 +58,9 @@ class Cells:
 
     def get(self, name: str | None) -> object:
         value = self._cells.get(loosely(name)) if name else None
-        value = (value.strip() or None) if isinstance(value, str) else value
-        return None if _is_missing(value) else value
+        if isinstance(value, str):
+            return value.strip() or None
+        return None if value is None or _is_missing(value) else value
 
     def text(self, name: str | None) -> str | None:
         return None if (value := self.get(name)) is None else _as_text(value)
@@ -139,15 +141,12 @@ def events_of(
             events.append({"item_id": as_id(entry, "A history's entry")})
             continue
         cells = Cells.of(entry, "An event", EVENT_COLUMNS, names)
-        if (cells.number("weight") or 0) < 0:
+        numbers = {name: cells.number(name) for name in _NUMBERS if name in cells}
+        if (numbers.get("weight") or 0) < 0:
             raise InputError("An event's 'weight' is negative.")
-        event: dict[str, object] = {
-            "item_id": as_id(cells.get("item_id"), "An event's item_id"),
-            "type": cells.text("type"),
-            "time": cells.seconds("time"),
-        }
-        event |= {name: cells.number(name) for name in ("weight", "rating", "quantity")}
-        if (cells.seconds("time") or -math.inf) <= end:
+        item, time = as_id(cells.get("item_id"), "An event's item_id"), cells.seconds("time")
+        event = {"item_id": item, "type": cells.text("type"), "time": time, **numbers}
+        if (time or -math.inf) <= end:
             events.append({name: value for name, value in event.items() if value is not None})
     return events
 
