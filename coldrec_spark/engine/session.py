@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import shutil
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -171,7 +174,22 @@ def _local(given: dict[str, str]) -> dict[str, str]:
     jars = [str(jar) for jar in stack.jars(given)]
     given.pop("spark.jars.packages", None)
     os.environ["PYSPARK_PYTHON"] = sys.executable
-    return local_properties(jars)
+    return local_properties(jars) | _unix_sockets()
+
+
+def _unix_sockets() -> dict[str, str]:
+    """Loopback TCP can stall for good when a Python worker and the JVM both fill it.
+
+    Spark 4.0 has nothing else. A socket's path must be short, and only its folder guards it.
+    """
+    if os.name != "posix" or not os.access("/tmp", os.W_OK):
+        return {}
+    folder = tempfile.mkdtemp(prefix="coldrec-", dir="/tmp")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return {
+        "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.unix.domain.socket.dir": folder,
+    }
 
 
 def local_properties(jars: list[str]) -> dict[str, str]:

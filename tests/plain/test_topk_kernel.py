@@ -45,6 +45,16 @@ def test_numba_equals_its_twin_on_real_numbers(density, outlier, shift):
     np.testing.assert_allclose(fast.score, plain.score, rtol=1e-12)
 
 
+@pytest.mark.parametrize("vectors", [dense_vectors, lambda m: sparse_vectors(sp.csr_matrix(m))])
+def test_large_products_that_cancel_do_not_hide_the_best(vectors):
+    """In float32, the middle column is blurred between the other two."""
+    small, large = 8 + np.random.default_rng(0).random(500), -np.geomspace(1e9, 1e11, 500)
+    candidates = Candidates(vectors(np.column_stack([large, -small, large])))
+    asked = Queries(vectors(np.array([[-1, -4096, 1.0]])), sp.csr_matrix((1, 500)))
+    hits = on("numba", top_k, asked, candidates, 10)
+    assert hits.candidate.tolist() == np.argsort(-small)[:10].tolist()
+
+
 @KERNELS
 def test_sixty_thousand_equal_vectors_tie_by_id(kernel):
     vector = np.random.default_rng(0).random(37)

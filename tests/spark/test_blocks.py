@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -12,6 +14,15 @@ def test_tasks_follow_the_data_and_not_the_cluster_s_ceiling(spark):
     engine = Engine(spark)
     vars(engine)["cores"] = 20_000
     assert (engine.tasks(400_000), engine.blocks(400_000), engine.tasks(64 << 30)) == (1, 1, 1024)
+
+
+def test_local_workers_use_unix_sockets_in_a_private_folder(spark):
+    if spark.version.startswith("4.0"):
+        pytest.skip("Spark 4.0 has only TCP")
+    assert map_batches(spark.range(1), lambda rows: {"a": [1]}, "a int").count() == 1
+    folder = Path(spark.sparkContext.getConf().get("spark.python.unix.domain.socket.dir"))
+    assert folder.stat().st_mode & 0o077 == 0
+    assert any(one.is_socket() for one in folder.iterdir())
 
 
 def test_two_batch_functions_in_a_row_run_as_one(spark):
