@@ -38,6 +38,18 @@ Batch = dict[str, pa.Table]
 EXPOSURE_SAMPLE = 20_000
 BYTES_PER_PAIR = 0.02
 """In the kernel, a pair of a query and a candidate is as much work as reading this."""
+BYTES_PER_ROW = 150
+"""Of a list, with its reasons."""
+BLOCKS_PER_TASK = 4
+
+
+def list_tasks(engine: Engine, queries: int, candidates: int, k: int) -> int:
+    """Enough for the work, and so many that each makes at most BLOCKS_PER_TASK blocks of lists.
+
+    Java's serializer holds on to a task's last 100 batches, in memory that Spark does not count.
+    """
+    size = queries * min(k, candidates) * BYTES_PER_ROW / BLOCKS_PER_TASK
+    return max(engine.tasks(queries * candidates * BYTES_PER_PAIR), engine.blocks(size))
 
 
 @dataclass(frozen=True)
@@ -284,10 +296,8 @@ class Job(Generic[S]):
 
     def _applied(self, rows: DataFrame, request: Request) -> Blocks[Batch]:
         engine, sent, name = self.engine, self.sent, columns.LISTS[self.settings.JOB]
-        count = self.query_partitions
-        if (
-            tasks := engine.tasks(self.query_count * self.catalog.candidates * BYTES_PER_PAIR)
-        ) > count:
+        count, queries = self.query_partitions, self.query_count
+        if (tasks := list_tasks(engine, queries, self.catalog.candidates, request.k)) > count:
             rows, count = rows.repartition(tasks), tasks
         if self.merged == []:
             return Blocks.of(engine, rows.limit(0), 1, dict)

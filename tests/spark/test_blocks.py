@@ -7,6 +7,7 @@ import pytest
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import map_batches
 from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.features.job import list_tasks
 from coldrec_spark.settings import EngineSettings
 
 
@@ -14,6 +15,14 @@ def test_tasks_follow_the_data_and_not_the_cluster_s_ceiling(spark):
     engine = Engine(spark)
     vars(engine)["cores"] = 20_000
     assert (engine.tasks(400_000), engine.blocks(400_000), engine.tasks(64 << 30)) == (1, 1, 1024)
+
+
+def test_no_task_makes_more_lists_than_a_small_heap_holds(spark):
+    engine = Engine(spark)
+    vars(engine)["cores"] = 2
+    assert list_tasks(engine, 400, 100, 30) == 1
+    assert list_tasks(engine, 95_000, 5000, 30) == 2
+    assert 10**7 * 30 / list_tasks(engine, 10**7, 5000, 30) < 2_000_000
 
 
 def test_local_workers_use_unix_sockets_in_a_private_folder(spark):
