@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -25,7 +28,8 @@ from coldrec_spark.output.tables import RowsInMemory
 from coldrec_spark.output.upgrade import upgrade
 from coldrec_spark.progress import stage
 
-ROWS_AT_A_TIME = 32
+TASK_BYTES = 64 << 20
+"""The driver's rows travel inside a task, and a cluster refuses a task of over 128 MB."""
 RULE_PARTS = (stored.CURRENT, stored.BLOCKED, stored.ELIGIBLE, stored.EXCLUDED)
 
 
@@ -43,7 +47,7 @@ def model_rows(
     """With the names of its blobs."""
     rows = stored.rows_of(stored.HEADER, replace(fitted.model, settings=settings))
     more = [_streams(stored.NEIGHBORS, fitted.neighbors)] if fitted.neighbors is not None else []
-    return together(_from_driver(spark, rows), *more), stored.blobs_in(RowsInMemory(rows))
+    return together(*from_driver(spark, rows), *more), stored.blobs_in(RowsInMemory(rows))
 
 
 @stage("loading the model")
@@ -53,7 +57,7 @@ def load(store: Store, job: str) -> Saved:
     rows, frame = upgrade(table, str(stamp.model_run_id), stop_words=stop_words), table.frame
     ((model,),), neighbors = stored.values_in([rows], stored.HEADER), None
     if isinstance(rows, RowsInMemory):
-        frame = _from_driver(store.spark, rows.matching("part", [stored.NEIGHBORS]))
+        frame = together(*from_driver(store.spark, rows.matching("part", [stored.NEIGHBORS])))
     if (
         job == "items"
         and not (streams := frame.where(F.col("part") == stored.NEIGHBORS).select("data")).isEmpty()
@@ -66,14 +70,15 @@ def load(store: Store, job: str) -> Saved:
 
 
 def snapshot_rows(job: Job[Any], snapshot: Snapshot, held: Collection[str]) -> DataFrame:
+    first, *rest = from_driver(job.engine.spark, stored.rows_of(stored.HEADER, snapshot, held))
     frames = [
-        _from_driver(job.engine.spark, stored.rows_of(stored.HEADER, snapshot, held)),
+        first,
         job.candidates.emit(lambda block: stored.rows_of(stored.BLOCK, block), SCHEMA),
         item_rows(stored.ITEM, job.catalog.items),
         *rule_rows(job.data),
     ]
     frames += [_streams(stored.QUERIES, rows) for rows in job.remembered()]
-    return together(*frames).coalesce(job.candidates.count)
+    return together(together(*frames).coalesce(job.candidates.count), *rest)
 
 
 def item_rows(part: str, facts: DataFrame) -> DataFrame:
@@ -101,9 +106,11 @@ def rule_rows(data: Data) -> list[DataFrame]:
     return frames
 
 
-def _from_driver(spark: SparkSession, rows: pa.Table) -> DataFrame:
-    starts = range(0, max(rows.num_rows, 1), ROWS_AT_A_TIME)
-    return together(*(from_columns(spark, rows.slice(at, ROWS_AT_A_TIME), SCHEMA) for at in starts))
+def from_driver(spark: SparkSession, rows: pa.Table, most: int = TASK_BYTES) -> list[DataFrame]:
+    """At least one frame, each of at most `most` bytes and one more row."""
+    ends = np.cumsum(np.asarray(pc.binary_length(rows["data"]).fill_null(0)))
+    edges = [0, *(np.flatnonzero(np.diff(ends // most)) + 1).tolist(), rows.num_rows]
+    return [from_columns(spark, rows[start:end], SCHEMA) for start, end in pairwise(edges)]
 
 
 def _streams(part: str, rows: DataFrame) -> DataFrame:

@@ -8,6 +8,8 @@ from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import map_batches
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.features.job import list_tasks
+from coldrec_spark.output import stored
+from coldrec_spark.output.stored_frames import from_driver
 from coldrec_spark.settings import EngineSettings
 
 
@@ -23,6 +25,13 @@ def test_no_task_makes_more_lists_than_a_small_heap_holds(spark):
     assert list_tasks(engine, 400, 100, 30) == 1
     assert list_tasks(engine, 95_000, 5000, 30) == 2
     assert 10**7 * 30 / list_tasks(engine, 10**7, 5000, 30) < 2_000_000
+
+
+def test_a_stored_model_leaves_the_driver_in_bounded_pieces(spark):
+    rows = stored.as_rows([("blob", str(n), bytes(40)) for n in range(7)])
+    pieces = [[row.id for row in one.collect()] for one in from_driver(spark, rows, 100)]
+    assert pieces == [["0", "1"], ["2", "3"], ["4", "5", "6"]]
+    assert [one.count() for one in from_driver(spark, rows[:0])] == [0]
 
 
 def test_local_workers_use_unix_sockets_in_a_private_folder(spark):
