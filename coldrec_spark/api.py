@@ -9,25 +9,27 @@ from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack
 from pyspark.sql import DataFrame, SparkSession
 
 from coldrec_spark import columns
-from coldrec_spark.cross_domain.fit import CrossDomainJob
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.engine import stack
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.errors import ColdrecError, ConfigError
-from coldrec_spark.features.data import Inputs
-from coldrec_spark.features.job import Fitted, Job
-from coldrec_spark.features.settings import JobSettings, RuleSettings
-from coldrec_spark.items.fit import ItemJob
-from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.output import publishing, stored_frames
-from coldrec_spark.output.location import Output
-from coldrec_spark.output.stamps import Stamp
 from coldrec_spark.output.store import Store
-from coldrec_spark.output.summary import new_run_id
-from coldrec_spark.personal.audiences import audiences_of
-from coldrec_spark.personal.fit import PersonalJob
-from coldrec_spark.personal.settings import AudienceSettings, PersonalSettings
-from coldrec_spark.settings import moment_text, validated
+from coldrec_spark.pipeline.cross_domain.job import CrossDomainJob
+from coldrec_spark.pipeline.data import Inputs
+from coldrec_spark.pipeline.items.job import ItemJob
+from coldrec_spark.pipeline.job import Fitted, Job
+from coldrec_spark.pipeline.personal.audiences import audiences_of
+from coldrec_spark.pipeline.personal.job import PersonalJob
+from coldrec_spark.settings.base import validated
+from coldrec_spark.settings.cross_domain import CrossDomainSettings
+from coldrec_spark.settings.items import ItemSettings
+from coldrec_spark.settings.jobs import JobSettings
+from coldrec_spark.settings.moments import moment_text
+from coldrec_spark.settings.output import Output
+from coldrec_spark.settings.personal import AudienceSettings, PersonalSettings
+from coldrec_spark.settings.rules import RuleSettings
+from coldrec_spark.stored.stamps import Stamp
+from coldrec_spark.stored.summary import new_run_id
 
 J = TypeVar("J", bound=Job[Any])
 Frames = Mapping[str, DataFrame]

@@ -18,12 +18,12 @@ from coldrec_spark.commands.failures import explained
 from coldrec_spark.commands.labels import labelled, scale_text
 from coldrec_spark.engine import stack
 from coldrec_spark.errors import ColdrecError, ConfigError
-from coldrec_spark.inputs.source import GAP
-from coldrec_spark.loading import Loaded, Secrets, as_written, load
 from coldrec_spark.log import log
-from coldrec_spark.output.gate_settings import GATES
-from coldrec_spark.output.summary import RunSummary
-from coldrec_spark.settings import suggestion
+from coldrec_spark.settings.base import suggestion
+from coldrec_spark.settings.gates import GATES
+from coldrec_spark.settings.loading import Loaded, Secrets, as_written, load
+from coldrec_spark.settings.source import GAP
+from coldrec_spark.stored.summary import RunSummary
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 _secrets = Secrets()

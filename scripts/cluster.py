@@ -30,7 +30,7 @@ from pack import pack
 from coldrec_spark import columns
 from coldrec_spark.commands.submit import Submission
 from coldrec_spark.engine import stack
-from coldrec_spark.loading import load
+from coldrec_spark.settings.loading import load
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK_BY_BLOCK = ("engine.broadcast_mb=0", "engine.block_mb=0.02")

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from coldrec_spark.config import CrossDomainConfig, ItemsConfig, PersonalConfig
-from coldrec_spark.inputs.source import Source
-from coldrec_spark.output.location import Output
-from coldrec_spark.settings import nested_settings
+from coldrec_spark.settings.base import nested_settings
+from coldrec_spark.settings.config import CrossDomainConfig, ItemsConfig, PersonalConfig
+from coldrec_spark.settings.output import Output
+from coldrec_spark.settings.source import Source
 
 OPENING = """# Config reference
 

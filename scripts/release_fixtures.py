@@ -95,7 +95,7 @@ def surface() -> dict[str, Any]:
 
     import coldrec_spark
     from coldrec_spark.cli import app
-    from coldrec_spark.loading import JOBS
+    from coldrec_spark.settings.loading import JOBS
 
     def keys(schema: dict[str, Any], models: dict[str, Any], prefix: str) -> list[str]:
         schema = models.get(schema.get("$ref", "").rpartition("/")[2], schema)

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 from coldrec_spark import CrossDomainRecommender
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.settings import EngineSettings
+from coldrec_spark.settings.base import EngineSettings
 
 assert shutil.which("java") is None
 for words, status in json.loads(sys.argv[1]):

@@ -10,10 +10,10 @@ import scipy.sparse as sp
 from deltalake import DeltaTable
 
 from coldrec_spark.cli import main
-from coldrec_spark.features.availability import plain_facts
-from coldrec_spark.features.candidates import CandidateBlock
 from coldrec_spark.kernels.passes import add_up
 from coldrec_spark.kernels.vectors import Vectors
+from coldrec_spark.model.candidates import CandidateBlock
+from coldrec_spark.model.rules.availability import plain_facts
 
 SMALL_SESSION = {
     "spark.master": "local[2]",

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from coldrec_spark.commands import doubts, gating
 from coldrec_spark.commands.context import Context
-from coldrec_spark.config import Config
 from coldrec_spark.evaluation.splits import given_truth
-from coldrec_spark.features.embedding import Embedding
-from coldrec_spark.features.ratings import RatingScale
-from coldrec_spark.loading import Loaded
-from coldrec_spark.output import gates, lineage
+from coldrec_spark.model.content.embedding import Embedding
+from coldrec_spark.model.events.ratings import RatingScale
+from coldrec_spark.output import gates
 from coldrec_spark.progress import count
+from coldrec_spark.settings.config import Config
+from coldrec_spark.settings.loading import Loaded
+from coldrec_spark.stored import lineage
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,22 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from coldrec_spark.config import Config
-from coldrec_spark.cross_domain.fit import CrossDomainJob
 from coldrec_spark.engine import checkpoints, session
 from coldrec_spark.engine.files import Files
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.features.data import Inputs
-from coldrec_spark.features.job import Job
-from coldrec_spark.items.fit import ItemJob
 from coldrec_spark.log import log
 from coldrec_spark.output import retention
 from coldrec_spark.output.embeddings import EmbeddingTable
 from coldrec_spark.output.store import Store
-from coldrec_spark.output.summary import new_run_id, started
-from coldrec_spark.personal.fit import PersonalJob
+from coldrec_spark.pipeline.cross_domain.job import CrossDomainJob
+from coldrec_spark.pipeline.data import Inputs
+from coldrec_spark.pipeline.items.job import ItemJob
+from coldrec_spark.pipeline.job import Job
+from coldrec_spark.pipeline.personal.job import PersonalJob
 from coldrec_spark.progress import Record, recording
-from coldrec_spark.settings import DAY
+from coldrec_spark.settings.config import Config
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.stored.summary import new_run_id, started
 
 CHECKPOINT_DAYS = 2
 JOBS: dict[str, type[Job[Any]]] = {

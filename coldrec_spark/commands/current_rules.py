@@ -12,11 +12,11 @@ from pyspark.sql import functions as F
 from coldrec_spark import columns
 from coldrec_spark.commands.context import Context
 from coldrec_spark.engine.frames import Columns, ddl, from_columns, keep, map_batches, together
-from coldrec_spark.features import rules
-from coldrec_spark.features.availability import may_be_shown
-from coldrec_spark.features.data import Data
-from coldrec_spark.features.settings import JobSettings
-from coldrec_spark.settings import moment_of
+from coldrec_spark.model.rules.availability import may_be_shown
+from coldrec_spark.pipeline import rules
+from coldrec_spark.pipeline.data import Data
+from coldrec_spark.settings.jobs import JobSettings
+from coldrec_spark.settings.moments import moment_of
 
 
 @dataclass(frozen=True, eq=False)

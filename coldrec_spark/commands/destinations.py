@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from coldrec_spark import columns
-from coldrec_spark.config import Config
 from coldrec_spark.errors import ConfigError
+from coldrec_spark.settings.config import Config
 
 # How each of the files that the commands write begins.
 OPENINGS = {

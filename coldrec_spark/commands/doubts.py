@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from coldrec_spark.config import Config
-from coldrec_spark.features.data import Inputs
-from coldrec_spark.settings import moment_of, moment_text
+from coldrec_spark.pipeline.data import Inputs
+from coldrec_spark.settings.config import Config
+from coldrec_spark.settings.moments import moment_of, moment_text
 
 MOST = 0.5
 _AS_WRITTEN = "Ids are compared as written, so 42, 042 and 42.0 are three ids."

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from coldrec_spark.commands.context import Context
-from coldrec_spark.config import Config
 from coldrec_spark.output import erasure
+from coldrec_spark.settings.config import Config
 
 BEYOND_REACH = (
     "This does not reach your inputs, exports, reports and key-value stores, nor other outputs, "

@@ -11,18 +11,18 @@ import yaml
 
 from coldrec_spark import columns
 from coldrec_spark.commands.context import Context
-from coldrec_spark.config import Config
 from coldrec_spark.engine.frames import from_columns
 from coldrec_spark.evaluation import report, splits, summing, tuning
 from coldrec_spark.evaluation.findings import Estimate, Findings
 from coldrec_spark.evaluation.marking import Marker
 from coldrec_spark.evaluation.protocols import Protocol
 from coldrec_spark.evaluation.rivals import Rivals
-from coldrec_spark.features.settings import ExplorationSettings
-from coldrec_spark.loading import Loaded, assign
 from coldrec_spark.output.store import Store
-from coldrec_spark.output.summary import new_run_id
-from coldrec_spark.settings import moment_text
+from coldrec_spark.settings.config import Config
+from coldrec_spark.settings.loading import Loaded, assign
+from coldrec_spark.settings.moments import moment_text
+from coldrec_spark.settings.rules import ExplorationSettings
+from coldrec_spark.stored.summary import new_run_id
 
 _ESTIMATES = "metric string, segment string, value double, low double, high double, units long"
 

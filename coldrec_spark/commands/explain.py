@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 
 from coldrec_spark import columns
 from coldrec_spark.commands import published
-from coldrec_spark.config import Config, CrossDomainConfig
 from coldrec_spark.errors import ConfigError, InputError
 from coldrec_spark.kernels.vectors import lookup, taken
-from coldrec_spark.output import lineage
-from coldrec_spark.output.live_run import item_facts
-from coldrec_spark.output.tables import Table, Tables
+from coldrec_spark.settings.config import Config, CrossDomainConfig
+from coldrec_spark.stored import lineage
+from coldrec_spark.stored.live_run import item_facts
+from coldrec_spark.stored.tables import Table, Tables
 
 Row = Mapping[str, Any]
 

@@ -13,16 +13,16 @@ from pyspark.sql import functions as F
 
 from coldrec_spark import columns
 from coldrec_spark.engine.frames import Columns, counts, together, totals
-from coldrec_spark.features import rules
-from coldrec_spark.features.data import Inputs, is_log
-from coldrec_spark.features.job import Batch, Job
 from coldrec_spark.kernels.vectors import single
-from coldrec_spark.loading import Loaded
 from coldrec_spark.output import gates
-from coldrec_spark.output.gate_settings import GateSettings
 from coldrec_spark.output.gates import Check, Peak
-from coldrec_spark.output.stamps import Stamp
+from coldrec_spark.pipeline import rules
+from coldrec_spark.pipeline.data import Inputs, is_log
+from coldrec_spark.pipeline.job import Batch, Job
 from coldrec_spark.progress import count
+from coldrec_spark.settings.gates import GateSettings
+from coldrec_spark.settings.loading import Loaded
+from coldrec_spark.stored.stamps import Stamp
 
 CHANGE_SAMPLE = 50_000
 _PER_ITEM = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from coldrec_spark.features.ratings import RatingScale
+from coldrec_spark.model.events.ratings import RatingScale
 
 _OF_AN_INPUT = {
     "rows": "rows used",

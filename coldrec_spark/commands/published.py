@@ -9,11 +9,11 @@ import re
 from pathlib import Path
 
 from coldrec_spark import columns
-from coldrec_spark.config import Config
 from coldrec_spark.errors import InputError
 from coldrec_spark.log import log
-from coldrec_spark.output.plain_tables import PlainTables
-from coldrec_spark.output.tables import Table, Tables
+from coldrec_spark.settings.config import Config
+from coldrec_spark.stored.plain_tables import PlainTables
+from coldrec_spark.stored.tables import Table, Tables
 
 _OBJECT_STORE = re.compile(r"(s3[an]?|gs|abfss?)://")
 

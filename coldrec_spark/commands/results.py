@@ -7,13 +7,13 @@ from pathlib import Path
 from coldrec_spark import columns
 from coldrec_spark.commands import terminal
 from coldrec_spark.commands.context import Context
-from coldrec_spark.config import Config
 from coldrec_spark.errors import InputError
 from coldrec_spark.evaluation import live, report
 from coldrec_spark.evaluation.live import LivePeriod
 from coldrec_spark.output import archive
 from coldrec_spark.output.store import Store
-from coldrec_spark.settings import moment_text
+from coldrec_spark.settings.config import Config
+from coldrec_spark.settings.moments import moment_text
 
 
 def results(config: Config, report_path: Path, limit: int) -> None:

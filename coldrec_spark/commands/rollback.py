@@ -14,11 +14,12 @@ from coldrec_spark.commands.context import Context
 from coldrec_spark.commands.current_rules import CurrentRules
 from coldrec_spark.engine.frames import together
 from coldrec_spark.errors import InputError
-from coldrec_spark.loading import Loaded
-from coldrec_spark.output import archive, gates, lineage, publishing, runs, stored, stored_frames
-from coldrec_spark.output.summary import ROLLED_BACK, RunSummary
+from coldrec_spark.output import archive, gates, publishing, runs, stored_frames
 from coldrec_spark.progress import warn
-from coldrec_spark.settings import moment_of
+from coldrec_spark.settings.loading import Loaded
+from coldrec_spark.settings.moments import moment_of
+from coldrec_spark.stored import lineage, parts
+from coldrec_spark.stored.summary import ROLLED_BACK, RunSummary
 
 
 def rollback(loaded: Loaded, run_id: str | None, accepted: Collection[str]) -> RunSummary:
@@ -45,7 +46,7 @@ def rollback(loaded: Loaded, run_id: str | None, accepted: Collection[str]) -> R
         items += (
             [
                 tables[snapshot]
-                .where(F.col("part") == stored.ITEM)
+                .where(F.col("part") == parts.ITEM)
                 .select(F.col("id").alias("item_id"))
             ]
             if snapshot in tables
@@ -70,7 +71,7 @@ def rollback(loaded: Loaded, run_id: str | None, accepted: Collection[str]) -> R
             kept = tables[snapshot].where(~F.col("part").isin(*stored_frames.RULE_PARTS))
             tables[snapshot] = together(
                 kept,
-                stored_frames.item_rows(stored.CURRENT, today.facts),
+                stored_frames.item_rows(parts.CURRENT, today.facts),
                 *stored_frames.rule_rows(today.data),
             )
         summary = RunSummary.of(job, "rollback", moment_of(chosen.as_of_moment), loaded.written)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
 
 from pyspark.sql import functions as F
 
@@ -14,21 +13,21 @@ from coldrec_spark import columns
 from coldrec_spark.commands import doubts, gating, published
 from coldrec_spark.commands.context import Context
 from coldrec_spark.commands.failures import explained
+from coldrec_spark.commands.snapshot import snapshot_of
 from coldrec_spark.engine.frames import together
 from coldrec_spark.engine.threads import in_background
 from coldrec_spark.errors import ConfigError, GateError
-from coldrec_spark.features.data import Inputs
-from coldrec_spark.features.job import Job
-from coldrec_spark.features.settings import RuleSettings
-from coldrec_spark.loading import Loaded
 from coldrec_spark.log import log
-from coldrec_spark.output import gates, lineage, publishing, retention, runs, stored_frames
-from coldrec_spark.output.stamps import Stamp
-from coldrec_spark.output.stored import Snapshot
+from coldrec_spark.output import gates, publishing, retention, runs, stored_frames
 from coldrec_spark.output.stored_frames import Saved
-from coldrec_spark.output.summary import FAILED, PUBLISHED, REFUSED, RunSummary
+from coldrec_spark.pipeline.data import Inputs
 from coldrec_spark.progress import Record, stage, warn
-from coldrec_spark.settings import moment_text
+from coldrec_spark.settings.loading import Loaded
+from coldrec_spark.settings.moments import moment_text
+from coldrec_spark.settings.rules import RuleSettings
+from coldrec_spark.stored import lineage
+from coldrec_spark.stored.stamps import Stamp
+from coldrec_spark.stored.summary import FAILED, PUBLISHED, REFUSED, RunSummary
 
 
 def run(
@@ -134,7 +133,7 @@ def _prepare(
             store.spark, job.fitted, plain
         )
     tables[columns.SNAPSHOTS[config.job]] = stored_frames.snapshot_rows(
-        job, _snapshot(loaded, job), held
+        job, snapshot_of(loaded, job), held
     )
     rows = {name: seen.rows for name, seen in inputs.seen.items()}
     stamp = Stamp(
@@ -161,23 +160,6 @@ def saved_model(context: Context) -> Saved | None:
             "them back."
         )
     return saved
-
-
-def _snapshot(loaded: Loaded, job: Job[Any]) -> Snapshot:
-    """It holds no secret that a rule's SQL has from the environment, and no user's pins."""
-    rules, hide, pins = job.settings.rules, loaded.secrets.hide, job.data.pins
-    boosts = tuple(one.model_copy(update={"where": hide(one.where)}) for one in rules.boosts)
-    rules = rules.model_copy(
-        update={"eligible": rules.eligible and hide(rules.eligible), "boosts": boosts}
-    )
-    model = replace(job.fitted.model, settings=job.settings.model_copy(update={"rules": rules}))
-    names = {
-        name: {k: v for k, v in one.columns.items() if isinstance(v, str)}
-        for name, one in loaded.config.inputs.items()
-    }
-    return Snapshot(
-        model, pins.general() if pins and job.settings.KEY == "user_id" else pins, names
-    )
 
 
 def _keep_rejected(inputs: Inputs, context: Context, run_id: str) -> None:

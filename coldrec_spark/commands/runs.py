@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from coldrec_spark import columns
 from coldrec_spark.commands import published, terminal
 from coldrec_spark.commands.labels import scale_text
-from coldrec_spark.config import Config
 from coldrec_spark.errors import ColdrecError, ConfigError, GateError, InputError
-from coldrec_spark.features.ratings import RatingScale
-from coldrec_spark.output import lineage
-from coldrec_spark.output.summary import RunSummary, recent
+from coldrec_spark.model.events.ratings import RatingScale
+from coldrec_spark.settings.config import Config
+from coldrec_spark.stored import lineage
+from coldrec_spark.stored.summary import RunSummary, recent
 
 
 def show(config: Config, run_id: str | None, limit: int) -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 from coldrec_spark.commands.published import is_local
 from coldrec_spark.engine import stack
 from coldrec_spark.errors import ConfigError
-from coldrec_spark.loading import Loaded
 from coldrec_spark.log import log
+from coldrec_spark.settings.loading import Loaded
 
 ENVIRONMENT = "environment"
 _IMAGE, _UPLOADS = "spark.kubernetes.container.image", "spark.kubernetes.file.upload.path"

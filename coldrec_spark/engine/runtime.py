@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.engine import session
 from coldrec_spark.kernels import switch
-from coldrec_spark.settings import EngineSettings
+from coldrec_spark.settings.base import EngineSettings
 
 ONE_TASK_BYTES = 8 << 20
 

@@ -13,7 +13,12 @@ if __name__ == "__main__":
         sys.path[:] = [entry for entry in sys.path if not entry.endswith(".zip")]
     for entry in [entry for entry in sys.path_importer_cache if entry.endswith((".jar", ".zip"))]:
         del sys.path_importer_cache[entry]
-    for module in ("items.fit", "personal.fit", "cross_domain.fit", "kernels.topk_numba"):
+    for module in (
+        "pipeline.items.job",
+        "pipeline.personal.job",
+        "pipeline.cross_domain.job",
+        "kernels.topk_numba",
+    ):
         with suppress(ImportError):  # Numba is optional here
             importlib.import_module(f"coldrec_spark.{module}")
     daemon = importlib.import_module("pyspark.daemon")

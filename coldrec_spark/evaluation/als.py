@@ -12,9 +12,9 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine.frames import from_columns, keep, totals
-from coldrec_spark.features.histories import APART
-from coldrec_spark.features.job import Job
 from coldrec_spark.kernels.vectors import Array, lookup, matrix_of, single, taken
+from coldrec_spark.model.events.histories import APART
+from coldrec_spark.pipeline.job import Job
 from coldrec_spark.progress import stage
 
 DAMPING = 5

@@ -14,9 +14,9 @@ from pyspark.sql import functions as F
 from coldrec_spark.columns import CONTROL
 from coldrec_spark.engine.frames import from_columns, keep, together
 from coldrec_spark.evaluation.metrics import ratio
-from coldrec_spark.features.histories import APART
-from coldrec_spark.features.job import Job
-from coldrec_spark.settings import DAY
+from coldrec_spark.model.events.histories import APART
+from coldrec_spark.pipeline.job import Job
+from coldrec_spark.settings.moments import DAY
 
 WAITS = {
     3600: "an hour",

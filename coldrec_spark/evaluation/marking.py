@@ -19,11 +19,11 @@ from coldrec_spark.evaluation import als, metrics
 from coldrec_spark.evaluation.findings import FIRST_TIME, NO_EVENTS, POPULARITY
 from coldrec_spark.evaluation.metrics import CUT
 from coldrec_spark.evaluation.rivals import BY_ALS, OWN_METHODS, Ranker, Rivals
-from coldrec_spark.evaluation.settings import EvaluationSettings
-from coldrec_spark.features.histories import APART
 from coldrec_spark.kernels import vectors as v
-from coldrec_spark.personal.audiences import audiences_of
+from coldrec_spark.model.events.histories import APART
+from coldrec_spark.pipeline.personal.audiences import audiences_of
 from coldrec_spark.progress import stage
+from coldrec_spark.settings.evaluation import EvaluationSettings
 
 SIMPLE = ("trending", "cooccurrence", "popularity", "cosine", "average_list")
 FOR_RATINGS = ("mean", "item_means", *BY_ALS)

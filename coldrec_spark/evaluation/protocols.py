@@ -15,14 +15,14 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.frames import totals
 from coldrec_spark.errors import ConfigError, InputError
 from coldrec_spark.evaluation import splits
-from coldrec_spark.evaluation.settings import EvaluationSettings
 from coldrec_spark.evaluation.splits import Split
-from coldrec_spark.features.content_job import ContentJob
-from coldrec_spark.features.job import Job
-from coldrec_spark.features.pace import Clock
-from coldrec_spark.features.settings import RuleSettings
 from coldrec_spark.log import log
-from coldrec_spark.settings import DAY, duration_text, moment_text
+from coldrec_spark.model.pace import Clock
+from coldrec_spark.pipeline.content_job import ContentJob
+from coldrec_spark.pipeline.job import Job
+from coldrec_spark.settings.evaluation import EvaluationSettings
+from coldrec_spark.settings.moments import DAY, duration_text, moment_text
+from coldrec_spark.settings.rules import RuleSettings
 
 
 class Plan(NamedTuple):

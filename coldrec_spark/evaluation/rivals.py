@@ -16,22 +16,22 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.sql import functions as F
 
-from coldrec_spark.cross_domain.model import CrossDomainModel
-from coldrec_spark.cross_domain.scores import cooccurrence
 from coldrec_spark.engine.frames import from_columns
 from coldrec_spark.evaluation import als
 from coldrec_spark.evaluation.metrics import CUT, MARP_CUTS
 from coldrec_spark.evaluation.splits import Split
-from coldrec_spark.features.candidates import CandidateBlock
-from coldrec_spark.features.content_job import ContentJob
-from coldrec_spark.features.job import Fitted, Job
-from coldrec_spark.features.model import Model, Request
-from coldrec_spark.features.pace import Clock
-from coldrec_spark.features.usage import newest_first
 from coldrec_spark.kernels import vectors as v
 from coldrec_spark.kernels.text import unit_hashes
 from coldrec_spark.kernels.topk import pair_scores
 from coldrec_spark.kernels.vectors import Array, Vectors
+from coldrec_spark.learning.cross_domain.scores import cooccurrence
+from coldrec_spark.model.candidates import CandidateBlock
+from coldrec_spark.model.cross_domain.model import CrossDomainModel
+from coldrec_spark.model.lists import Model, Request
+from coldrec_spark.model.pace import Clock
+from coldrec_spark.model.usage import newest_first
+from coldrec_spark.pipeline.content_job import ContentJob
+from coldrec_spark.pipeline.job import Fitted, Job
 
 OWN_METHODS = {
     "items": ("hybrid", "paper", "cosine"),

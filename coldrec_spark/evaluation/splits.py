@@ -14,19 +14,19 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.engine.frames import from_columns, keep, seeded_hash, together
 from coldrec_spark.errors import InputError
-from coldrec_spark.evaluation.settings import EvaluationSettings
-from coldrec_spark.features import co_use, rules
-from coldrec_spark.features.content_job import ContentJob
-from coldrec_spark.features.data import ITEM, Inputs
-from coldrec_spark.features.events import Events, log_rows
-from coldrec_spark.features.histories import APART
-from coldrec_spark.features.job import Job
-from coldrec_spark.inputs.source import Shape, Source
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.text import unit_hashes
 from coldrec_spark.kernels.vectors import numbers, single
+from coldrec_spark.model.events.histories import APART
+from coldrec_spark.pipeline import co_use, rules
+from coldrec_spark.pipeline.content_job import ContentJob
+from coldrec_spark.pipeline.data import ITEM, Inputs
+from coldrec_spark.pipeline.events import Events, log_rows
+from coldrec_spark.pipeline.job import Job
 from coldrec_spark.progress import stage, warn
-from coldrec_spark.settings import DAY, moment_of
+from coldrec_spark.settings.evaluation import EvaluationSettings
+from coldrec_spark.settings.moments import DAY, moment_of
+from coldrec_spark.settings.source import Shape, Source
 
 PAIR = ["user_id", "item_id"]
 KEPT_SHARE = 0.2

@@ -28,10 +28,10 @@ from coldrec_spark.evaluation.marking import Marked, Marker, Strength
 from coldrec_spark.evaluation.metrics import CUT
 from coldrec_spark.evaluation.protocols import Protocol
 from coldrec_spark.evaluation.rivals import BY_ALS, Rivals
-from coldrec_spark.features.histories import APART
 from coldrec_spark.kernels import vectors as v
+from coldrec_spark.model.events.histories import APART
 from coldrec_spark.progress import warn
-from coldrec_spark.settings import DAY, duration_text
+from coldrec_spark.settings.moments import DAY, duration_text
 
 SAMPLE_LISTS = 20
 SAMPLE_LENGTH = 8

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.errors import ConfigError
-from coldrec_spark.evaluation.settings import TuneSettings
 from coldrec_spark.log import log
+from coldrec_spark.settings.cross_domain import CrossDomainSettings
+from coldrec_spark.settings.evaluation import TuneSettings
 
 Key = tuple[str, ...]
 Space = dict[Key, Sequence[Any]]

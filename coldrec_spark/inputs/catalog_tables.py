@@ -11,7 +11,7 @@ from coldrec_spark.engine.files import as_uri
 from coldrec_spark.engine.properties import at_any_age
 from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.naming import quoted
-from coldrec_spark.inputs.source import Source
+from coldrec_spark.settings.source import Source
 
 
 def open_table(

@@ -15,8 +15,8 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.header import Header, find_header
 from coldrec_spark.inputs.listing import Listing
 from coldrec_spark.inputs.naming import check_parts, match_columns, quoted
-from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
 from coldrec_spark.inputs.text import decoded, java_charset
+from coldrec_spark.settings.source import EmptyInputError, Shape, Source
 
 HEAD_BYTES = 1 << 17
 SPARE_CELLS = 8

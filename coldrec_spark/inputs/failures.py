@@ -16,9 +16,9 @@ from coldrec_spark.engine.files import Files, plain, unreadable
 from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.raw import Raw
 from coldrec_spark.inputs.rows import RowCounts, TypedRows
-from coldrec_spark.inputs.source import EmptyInputError, Source
 from coldrec_spark.inputs.text import undecodable
 from coldrec_spark.inputs.values import NO_TIME
+from coldrec_spark.settings.source import EmptyInputError, Source
 
 EXAMPLES = 5
 _NO_QUOTES = 'If quotes are ordinary characters in this file, set `options: {quote: ""}`.'

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from coldrec_spark.columns import loosely
-from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
+from coldrec_spark.settings.source import EmptyInputError, Shape, Source
 
 SEPARATORS = (",", ";", "\t", "|")
 MAX_TITLE_ROWS = 50

@@ -9,8 +9,8 @@ from coldrec_spark.engine.files import Files
 from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.listing import Listing
 from coldrec_spark.inputs.naming import quoted, renamed
-from coldrec_spark.inputs.source import EmptyInputError, Shape, Source
 from coldrec_spark.inputs.text import decoded, java_charset
+from coldrec_spark.settings.source import EmptyInputError, Shape, Source
 
 
 def read_json(

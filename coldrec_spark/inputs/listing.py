@@ -13,7 +13,7 @@ from pyspark.sql import DataFrameReader, SparkSession
 from coldrec_spark.engine.files import File, Files, as_uri
 from coldrec_spark.errors import InputError
 from coldrec_spark.inputs import partitions
-from coldrec_spark.inputs.source import EmptyInputError, Source
+from coldrec_spark.settings.source import EmptyInputError, Source
 
 _FORMATS = {
     **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),

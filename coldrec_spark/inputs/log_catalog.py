@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 
 from coldrec_spark.engine.frames import keep
 from coldrec_spark.inputs.conditions import mentions
-from coldrec_spark.inputs.source import Kind, Shape, Source
+from coldrec_spark.settings.source import Kind, Shape, Source
 
 _NUMBERS: dict[str, Kind] = {"rating": "number", "weight": "count"}
 

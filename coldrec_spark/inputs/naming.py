@@ -12,8 +12,8 @@ from pyspark.sql import types as T
 
 from coldrec_spark.columns import column_name, loosely
 from coldrec_spark.errors import InputError
-from coldrec_spark.inputs.source import EVENT_TYPE, Shape, Source
-from coldrec_spark.settings import suggestion
+from coldrec_spark.settings.base import suggestion
+from coldrec_spark.settings.source import EVENT_TYPE, Shape, Source
 
 # What a column that is left unread may well be, by its name.
 _LOOKS_LIKE = {

@@ -12,8 +12,8 @@ from coldrec_spark.engine.files import Columns, File, Files
 from coldrec_spark.engine.frames import together
 from coldrec_spark.inputs.listing import Listing
 from coldrec_spark.inputs.naming import check_parts, quoted, renamed
-from coldrec_spark.inputs.source import Shape, Source
 from coldrec_spark.inputs.values import as_text
+from coldrec_spark.settings.source import Shape, Source
 
 
 def read_parquet(

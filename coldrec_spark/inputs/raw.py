@@ -15,8 +15,8 @@ from coldrec_spark.inputs.listing import Listing, list_input
 from coldrec_spark.inputs.naming import renamed
 from coldrec_spark.inputs.parquet import read_parquet
 from coldrec_spark.inputs.partitions import day_of
-from coldrec_spark.inputs.source import Period, Shape, Source
-from coldrec_spark.settings import DAY
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.settings.source import Period, Shape, Source
 
 _READERS = {"csv": read_delimited, "json": read_json, "parquet": read_parquet}
 _DAYS_BEFORE = 3  # of a table's partitions, whose rows show whether their names are true

@@ -14,9 +14,9 @@ from coldrec_spark.inputs import failures, times
 from coldrec_spark.inputs.naming import overlooked, renamed
 from coldrec_spark.inputs.raw import Raw, open_source
 from coldrec_spark.inputs.rows import RowCounts, Spellings, TypedRows
-from coldrec_spark.inputs.source import EmptyInputError, Period, Shape, Source
 from coldrec_spark.inputs.values import PLAIN, POSITIONS, Reading
-from coldrec_spark.settings import DAY
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.settings.source import EmptyInputError, Period, Shape, Source
 
 _IN_MEMORY = Source(table="a DataFrame")
 _REJECTED_IN_A_TASK = 1_000_000

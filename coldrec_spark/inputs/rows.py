@@ -13,10 +13,10 @@ from coldrec_spark.columns import column_name
 from coldrec_spark.engine.frames import keep, totals
 from coldrec_spark.inputs.conditions import conjuncts, mentions
 from coldrec_spark.inputs.raw import Raw
-from coldrec_spark.inputs.source import Period, Shape, Source
 from coldrec_spark.inputs.times import SMALL
 from coldrec_spark.inputs.values import Reading
-from coldrec_spark.settings import DAY
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.settings.source import Period, Shape, Source
 
 _ONE_TASK_BYTES = 1 << 22
 Spellings = Mapping[str, str | None]

@@ -8,7 +8,7 @@ import re
 from pyspark.sql import SparkSession
 
 from coldrec_spark.errors import InputError
-from coldrec_spark.inputs.source import Source
+from coldrec_spark.settings.source import Source
 
 _BASIC_CHARSETS = ("utf-8", "ascii", "iso8859-1", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 

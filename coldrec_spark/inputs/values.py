@@ -15,10 +15,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from coldrec_spark.inputs import times
-from coldrec_spark.inputs.source import (
-    Kind,
-)
 from coldrec_spark.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
+from coldrec_spark.settings.source import Kind
 
 _GROUPED = r"^[+-]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"
 _TIMES = (T.TimestampType, T.TimestampNTZType, T.DateType, T.NullType)

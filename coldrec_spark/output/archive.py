@@ -13,9 +13,9 @@ from pyspark.sql import functions as F
 
 from coldrec_spark import columns
 from coldrec_spark.errors import InputError
-from coldrec_spark.output import lineage
-from coldrec_spark.output.stamps import Stamp
 from coldrec_spark.output.store import Store
+from coldrec_spark.stored import lineage
+from coldrec_spark.stored.stamps import Stamp
 
 
 @dataclass(frozen=True)

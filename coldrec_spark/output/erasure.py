@@ -15,9 +15,10 @@ from coldrec_spark.engine.frames import together
 from coldrec_spark.engine.properties import with_property
 from coldrec_spark.errors import ColdrecError
 from coldrec_spark.log import log
-from coldrec_spark.output import archive, lineage
-from coldrec_spark.output.stamps import Stamp
+from coldrec_spark.output import archive
 from coldrec_spark.output.store import Store
+from coldrec_spark.stored import lineage
+from coldrec_spark.stored.stamps import Stamp
 
 _INPUTS_WITH_USERS = r"^(events|users|predict|domains\.|user_fields\.|rules\.(exclusions|pins))"
 _BETWEEN_CELLS = r"""[\s"']*(?:[,;|\t{}:]|^|$)[\s"']*"""

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from coldrec_spark.errors import GateError
-from coldrec_spark.output.gate_settings import GATES, GateSettings
-from coldrec_spark.output.stamps import Stamp
 from coldrec_spark.progress import warn
-from coldrec_spark.settings import DAY, duration_text, moment_text
+from coldrec_spark.settings.gates import GATES, GateSettings
+from coldrec_spark.settings.moments import DAY, duration_text, moment_text
+from coldrec_spark.stored.stamps import Stamp
 
 # Where no threshold is set, a gate warns above these, and the first two refuse.
 USUAL = {

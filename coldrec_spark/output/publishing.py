@@ -13,10 +13,11 @@ from coldrec_spark import columns
 from coldrec_spark.engine.threads import side_by_side
 from coldrec_spark.errors import ConfigError, GateError
 from coldrec_spark.log import log
-from coldrec_spark.output import gates, lineage
-from coldrec_spark.output.stamps import Stamp
+from coldrec_spark.output import gates
 from coldrec_spark.output.store import Store
 from coldrec_spark.progress import stage
+from coldrec_spark.stored import lineage
+from coldrec_spark.stored.stamps import Stamp
 
 # An earlier run's would go on being mailed or shown, whatever today's rules say.
 _EMPTIED = (columns.ITEM_AUDIENCES, columns.PERSONAL_SHELVES)

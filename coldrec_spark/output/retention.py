@@ -7,9 +7,10 @@ from functools import partial
 
 from coldrec_spark import columns
 from coldrec_spark.engine.threads import side_by_side
-from coldrec_spark.output import archive, lineage
+from coldrec_spark.output import archive
 from coldrec_spark.output.store import Store
-from coldrec_spark.settings import DAY
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.stored import lineage
 
 WEEK = 7 * DAY
 

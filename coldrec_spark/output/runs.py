@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from coldrec_spark.columns import RUNS
 from coldrec_spark.engine.frames import from_columns
 from coldrec_spark.output.store import Store
-from coldrec_spark.output.summary import DOCUMENTS, RunSummary
+from coldrec_spark.stored.summary import DOCUMENTS, RunSummary
 
 _SCALARS = (
     "run_id string, job string, mode string, status string, as_of date, as_of_time timestamp, "

@@ -24,10 +24,10 @@ from coldrec_spark.engine.frames import with_plain_strings
 from coldrec_spark.engine.locks import commit_lock
 from coldrec_spark.engine.properties import at_any_age
 from coldrec_spark.errors import ColdrecError, ConfigError
-from coldrec_spark.output.location import Output
-from coldrec_spark.output.stamps import STAMP_KEY, Stamp
-from coldrec_spark.output.tables import Commit
-from coldrec_spark.settings import DAY
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.settings.output import Output
+from coldrec_spark.stored.stamps import STAMP_KEY, Stamp
+from coldrec_spark.stored.tables import Commit
 
 ATTEMPTS = 4
 # Delta counts a version's age from its commit, and the retention counts from its replacement.

@@ -16,21 +16,21 @@ from pyspark.sql import functions as F
 from coldrec_spark import storable
 from coldrec_spark.engine import paths
 from coldrec_spark.engine.frames import from_columns, keep, map_batches, together
-from coldrec_spark.features.data import Data
-from coldrec_spark.features.job import Fitted, Job
-from coldrec_spark.features.settings import JobSettings
-from coldrec_spark.features.stop_words import stop_words
-from coldrec_spark.output import lineage, stored
-from coldrec_spark.output.stamps import Stamp
 from coldrec_spark.output.store import Store
-from coldrec_spark.output.stored import SCHEMA, Snapshot
-from coldrec_spark.output.tables import RowsInMemory
-from coldrec_spark.output.upgrade import upgrade
+from coldrec_spark.pipeline.data import Data
+from coldrec_spark.pipeline.job import Fitted, Job
+from coldrec_spark.pipeline.stop_words import stop_words
 from coldrec_spark.progress import stage
+from coldrec_spark.settings.jobs import JobSettings
+from coldrec_spark.stored import lineage, parts
+from coldrec_spark.stored.parts import SCHEMA, Snapshot
+from coldrec_spark.stored.stamps import Stamp
+from coldrec_spark.stored.tables import RowsInMemory
+from coldrec_spark.stored.upgrade import upgrade
 
 TASK_BYTES = 64 << 20
 """The driver's rows travel inside a task, and a cluster refuses a task of over 128 MB."""
-RULE_PARTS = (stored.CURRENT, stored.BLOCKED, stored.ELIGIBLE, stored.EXCLUDED)
+RULE_PARTS = (parts.CURRENT, parts.BLOCKED, parts.ELIGIBLE, parts.EXCLUDED)
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def model_rows(
     spark: SparkSession, fitted: Fitted, settings: JobSettings
 ) -> tuple[DataFrame, frozenset[str]]:
     """With the names of its blobs."""
-    rows = stored.rows_of(stored.HEADER, replace(fitted.model, settings=settings))
-    more = [_streams(stored.NEIGHBORS, fitted.neighbors)] if fitted.neighbors is not None else []
-    return together(*from_driver(spark, rows), *more), stored.blobs_in(RowsInMemory(rows))
+    rows = parts.rows_of(parts.HEADER, replace(fitted.model, settings=settings))
+    more = [_streams(parts.NEIGHBORS, fitted.neighbors)] if fitted.neighbors is not None else []
+    return together(*from_driver(spark, rows), *more), parts.blobs_in(RowsInMemory(rows))
 
 
 @stage("loading the model")
@@ -55,29 +55,29 @@ def load(store: Store, job: str) -> Saved:
     """Bound: all but the neighbours was on a driver when it was stored."""
     table, stamp = lineage.live_model(store, job)
     rows, frame = upgrade(table, str(stamp.model_run_id), stop_words=stop_words), table.frame
-    ((model,),), neighbors = stored.values_in([rows], stored.HEADER), None
+    ((model,),), neighbors = parts.values_in([rows], parts.HEADER), None
     if isinstance(rows, RowsInMemory):
-        frame = together(*from_driver(store.spark, rows.matching("part", [stored.NEIGHBORS])))
+        frame = together(*from_driver(store.spark, rows.matching("part", [parts.NEIGHBORS])))
     if (
         job == "items"
-        and not (streams := frame.where(F.col("part") == stored.NEIGHBORS).select("data")).isEmpty()
+        and not (streams := frame.where(F.col("part") == parts.NEIGHBORS).select("data")).isEmpty()
     ):
         # Copied, so that a rival's commit cannot take them away in mid-run.
         neighbors = keep(map_batches(streams, _decoded, paths.NEIGHBORS))
     return Saved(
-        Fitted(model, neighbors), stamp, stored.blobs_in(rows) if rows is table else frozenset()
+        Fitted(model, neighbors), stamp, parts.blobs_in(rows) if rows is table else frozenset()
     )
 
 
 def snapshot_rows(job: Job[Any], snapshot: Snapshot, held: Collection[str]) -> DataFrame:
-    first, *rest = from_driver(job.engine.spark, stored.rows_of(stored.HEADER, snapshot, held))
+    first, *rest = from_driver(job.engine.spark, parts.rows_of(parts.HEADER, snapshot, held))
     frames = [
         first,
-        job.candidates.emit(lambda block: stored.rows_of(stored.BLOCK, block), SCHEMA),
-        item_rows(stored.ITEM, job.catalog.items),
+        job.candidates.emit(lambda block: parts.rows_of(parts.BLOCK, block), SCHEMA),
+        item_rows(parts.ITEM, job.catalog.items),
         *rule_rows(job.data),
     ]
-    frames += [_streams(stored.QUERIES, rows) for rows in job.remembered()]
+    frames += [_streams(parts.QUERIES, rows) for rows in job.remembered()]
     return together(together(*frames).coalesce(job.candidates.count), *rest)
 
 
@@ -85,7 +85,7 @@ def item_rows(part: str, facts: DataFrame) -> DataFrame:
     return facts.select(
         F.lit(part).alias("part"),
         F.col("item_id").alias("id"),
-        F.struct(*stored.FACTS).alias("item"),
+        F.struct(*parts.FACTS).alias("item"),
     )
 
 
@@ -95,14 +95,14 @@ def rule_rows(data: Data) -> list[DataFrame]:
     An empty id says that the table is given.
     """
     rules, frames = data.under("rules"), []
-    for part in {stored.BLOCKED, stored.ELIGIBLE} & {*rules}:
+    for part in {parts.BLOCKED, parts.ELIGIBLE} & {*rules}:
         ids = rules[part].select(F.col("item_id").alias("id"))
         frames.append(ids.union(ids.sparkSession.sql("SELECT ''")).withColumn("part", F.lit(part)))
     if "exclusions" in rules and "query_id" in (pairs := rules["exclusions"]).columns:
         by_query = pairs.groupBy(F.col("query_id").alias("item_id")).agg(
             F.collect_set("item_id").alias("excluded")
         )
-        frames.append(_streams(stored.EXCLUDED, by_query))
+        frames.append(_streams(parts.EXCLUDED, by_query))
     return frames
 
 
@@ -114,7 +114,7 @@ def from_driver(spark: SparkSession, rows: pa.Table, most: int = TASK_BYTES) -> 
 
 
 def _streams(part: str, rows: DataFrame) -> DataFrame:
-    return map_batches(rows, lambda batch: stored.stream_row(part, batch), SCHEMA)
+    return map_batches(rows, lambda batch: parts.stream_row(part, batch), SCHEMA)
 
 
 def _decoded(batch: pa.Table) -> pa.Table:

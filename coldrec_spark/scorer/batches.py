@@ -12,20 +12,21 @@ import numpy as np
 import pyarrow as pa
 
 from coldrec_spark.columns import column_name
-from coldrec_spark.cross_domain.model import CrossDomainModel
 from coldrec_spark.errors import InputError
-from coldrec_spark.features.availability import TITLE_LENGTH, plain_facts
-from coldrec_spark.features.content import LOAN
-from coldrec_spark.features.histories import APART, EXCLUDED, LISTED, Meaning, histories, qualified
-from coldrec_spark.features.model import Model
-from coldrec_spark.features.terms import Vocabulary
 from coldrec_spark.kernels.vectors import Index, lookup, single, taken
-from coldrec_spark.output import stored
-from coldrec_spark.output.live_run import LiveRun
-from coldrec_spark.personal.model import term_rows
+from coldrec_spark.model.content.terms import Vocabulary
+from coldrec_spark.model.content.vectors import LOAN
+from coldrec_spark.model.cross_domain.model import CrossDomainModel
+from coldrec_spark.model.events.fold import Meaning, histories
+from coldrec_spark.model.events.histories import APART, EXCLUDED, LISTED, qualified
+from coldrec_spark.model.lists import Model
+from coldrec_spark.model.personal.hybrid import term_rows
+from coldrec_spark.model.rules.availability import TITLE_LENGTH, plain_facts
 from coldrec_spark.scorer import conditions
 from coldrec_spark.scorer.rows import Cells, as_id, events_of, field_cells
-from coldrec_spark.settings import DAY
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.stored import parts
+from coldrec_spark.stored.live_run import LiveRun
 
 _NO_FIELDS = Vocabulary([], 0, [])
 _TEXTS = ("user_id", "item_id", "type")
@@ -189,8 +190,7 @@ class Batches:
             if rules.eligible
             else [True] * len(ids),
             barred=[
-                one in lists.get(stored.BLOCKED, ())
-                or one not in lists.get(stored.ELIGIBLE, (one,))
+                one in lists.get(parts.BLOCKED, ()) or one not in lists.get(parts.ELIGIBLE, (one,))
                 for one in rows
             ],
             **{name: before[name].fill_null(True) for name in ("is_new", "in_scope")},

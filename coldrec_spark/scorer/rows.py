@@ -17,8 +17,8 @@ import pyarrow as pa
 
 from coldrec_spark.columns import loosely
 from coldrec_spark.errors import InputError
-from coldrec_spark.features.terms import Vocabulary
 from coldrec_spark.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
+from coldrec_spark.model.content.terms import Vocabulary
 
 MAX_ENTRIES = 100_000
 _NUMBERS = ("weight", "rating", "quantity")

@@ -16,20 +16,21 @@ import numpy as np
 import pyarrow as pa
 
 from coldrec_spark import columns
-from coldrec_spark.cross_domain.model import CrossDomainModel
 from coldrec_spark.errors import InputError
-from coldrec_spark.features.availability import flags
-from coldrec_spark.features.candidates import CandidateBlock
-from coldrec_spark.features.model import Model, Request
 from coldrec_spark.kernels import switch
 from coldrec_spark.kernels.vectors import lookup, single
 from coldrec_spark.log import log
-from coldrec_spark.output.live_run import LiveRun, job_and_stamp
-from coldrec_spark.output.plain_tables import PlainTables
-from coldrec_spark.output.tables import Table, Tables
+from coldrec_spark.model.candidates import CandidateBlock
+from coldrec_spark.model.cross_domain.model import CrossDomainModel
+from coldrec_spark.model.lists import Model, Request
+from coldrec_spark.model.rules.availability import flags
 from coldrec_spark.scorer.batches import Batches
 from coldrec_spark.scorer.rows import Cells, History, Id, Row, as_id, as_ids, listed, seconds_of
-from coldrec_spark.settings import DAY, MAX_LIST_LENGTH
+from coldrec_spark.settings.base import MAX_LIST_LENGTH
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.stored.live_run import LiveRun, job_and_stamp
+from coldrec_spark.stored.plain_tables import PlainTables
+from coldrec_spark.stored.tables import Table, Tables
 
 P = ParamSpec("P")
 T = TypeVar("T")

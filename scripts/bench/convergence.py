@@ -13,9 +13,9 @@ import scipy.sparse as sp
 from measure import require
 from sklearn.preprocessing import normalize
 
-from coldrec_spark.cross_domain.settings import LccaSettings
 from coldrec_spark.kernels import cca
 from coldrec_spark.kernels.passes import OneBlock
+from coldrec_spark.settings.cross_domain import LccaSettings
 
 if __name__ == "__main__":
     likes = [pd.read_csv(path).query("rating >= 3") for path in sys.argv[1:3]]

@@ -21,8 +21,8 @@ from pyspark.sql import SparkSession
 
 from coldrec_spark.engine import session
 from coldrec_spark.inputs.reading import read_input
-from coldrec_spark.inputs.source import Period, Shape, Source
-from coldrec_spark.settings import DAY, epoch
+from coldrec_spark.settings.moments import DAY, epoch
+from coldrec_spark.settings.source import Period, Shape, Source
 
 EVENTS = Shape({"user_id": "user", "item_id": "id"}, {"time": "time"})
 TODAY, WANTED, SMALL_FILES, ROWS_A_DAY = datetime(2025, 6, 30, tzinfo=UTC), 30, 305, 2000

@@ -20,9 +20,9 @@ from coldrec_spark.evaluation import splits
 from coldrec_spark.evaluation.marking import Marker
 from coldrec_spark.evaluation.rivals import Rivals
 from coldrec_spark.evaluation.summing import findings_of
-from coldrec_spark.features.pace import HOUR
-from coldrec_spark.loading import load
-from coldrec_spark.settings import DAY
+from coldrec_spark.model.pace import HOUR
+from coldrec_spark.settings.loading import load
+from coldrec_spark.settings.moments import DAY
 
 CONFIGS = Path(__file__).parents[2] / "conf" / "data"
 SHOP_DAYS = ("2011-04-15", "2011-05-20", "2011-06-10", "2011-07-01")

@@ -7,7 +7,7 @@ from helpers import coldrec
 
 from coldrec_spark import ConfigError
 from coldrec_spark.engine import stack
-from coldrec_spark.loading import load
+from coldrec_spark.settings.loading import load
 
 ROOT = Path(__file__).parents[2]
 BASE = "job: items\noutput: out\ncatalog: catalog.csv\nfields: {text: {kind: text}}\n"

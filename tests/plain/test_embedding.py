@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from coldrec_spark.errors import ConfigError
-from coldrec_spark.features import embedding
-from coldrec_spark.features.embedding import Embedder, Embedding
-from coldrec_spark.features.settings import DEFAULT_MODEL
+from coldrec_spark.model.content import embedding
+from coldrec_spark.model.content.embedding import Embedder, Embedding
+from coldrec_spark.settings.fields import DEFAULT_MODEL
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import pytest
 
 from coldrec_spark.errors import GateError
 from coldrec_spark.output import gates
-from coldrec_spark.output.gate_settings import GateSettings
 from coldrec_spark.output.gates import check_shrinkage
+from coldrec_spark.settings.gates import GateSettings
 
 
 @pytest.mark.parametrize(

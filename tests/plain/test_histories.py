@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 
 from coldrec_spark import InputError
-from coldrec_spark.features.histories import Meaning, histories
-from coldrec_spark.features.ratings import RatingScale
-from coldrec_spark.features.settings import RatingSettings
-from coldrec_spark.personal.settings import PersonalSettings
+from coldrec_spark.model.events.fold import Meaning, histories
+from coldrec_spark.model.events.ratings import RatingScale
+from coldrec_spark.settings.events import RatingSettings
+from coldrec_spark.settings.personal import PersonalSettings
 
 TYPES = {
     "view": {"hides": False},

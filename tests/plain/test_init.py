@@ -4,7 +4,7 @@ import yaml
 from demo_data import write_all
 from helpers import coldrec
 
-from coldrec_spark.loading import load
+from coldrec_spark.settings.loading import load
 
 
 def guessed(folder, *names):

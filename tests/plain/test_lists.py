@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coldrec_spark import InputError
-from coldrec_spark.features.model import Exposure, Model, Request
-from coldrec_spark.features.pins import Pins
-from coldrec_spark.features.settings import JobSettings
 from coldrec_spark.kernels import switch
 from coldrec_spark.kernels.vectors import Index
-from coldrec_spark.personal.settings import PersonalSettings
+from coldrec_spark.model.lists import Exposure, Model, Request
+from coldrec_spark.model.rules.pins import Pins
+from coldrec_spark.settings.jobs import JobSettings
+from coldrec_spark.settings.personal import PersonalSettings
 
 BOOST = {"where": "true", "factor": 2}
 

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 
 from coldrec_spark.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries
 from coldrec_spark.kernels.vectors import sparse_vectors
-from coldrec_spark.personal.matching import Matching
+from coldrec_spark.model.personal.matching import Matching
 
 
 @pytest.mark.parametrize("seed", range(4))

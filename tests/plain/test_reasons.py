@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from coldrec_spark.cross_domain.model import CrossDomainModel, ItemColumns, Scores
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
-from coldrec_spark.features.availability import plain_facts
-from coldrec_spark.features.model import Request
 from coldrec_spark.kernels.users import Layout
+from coldrec_spark.model.cross_domain.model import CrossDomainModel, ItemColumns, Scores
+from coldrec_spark.model.lists import Request
+from coldrec_spark.model.rules.availability import plain_facts
+from coldrec_spark.settings.cross_domain import CrossDomainSettings
 
 
 def listed(sources, targets, scores, weights, likes, strengths, is_rated=False, **settings):

@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from coldrec_spark.features.affinity import CoUse, Inheritance, blended
-from coldrec_spark.features.hybrid import Weights
-from coldrec_spark.features.learning import Choice, Search, trials_and_clock
-from coldrec_spark.features.pace import HOUR, Clock, by_age
-from coldrec_spark.features.trials import Sample
-from coldrec_spark.features.usage import ItemCounts, Paces
 from coldrec_spark.kernels.pairs import Visits
 from coldrec_spark.kernels.vectors import dense_vectors, unit_dense
-from coldrec_spark.personal.model import described
-from coldrec_spark.personal.settings import PersonalSettings
-from coldrec_spark.settings import DAY
+from coldrec_spark.learning.search import Choice, Search, trials_and_clock
+from coldrec_spark.learning.trials import Sample
+from coldrec_spark.model.affinity import CoUse, Inheritance, blended
+from coldrec_spark.model.hybrid import Weights
+from coldrec_spark.model.pace import HOUR, Clock, by_age
+from coldrec_spark.model.personal.hybrid import described
+from coldrec_spark.model.usage import ItemCounts, Paces
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.settings.personal import PersonalSettings
 
 SETTINGS = PersonalSettings(scope="all")
 

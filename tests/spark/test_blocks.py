@@ -7,10 +7,10 @@ import pytest
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import map_batches
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.features.job import list_tasks
-from coldrec_spark.output import stored
 from coldrec_spark.output.stored_frames import from_driver
-from coldrec_spark.settings import EngineSettings
+from coldrec_spark.pipeline.job import list_tasks
+from coldrec_spark.settings.base import EngineSettings
+from coldrec_spark.stored import parts
 
 
 def test_tasks_follow_the_data_and_not_the_cluster_s_ceiling(spark):
@@ -28,7 +28,7 @@ def test_no_task_makes_more_lists_than_a_small_heap_holds(spark):
 
 
 def test_a_stored_model_leaves_the_driver_in_bounded_pieces(spark):
-    rows = stored.as_rows([("blob", str(n), bytes(40)) for n in range(7)])
+    rows = parts.as_rows([("blob", str(n), bytes(40)) for n in range(7)])
     pieces = [[row.id for row in one.collect()] for one in from_driver(spark, rows, 100)]
     assert pieces == [["0", "1"], ["2", "3"], ["4", "5", "6"]]
     assert [one.count() for one in from_driver(spark, rows[:0])] == [0]

@@ -12,7 +12,7 @@ from helpers import by_key, coldrec, published
 
 from coldrec_spark import Scorer
 from coldrec_spark.columns import LISTS
-from coldrec_spark.loading import load
+from coldrec_spark.settings.loading import load
 
 CONF = Path(__file__).parents[2] / "conf"
 QUICK = "--set=evaluation={replays: 1, max_folds: 1, measure: lists, methods: [popularity]}"

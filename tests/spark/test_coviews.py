@@ -8,12 +8,12 @@ from scipy.sparse.csgraph import dijkstra
 
 from coldrec_spark import ColdrecError, ConfigError
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.features import co_use
-from coldrec_spark.items.neighbors import nearest_neighbors, one_by_one
-from coldrec_spark.items.settings import ItemSettings, NeighborSettings
 from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.pipeline import co_use
+from coldrec_spark.pipeline.items.neighbors import nearest_neighbors, one_by_one
 from coldrec_spark.progress import Record, recording
-from coldrec_spark.settings import EngineSettings
+from coldrec_spark.settings.base import EngineSettings
+from coldrec_spark.settings.items import ItemSettings, NeighborSettings
 
 PAIRS = "item_a string, item_b string, count double"
 

@@ -4,15 +4,15 @@ from deltalake import DeltaTable
 from demo_data import AS_OF, write_all
 from helpers import coldrec, frame, pandas, planted_ratings
 
-from coldrec_spark.cross_domain.fit import CrossDomainJob
-from coldrec_spark.cross_domain.settings import CrossDomainSettings
 from coldrec_spark.evaluation import als, splits
-from coldrec_spark.evaluation.settings import EvaluationSettings
-from coldrec_spark.features.data import Inputs
-from coldrec_spark.items.fit import ItemJob
-from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.loading import load
+from coldrec_spark.pipeline.cross_domain.job import CrossDomainJob
+from coldrec_spark.pipeline.data import Inputs
+from coldrec_spark.pipeline.items.job import ItemJob
+from coldrec_spark.settings.cross_domain import CrossDomainSettings
+from coldrec_spark.settings.evaluation import EvaluationSettings
+from coldrec_spark.settings.items import ItemSettings
+from coldrec_spark.settings.loading import load
 
 
 def overall(folder):

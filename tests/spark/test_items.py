@@ -13,10 +13,10 @@ from pyspark.sql import functions as F
 
 from coldrec_spark import ItemRecommender
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.features.data import Inputs
-from coldrec_spark.items.fit import ItemJob
-from coldrec_spark.items.settings import ItemSettings
+from coldrec_spark.pipeline.data import Inputs
+from coldrec_spark.pipeline.items.job import ItemJob
 from coldrec_spark.progress import Record, recording
+from coldrec_spark.settings.items import ItemSettings
 
 SMALL = {"text": {"buckets": 2**18}}
 TEXT = {"text": {"kind": "text"}}

@@ -6,11 +6,11 @@ import pandas as pd
 from helpers import coldrec
 
 from coldrec_spark.commands.context import Context
-from coldrec_spark.features.data import Inputs
-from coldrec_spark.inputs.source import Source
-from coldrec_spark.items.settings import ItemSettings
 from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.loading import load
+from coldrec_spark.pipeline.data import Inputs
+from coldrec_spark.settings.items import ItemSettings
+from coldrec_spark.settings.loading import load
+from coldrec_spark.settings.source import Source
 
 HEADER = "InvoiceNo,StockCode,Description,Quantity,CustomerID,InvoiceDate\n"
 DAYS = {

@@ -9,7 +9,7 @@ from deltalake import write_deltalake
 
 from coldrec_spark import InputError
 from coldrec_spark.inputs.reading import Period, read_input
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.settings.source import Shape, Source
 
 EVENTS = Shape({"item_id": "id"}, {"time": "time", "rating": "number"})
 LAST_TWO_DAYS = Period(

@@ -8,7 +8,7 @@ import pytest
 
 from coldrec_spark import InputError
 from coldrec_spark.inputs.reading import Period, read_input
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.settings.source import Shape, Source
 
 SHAPE = Shape(
     {"item_id": "id", "text": "any"}, {"time": "time", "count": "count", "vector": "vector"}

@@ -12,9 +12,9 @@ from pyspark.sql import functions as F
 
 from coldrec_spark import ColdrecError, ConfigError
 from coldrec_spark.output import publishing
-from coldrec_spark.output.location import Output
-from coldrec_spark.output.stamps import Stamp
 from coldrec_spark.output.store import Store
+from coldrec_spark.settings.output import Output
+from coldrec_spark.stored.stamps import Stamp
 
 CATALOG = "item_id,published,text\n=q,2023-01-01,red fox\n" + "".join(
     f"n{n},2024-01-2{n},{text}\n" for n, text in enumerate(["red fox", "red", "owl", "elk"])

@@ -13,7 +13,7 @@ from deltalake import write_deltalake
 from coldrec_spark import InputError
 from coldrec_spark.engine.files import Files, as_uri, is_connect
 from coldrec_spark.inputs.reading import read_input
-from coldrec_spark.inputs.source import Shape, Source
+from coldrec_spark.settings.source import Shape, Source
 
 ITEMS = Shape({"item_id": "id"})
 

@@ -14,14 +14,15 @@ from coldrec_spark.commands import published
 from coldrec_spark.commands.export import formats
 from coldrec_spark.commands.export.replacing import replacing
 from coldrec_spark.commands.export.request import ExportRequest
-from coldrec_spark.config import Config
 from coldrec_spark.engine.files import Files, plain
-from coldrec_spark.features.availability import may_be_shown
 from coldrec_spark.kernels.vectors import lookup, single, taken
 from coldrec_spark.log import log
-from coldrec_spark.output import gates, lineage
-from coldrec_spark.output.live_run import item_facts
-from coldrec_spark.settings import DAY
+from coldrec_spark.model.rules.availability import may_be_shown
+from coldrec_spark.output import gates
+from coldrec_spark.settings.config import Config
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.stored import lineage
+from coldrec_spark.stored.live_run import item_facts
 
 MAX_ROWS = 1_000_000
 REFUSAL = "Not exported: today's rules and `expires` leave too little."

@@ -14,10 +14,11 @@ from coldrec_spark.commands.current_rules import CurrentRules
 from coldrec_spark.commands.export import formats
 from coldrec_spark.commands.export.replacing import replacing
 from coldrec_spark.commands.export.request import ExportRequest
-from coldrec_spark.config import Config
 from coldrec_spark.engine.files import Files, as_uri
 from coldrec_spark.engine.frames import map_tasks
-from coldrec_spark.output import gates, lineage
+from coldrec_spark.output import gates
+from coldrec_spark.settings.config import Config
+from coldrec_spark.stored import lineage
 
 
 def export(

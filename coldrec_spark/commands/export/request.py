@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from coldrec_spark import columns
 from coldrec_spark.commands import destinations
-from coldrec_spark.config import Config
 from coldrec_spark.engine.files import Files
 from coldrec_spark.errors import ConfigError
+from coldrec_spark.settings.config import Config
 
 FORMATS = ("jsonl", "parquet", "csv")
 

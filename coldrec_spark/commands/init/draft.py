@@ -12,7 +12,7 @@ from pathlib import Path
 from coldrec_spark.columns import loosely
 from coldrec_spark.commands.init import values
 from coldrec_spark.commands.init.tables import InputTable
-from coldrec_spark.inputs.source import GAP
+from coldrec_spark.settings.source import GAP
 
 _RESERVED = ("yes", "no", "on", "off", "true", "false", "null", "y", "n")
 

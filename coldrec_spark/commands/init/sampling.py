@@ -18,8 +18,8 @@ from coldrec_spark.engine.files import File, unreadable
 from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.header import SEPARATORS, read_rows
 from coldrec_spark.inputs.listing import format_of
-from coldrec_spark.inputs.source import Source
 from coldrec_spark.inputs.text import decoded
+from coldrec_spark.settings.source import Source
 
 ROWS = 200_000
 BYTES_A_ROW = 160

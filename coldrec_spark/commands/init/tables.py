@@ -13,7 +13,7 @@ from coldrec_spark.columns import loosely
 from coldrec_spark.commands.init import values
 from coldrec_spark.commands.init.sampling import FileSample
 from coldrec_spark.commands.init.values import Value, mostly
-from coldrec_spark.inputs.source import EVENT_TYPE
+from coldrec_spark.settings.source import EVENT_TYPE
 
 _KEY = "(id|no|nr|num|number|code|key|ref)"
 _PERSON = "(user|customer|cust|client|member|visitor|account|reviewer|buyer|shopper|reader)"

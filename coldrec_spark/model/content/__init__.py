@@ -1,0 +1,1 @@
+"""What describes an item or a user, as vectors."""

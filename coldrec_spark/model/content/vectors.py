@@ -1,0 +1,183 @@
+"""Term counts to content vectors, one Arrow batch at a time.
+
+Content is a weighted sum of cosines, called channels. The first is the paper's: one tf/idf
+vector over all text and category fields. `hybrid` adds a channel for each field on its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from coldrec_spark.kernels import text
+from coldrec_spark.kernels.operands import Contributions
+from coldrec_spark.kernels.phrases import Phrase, naming
+from coldrec_spark.kernels.vectors import (
+    Array,
+    Vectors,
+    compress,
+    dense_vectors,
+    entry_rows,
+    flatten,
+    positions,
+    single,
+    sparse_vectors,
+    unit_rows,
+)
+from coldrec_spark.model.content.terms import TermField, Vocabulary
+from coldrec_spark.storable import storable
+
+ALL_TERMS = "all terms"
+# A sparse key is the channel's number in the high bits and a bucket in the low ones.
+CHANNEL = 1 << 32
+LOAN = "loan_"
+"""Before a field's column: terms that a query has from its neighbours."""
+SHARED_WORDS = 4
+
+
+@storable
+@dataclass(frozen=True)
+class Idf:
+    """ln((N + 1) / (n + 1)) for the buckets in use. Bound: text.buckets."""
+
+    buckets: Array
+    weights: Array
+    unseen: float
+
+    def of(self, buckets: Array) -> Array:
+        found = positions(buckets, self.buckets)
+        return np.where(found < 0, self.unseen, self.weights[found] if len(self.weights) else 0)
+
+
+@storable
+@dataclass(frozen=True)
+class Words:
+    """The word in each bucket, for reasons. A bucket that two words share has none."""
+
+    buckets: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    words: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
+
+    @staticmethod
+    def of(words: pa.Array, buckets: int) -> Words:
+        found, first, sharing = np.unique(
+            text.buckets_of(words, buckets), return_index=True, return_counts=True
+        )
+        return Words(found[sharing == 1], words.take(first[sharing == 1]))
+
+    def shared(self, content: Contributions) -> Phrase:
+        """The words behind the largest products of each pair's content."""
+        keys = content.keys
+        codes = np.full(keys.shape, -1, np.int32)
+        codes[keys >= 0] = positions(keys[keys >= 0] % CHANNEL, self.buckets)
+        return naming("shares: ", self.words, codes)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Content:
+    """Everything that executors need to weigh a batch. Bound: the idf."""
+
+    vocabulary: Vocabulary
+    idf: Idf
+    logs_counts: bool
+    is_hybrid: bool
+    """The paper weighs fields in the query alone. `hybrid` gives both sides a weight's root."""
+    weights: Mapping[str, float]
+    """Of each channel. They sum to 1."""
+
+    @staticmethod
+    def of(vocabulary: Vocabulary, idf: Idf, logs_counts: bool | None, is_hybrid: bool) -> Content:
+        """With the weights that the channels have before any learning."""
+        worded = vocabulary.worded
+        weights = {ALL_TERMS: 1.0} if worded else {}
+        if is_hybrid and len(worded) > 1:
+            texts = [one.name for one in worded if one.kind == "text"]
+            weights |= {one.name: 0.0 for one in worded if texts != [one.name] and one.weight}
+        kinds = ("number", "vector") if is_hybrid or not worded else ("number",)
+        weights |= {one.name: one.weight for one in vocabulary.fields if one.kind in kinds}
+        logs_counts = is_hybrid if logs_counts is None else logs_counts
+        return Content(vocabulary, idf, logs_counts, is_hybrid, {}).weighted(weights)
+
+    def with_categories(self, rows: pa.Table) -> Content:
+        """Among all terms, a title's rare words drown a genre. So the categories together count as
+        much again, each by how well it tells these rows apart."""
+        fields = self.vocabulary.worded
+        names = {
+            f.name: f.weight for f in fields if f.kind == "category" and f.name in self.weights
+        }
+        weights, total = dict(self.weights), len(names) * max([0.0, *(f.weight for f in fields)])
+        for name, weight in names.items():
+            own = self.channel(rows, name).sparse
+            filled = int(np.count_nonzero(np.diff(own.indptr)))
+            mean = np.bincount(own.indices, own.data) / max(filled, 1)
+            weights[name] = float(
+                weights[ALL_TERMS] * weight / total * (1 - mean @ mean) ** 2 * mean.any()
+            )
+        return self.weighted(weights)
+
+    def weighted(self, weights: Mapping[str, float]) -> Content:
+        total = sum(weights.values()) or 1
+        return replace(self, weights={name: float(one / total) for name, one in weights.items()})
+
+    @property
+    def dense_names(self) -> str:
+        return " and ".join(
+            one.name
+            for one in self.vocabulary.fields
+            if one.is_dense and self.weights.get(one.name)
+        )
+
+    def channel(self, batch: pa.Table, name: str, is_query: bool = False) -> Vectors:
+        """One channel's unit vectors. A loan counts where the row has one."""
+        own = [one for one in self.vocabulary.fields if one.name == name]
+        if own and own[0].is_dense:
+            rows, loan = own[0].dense(batch[own[0].column]), LOAN + own[0].column
+            return dense_vectors(
+                rows + own[0].dense(batch[loan]) if loan in batch.column_names else rows
+            )
+        parts = [
+            self._counts(batch[column], one, is_query)
+            for one in own or self.vocabulary.worded
+            for column in (one.column, LOAN + one.column)
+            if column in batch.column_names
+        ]
+        keys, counts = merge_rows(parts)
+        counts.data *= self.idf.of(keys).astype(np.float32)[counts.indices]
+        counts.eliminate_zeros()
+        return sparse_vectors(unit_rows(counts), keys)
+
+    def vectors(self, batch: pa.Table, is_query: bool = False) -> Vectors:
+        """The channels side by side."""
+        found = None
+        for number, (name, weight) in enumerate(self.weights.items()):
+            if weight:
+                channel = self.channel(batch, name, is_query)
+                channel = channel if weight == 1 else channel.scaled(weight**0.5)
+                channel.keys = channel.keys + number * CHANNEL
+                found = channel if found is None else found.beside(channel)
+        return dense_vectors(np.zeros((batch.num_rows, 0))) if found is None else found
+
+    def _counts(
+        self, column: pa.ChunkedArray, own: TermField, is_query: bool
+    ) -> tuple[Array, Array, Array]:
+        buckets, counts = single(column).flatten()[:2]
+        offsets, keys = flatten(buckets)
+        values = flatten(counts)[1].to_numpy()
+        if self.logs_counts:  # a lent count may be below 1
+            values = np.minimum(values, 1) + np.log(np.maximum(values, 1))
+        weight = own.weight**0.5 if self.is_hybrid else own.weight if is_query else own.weight > 0
+        return offsets, keys.to_numpy(), values * weight
+
+
+def merge_rows(parts: list[tuple[Array, Array, Array]]) -> tuple[Array, sp.csr_matrix]:
+    """The sum of several (offsets, keys, values), as CSR over their distinct keys."""
+    if len(parts := [part for part in parts if len(part[1])] or parts[:1]) == 1:
+        return compress(*parts[0])
+    offsets = np.sum([part[0] for part in parts], axis=0)
+    order = np.argsort(np.concatenate([entry_rows(part[0]) for part in parts]), kind="stable")
+    keys, values = (np.concatenate([part[at] for part in parts])[order] for at in (1, 2))
+    return compress(offsets, keys, values)

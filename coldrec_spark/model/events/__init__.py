@@ -1,0 +1,1 @@
+"""What a user's events add up to."""

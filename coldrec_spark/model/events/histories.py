@@ -1,0 +1,144 @@
+"""A block of users, with what each has had, likes, dislikes and was shown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from coldrec_spark.kernels.pairs import Visits
+from coldrec_spark.kernels.text import unit_hashes
+from coldrec_spark.kernels.vectors import (
+    Array,
+    csr,
+    is_among_largest,
+    lists,
+    offsets_of,
+    single,
+)
+
+# What a row is. The last three are no events: `role` marks them.
+LIKE, DISLIKE, UNDO, SHOWN, IGNORED, EXCLUDED, TERM, LISTED = range(8)
+APART = "\x1f"
+"""It starts the id of what is no candidate: a term of a user's field, or an item of another
+domain."""
+MAX_COUNTED = 3
+"""However heavy a like is, it counts for at most this many usual ones."""
+QUERY_ROWS = (
+    "id string, match string, items array<string>, strengths array<float>, ratings array<float>, "
+    "exclude array<string>, losses array<float>"
+)
+
+
+def qualified(domain: int, ids: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Domain 0 holds the candidates."""
+    return single(
+        pc.binary_join_element_wise(f"{APART}{domain}{APART}", ids, "") if domain else ids
+    )
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Some users. A *cell* is a user and an item, and cells ascend by user."""
+
+    ids: pa.Array
+    draw: Array
+    """A seeded hash of each id, in [0, 1): it decides every sample and hold-out."""
+    events: Array
+    """How many rows of the period each user has."""
+    match: pa.Array
+    is_listed: Array
+    items: pa.Array
+    user: Array
+    item: Array
+    strength: Array
+    """Above 0 for a like, and below for a dislike."""
+    rating: Array
+    time: Array
+    """Of the first like, or NaN."""
+    last_time: Array
+    """Of the latest like, or NaN."""
+    has_had: Array
+    hides: Array
+    showings: tuple[Array, Array, Array]
+    """The cell and the time of each, and whether it was ignored, since no like followed."""
+    visits: tuple[Array, Array, Array] | None
+    """The cell, key and time of each like, where baskets or a window keep them apart."""
+    repeats: int
+
+    @cached_property
+    def is_term(self) -> Array:
+        """For each cell."""
+        return np.asarray(pc.starts_with(self.items, f"{APART}{APART}"))[self.item]
+
+    @cached_property
+    def is_like(self) -> Array:
+        return np.asarray((self.strength > 0) & ~self.is_term)
+
+    @cached_property
+    def likes(self) -> Array:
+        """For each user, their number."""
+        return np.bincount(self.user[self.is_like], minlength=len(self.ids))
+
+    def counted(self, usual: float) -> Array:
+        """What each cell adds to a count, given the usual strength. Only a liker's terms do."""
+        of_likes = np.clip(self.strength / usual, 0, MAX_COUNTED)
+        of_terms = self.strength.clip(0, 1) * (self.likes[self.user] > 0)
+        return np.where(self.is_term, of_terms, of_likes).astype(np.float32)
+
+    def matrix(self, values: Array, is_kept: Array, columns: Array, width: int) -> sp.csr_matrix:
+        """Users x `width`. `columns` holds each item's, or -1."""
+        cells = np.flatnonzero(is_kept & (columns >= 0)[self.item])
+        offsets = offsets_of(self.user[cells], len(self.ids))
+        return csr(values[cells], columns[self.item[cells]], offsets, width).sorted_indices()
+
+    def together(self, usual: float, most: int) -> Visits:
+        """The likes to count pairs from: a user's or a basket's `most` latest, and the terms."""
+        weight = self.counted(usual)
+        cell, key, time = self.visits or (np.arange(len(weight)), np.zeros(len(weight)), self.time)
+        order = np.flatnonzero(weight[cell] > 0)
+        if self.visits:
+            order = order[np.lexsort((key[order], self.user[cell[order]]))]
+        cell, key, time, user = cell[order], key[order], time[order], self.user[cell[order]]
+        baskets = np.flatnonzero(
+            (np.diff(user, prepend=-1) > 0) | (np.diff(key // BASKET, prepend=-1) != 0)
+        )
+        is_kept, baskets = np.ones(len(cell), bool), np.append(baskets, len(cell))
+        if np.diff(baskets).max(initial=0) > most:
+            tie = (unit_hashes(self.items, 0)[self.item[cell]] + self.draw[user]) % 1
+            is_kept = is_among_largest(
+                baskets, np.nan_to_num(time) + tie + 1e11 * self.is_term[cell], most
+            )
+        return Visits(user, self.item[cell], weight[cell], key, time, self.draw[user]).take(is_kept)
+
+    def query_rows(self, now: float, recovery: float) -> dict[str, pa.Array]:
+        """QUERY_ROWS. An ignored showing costs an item a share of its score, which it recovers."""
+        cell, time, was_ignored = self.showings
+        faded = 0.5 ** np.nan_to_num(np.maximum(now - time, 0) / recovery) * was_ignored
+        shown = np.bincount(cell, faded, len(self.user))
+        losses = np.where(self.hides, 1, shown / (shown + 2))
+
+        def by_user(is_kept: Array, **columns: Array | None) -> dict[str, pa.Array]:
+            offsets = offsets_of(self.user[is_kept], len(self.ids))
+            ids = self.items.take(self.item[is_kept])
+            return {
+                n: lists(offsets, ids if c is None else c[is_kept].astype("f4"))
+                for n, c in columns.items()
+            }
+
+        says = (self.strength != 0) | ~np.isnan(self.rating)
+        history = by_user(says, items=None, strengths=self.strength, ratings=self.rating)
+        return {
+            "id": self.ids,
+            "match": self.match,
+            **history,
+            **by_user(losses > 1e-3, exclude=None, losses=losses),
+        }
+
+
+BASKET = 2.0**34
+"""A visit's key is its basket's number times this, plus its time if there is a window."""

@@ -1,0 +1,1 @@
+"""The cross-domain job on Spark."""

@@ -1,0 +1,1 @@
+"""The item job on Spark."""

@@ -1,0 +1,1 @@
+"""The personal job on Spark."""

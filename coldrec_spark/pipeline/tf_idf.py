@@ -1,0 +1,136 @@
+"""Fields to terms and their idf, with Spark ML's HashingTF and IDF."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.feature import IDF, HashingTF
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType
+
+from coldrec_spark.engine.frames import Columns, ddl, keep, map_batches
+from coldrec_spark.engine.idf import weights_of
+from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.kernels.vectors import flatten, lists, single
+from coldrec_spark.model.content.terms import TermField, Vocabulary
+from coldrec_spark.model.content.vectors import Idf, Words
+from coldrec_spark.pipeline.embedding_stage import embedded
+from coldrec_spark.progress import stage
+
+SCALING_SAMPLE = 20_000
+MAX_WORDS = 2_000_000
+
+
+def with_fields(
+    engine: Engine,
+    rows: DataFrame,
+    key: str,
+    sides: Mapping[str, DataFrame],
+    vocabulary: Vocabulary,
+    size: int,
+) -> DataFrame:
+    """With a column for each field: text as one string, a category as a list, the rest as
+    floats."""
+    for field in vocabulary.fields:
+        side, kind = sides.get(field.table), "text" if field.embedding else field.kind
+        value = F.col(f"`{field.source}`")
+        if kind == "number":
+            value = F.array_compact(F.array(value.cast("float")))
+        elif kind != "vector":
+            value = as_list(rows if side is None else side, field.source)
+        if side is not None:
+            is_one = kind in ("vector", "number")
+            gathered = F.max(value) if is_one else F.flatten(F.sort_array(F.collect_list(value)))
+            rows = rows.join(side.groupBy(key).agg(gathered.alias(field.column)), key, "left")
+            value = F.col(field.column)
+        rows = rows.withColumn(field.column, F.array_join(value, " ") if kind == "text" else value)
+        if field.embedding:
+            rows = embedded(engine, rows, field.column, field.table, field.embedding, size)
+    return rows
+
+
+def as_list(frame: DataFrame, name: str) -> Column:
+    value, is_list = F.col(f"`{name}`"), isinstance(frame.schema[name].dataType, ArrayType)
+    return (value if is_list else F.array(value)).cast("array<string>")
+
+
+def count_terms(
+    rows: DataFrame, vocabulary: Vocabulary, marks: Mapping[str, Callable[[pa.Table], object]]
+) -> DataFrame:
+    """With the fields as terms, and a boolean column for each of `marks`.
+
+    `_all` holds the counts of all terms as a vector, and the first row of a batch has its `_words`.
+    """
+    worded = [field.column for field in vocabulary.worded]
+    unchanged = [column for column in rows.columns if column not in worded]
+    schema = [ddl(rows, *unchanged), *(f"{name} boolean" for name in marks), "_words array<string>"]
+
+    def split(batch: pa.Table) -> Columns:
+        terms = vocabulary.split(batch)
+        every = [pa.array([], pa.string()), *(flatten(one)[1] for one in terms.values())]
+        words = pa.chunked_array(every).unique()
+        firsts = lists(np.minimum(np.arange(batch.num_rows + 1), 1) * len(words), words)
+        marked = {name: mark(batch) for name, mark in marks.items()}
+        return {**{name: batch[name] for name in unchanged}, **terms, **marked, "_words": firsts}
+
+    rows = map_batches(rows, split, ", ".join([*schema, *(f"{n} array<string>" for n in worded)]))
+    if not worded:
+        return keep(rows, eager=False)
+    rows = rows.withColumn("_terms", F.concat(*worded))
+    for column in ["_terms", *worded] if len(worded) > 1 else worded:
+        hashing = HashingTF(
+            inputCol=column, outputCol=f"{column}_tf", numFeatures=vocabulary.buckets
+        )
+        rows = hashing.transform(rows)
+
+    def counts(column: str) -> Column:
+        vector = F.unwrap_udt(F.col(f"{column}_tf"))
+        return F.struct(
+            vector["indices"].alias("indices"),
+            vector["values"].cast("array<float>").alias("values"),
+        ).alias(column)
+
+    everything = F.col("_terms_tf" if len(worded) > 1 else f"{worded[0]}_tf").alias("_all")
+    return keep(
+        rows.select(*unchanged, *marks, "_words", everything, *map(counts, worded)), eager=False
+    )
+
+
+def is_empty(field: TermField) -> Column:
+    entries = F.col(field.column) if field.is_dense else F.col(field.column)["indices"]
+    return F.coalesce(F.array_size(entries), F.lit(0)) == 0
+
+
+@stage("idf")
+def fit_idf(terms: DataFrame, documents: int, buckets: int) -> Idf:
+    unseen = math.log(documents + 1)
+    if "_all" not in terms.columns:
+        return Idf(np.zeros(0, np.int64), np.zeros(0), unseen)
+    # Each task holds a dense count of every bucket, so few tasks are faster than many.
+    few = terms.select("_all").coalesce(max(1, documents // 100_000))
+    weights = weights_of(
+        terms.sparkSession, IDF(inputCol="_all", outputCol="idf").fit(few), buckets
+    )
+    used = np.flatnonzero(weights < unseen - 1e-9)
+    return Idf(used, weights[used], unseen)
+
+
+def with_scales(rows: DataFrame, key: str, vocabulary: Vocabulary) -> Vocabulary:
+    """With the mean of each vector and the quantiles of each number. Bound: SCALING_SAMPLE."""
+
+    def fitted(field: TermField) -> TermField:
+        given = rows.where(~is_empty(field)).orderBy(F.xxhash64(key)).limit(SCALING_SAMPLE)
+        return field.fitted(given.select(field.column).toArrow()[0])
+
+    return replace(vocabulary, fields=[fitted(f) if f.is_dense else f for f in vocabulary.fields])
+
+
+def words_of(terms: DataFrame, buckets: int) -> Words:
+    """Bound: MAX_WORDS."""
+    words = terms.select(F.explode("_words").alias("word")).distinct().orderBy("word")
+    return Words.of(single(words.limit(MAX_WORDS).toArrow()[0]), buckets)

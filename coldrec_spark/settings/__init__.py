@@ -1,0 +1,1 @@
+"""The config: every setting, and how its file is read."""

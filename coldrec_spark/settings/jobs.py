@@ -1,0 +1,155 @@
+"""The settings that the jobs share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime, time
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from coldrec_spark.columns import column_name
+from coldrec_spark.settings.base import MAX_LIST_LENGTH, EngineSettings, Settings
+from coldrec_spark.settings.events import Like, RatingSettings
+from coldrec_spark.settings.fields import FieldSettings, TextSettings
+from coldrec_spark.settings.hybrid import HybridSettings
+from coldrec_spark.settings.moments import DAY, End, Start, epoch, now
+from coldrec_spark.settings.rules import ExplorationSettings, RuleSettings
+
+
+class JobSettings(Settings):
+    JOB: ClassVar[str]
+    KEY: ClassVar[str] = "user_id"
+    """The column that says whose list a row is in."""
+    FITTED: ClassVar[tuple[str, ...]] = ()
+    """The settings that a model is fitted with, and that scoring must therefore keep."""
+
+    method: str
+    k: int = Field(30, ge=1, le=MAX_LIST_LENGTH)
+    """The length of each list."""
+    as_of: End = Field(default_factory=now)
+    """The run's moment, by default now.
+
+    A date is that day's end. Later rows do not exist for it.
+    """
+    lookback_days: float | None = Field(None, gt=0)
+    """Only the events of this many days count. Older ones still say what a user has had."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Seeds every sample, cap, hold-out and random start."""
+    reasons: bool | None = None
+    """Fill the `reasons` column. Default: on for `hybrid` and `trending`."""
+    popularity: float = Field(0.5, ge=0, le=1)
+    """From 0, distinctive lists, to 1, popular ones. `paper`, `cosine` and `trending` ignore it."""
+    min_users: int = Field(3, ge=1)
+    """A term or an item that fewer people have lends nothing of theirs."""
+    event_types: dict[str, Like | Literal["dislike", "undo", "shown", "ignore"]] = Field(
+        default_factory=dict
+    )
+    """What each value of the events' `type` means: a like's weight, or one of these words."""
+    attributes: tuple[str, ...] = ()
+    """Catalog columns that the Scorer can filter by."""
+    control: float = Field(0, ge=0, lt=1)
+    """This share of the users or queries gets the best simple rule, with the origin `control`."""
+    ratings: RatingSettings = RatingSettings()
+    engine: EngineSettings = EngineSettings()
+    rules: RuleSettings = RuleSettings()
+
+    @field_validator("event_types", mode="before")
+    @classmethod
+    def _likes_in_full(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for name, meaning in given.items():
+            if isinstance(meaning, str) and meaning not in ("dislike", "undo", "shown", "ignore"):
+                raise ValueError(
+                    f"'{name}' must be a weight, dislike, undo, shown or ignore, not '{meaning}'"
+                )
+        return {
+            str(n): {"weight": one} if isinstance(one, int | float) else one
+            for n, one in given.items()
+        }
+
+    @property
+    def moment(self) -> int:
+        return epoch(self.as_of)
+
+    @property
+    def lookback_start(self) -> int | None:
+        return self.moment + 1 - round(self.lookback_days * DAY) if self.lookback_days else None
+
+    @property
+    def explains(self) -> bool:
+        return self.method in ("hybrid", "trending") if self.reasons is None else self.reasons
+
+    @property
+    def item_fields(self) -> Mapping[str, FieldSettings]:
+        return {}
+
+    @property
+    def person_fields(self) -> Mapping[str, FieldSettings]:
+        return {}
+
+    @property
+    def listed_columns(self) -> list[str]:
+        """The catalog's columns whose values candidates carry."""
+        return list(self.attributes)
+
+    @property
+    def explored(self) -> ExplorationSettings:
+        return ExplorationSettings()
+
+    def at(self, moment: datetime) -> Self:
+        """As a run at an earlier moment would have had them."""
+        return self.model_copy(update={"as_of": moment})
+
+    def separator_of(self, column: str) -> str | None:
+        own = (
+            f
+            for name, f in self.item_fields.items()
+            if column_name(f.column or name) == column_name(column)
+        )
+        return next((field.separator for field in own), None)
+
+
+class ContentSettings(JobSettings):
+    """The settings of a job that has new items."""
+
+    fields: dict[str, FieldSettings] = Field(default_factory=dict)
+    """What describes an item, by name."""
+    new_since: Start | None = None
+    """Items published on or after this day or moment are new."""
+    new_within_days: float = Field(30, ge=0)
+    """Without `new_since`, items published up to this many days before `as_of` are new."""
+    scope: str
+    exploration: ExplorationSettings = ExplorationSettings()
+    text: TextSettings = TextSettings()
+    hybrid: HybridSettings = HybridSettings()
+
+    @model_validator(mode="after")
+    def _check_content(self) -> Self:
+        if self.exploration.slots > self.k:
+            raise ValueError("exploration.slots cannot be more than k")
+        for key, fields in (("fields", self.fields), ("user_fields", self.person_fields)):
+            if fields and not any(field.weight for field in fields.values()):
+                raise ValueError(f"{key}: at least one needs a weight above 0")
+        return self
+
+    @property
+    def item_fields(self) -> Mapping[str, FieldSettings]:
+        return self.fields
+
+    @property
+    def explored(self) -> ExplorationSettings:
+        return self.exploration
+
+    @property
+    def first_new_moment(self) -> int:
+        """With a date as `as_of`, whole days are calendar days."""
+        if self.new_since:
+            return epoch(self.new_since)
+        is_by_day = self.as_of.time() == time(23, 59, 59) and self.new_within_days % 1 == 0
+        return self.moment - round(self.new_within_days * DAY) - (DAY - 1) * is_by_day
+
+    def at(self, moment: datetime) -> Self:
+        since = self.new_since and self.new_since + (moment - self.as_of)
+        return self.model_copy(update={"as_of": moment, "new_since": since})

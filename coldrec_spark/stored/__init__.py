@@ -1,0 +1,1 @@
+"""An output as it is stored, in every released format. Nothing here needs Spark."""

@@ -1,0 +1,481 @@
+"""Formats 1 and 2 as today's. No other module knows of them.
+
+They held a model as rows of `part, id, labels, indices, values`: a header of JSON, arrays in
+numbered chunks, and parts with a row for each item. A snapshot had a struct column for each of its
+parts. Format 1 had no snapshot, and its stamp stood in the commit alone.
+
+`hybrid` had other weights in `items` and `personal`, so there it starts from the safe ones.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from coldrec_spark import columns
+from coldrec_spark.kernels import vectors as v
+from coldrec_spark.kernels.biases import Biases
+from coldrec_spark.kernels.ratings import RatingModel
+from coldrec_spark.kernels.users import Layout
+from coldrec_spark.kernels.vectors import Array, Index, Vectors
+from coldrec_spark.model.affinity import CoUse, Inheritance
+from coldrec_spark.model.candidates import CandidateBlock
+from coldrec_spark.model.content.terms import Vocabulary
+from coldrec_spark.model.content.vectors import ALL_TERMS, CHANNEL, Content, Idf, Words
+from coldrec_spark.model.cross_domain.model import CrossDomainModel, ItemColumns, Scores
+from coldrec_spark.model.events.ratings import RatingScale
+from coldrec_spark.model.hybrid import RESEMBLES, Hybrid, Weights
+from coldrec_spark.model.items.methods import Cosine, ItemHybrid, safe_weights
+from coldrec_spark.model.lists import Model
+from coldrec_spark.model.pace import Clock
+from coldrec_spark.model.personal.hybrid import PersonalHybrid
+from coldrec_spark.model.rules.availability import plain_facts
+from coldrec_spark.model.usage import USERS_PER_LOG, ItemCounts, Paces, Usage
+from coldrec_spark.settings.cross_domain import CrossDomainSettings
+from coldrec_spark.settings.fields import TextSettings
+from coldrec_spark.settings.items import ItemSettings
+from coldrec_spark.settings.moments import DAY
+from coldrec_spark.settings.personal import PersonalSettings
+from coldrec_spark.stored import parts
+from coldrec_spark.stored.stamps import Stamp
+from coldrec_spark.stored.summary import PUBLISHED, recent
+from coldrec_spark.stored.tables import Rows, RowsInMemory, Table, Tables
+
+StopWords = Callable[[TextSettings], Iterable[str]]
+_SETTINGS: dict[str, Any] = {
+    "items": ItemSettings,
+    "personal": PersonalSettings,
+    "cross_domain": CrossDomainSettings,
+}
+# Stored settings hold every default of their day. Today's take the place of these.
+_DEFAULTS = {
+    "items": {"similar_items": 10, "warm_items": 20_000, "audience_size": 300},
+    "personal": {
+        "similar_items": 200,
+        "co_used_items": 100,
+        "entries": 300,
+        "warm_items": 200_000,
+        "half_life_days": 14,
+    },
+}
+
+
+def stamp_of(
+    tables: Tables[Table], name: str, version: int | None, stamp: Stamp | None = None
+) -> Stamp | None:
+    """Of a table's version. `stamp` is that of its commit, if the caller has it."""
+    if stamp is None:
+        if (table := tables.find(name, version)) is None or "run_id" not in table.names:
+            return None
+        if table.stamp:
+            return table.stamp
+        commits = [
+            one.stamp
+            for one in tables.history(name)
+            if one.stamp and (version is None or one.version <= version)
+        ]
+        ids = table.head(1, ["run_id"])[0].to_pylist() or [one.run_id for one in commits]
+        if not (
+            ids := ids
+            or [
+                one.run_id
+                for one in recent(tables.find(columns.RUNS), 50)
+                if one.status == PUBLISHED
+            ]
+        ):
+            return None
+        stamp = next(
+            (one for one in commits if one.run_id == ids[0]), Stamp(ids[0], "", format_version=1)
+        )
+    if stamp.format_version > 1:
+        return stamp
+    for run in recent(tables.find(columns.RUNS), 1, stamp.run_id):
+        rows = {name: seen["rows"] for name, seen in run.inputs.items()}
+        return replace(
+            stamp, as_of=run.as_of_text, model_run_id=run.model_run_id or run.run_id, rows=rows
+        )
+    # `save` wrote it, or the run died before its row. Its model is the last one up to it.
+    models = [one.stamp for table in columns.MODELS.values() for one in tables.history(table)]
+    model_run_id = next(
+        (one.run_id for one in models if one and one.ticket <= stamp.ticket), stamp.run_id
+    )
+    return replace(
+        stamp,
+        model_run_id=model_run_id,
+        action=stamp.action if tables.find(columns.RUNS) else "save",
+    )
+
+
+def upgrade(
+    model: Rows | None,
+    run_id: str,
+    snapshot: Rows | None = None,
+    stop_words: StopWords | None = None,
+) -> Rows:
+    """The snapshot if one is given, and else the model, in today's format.
+
+    Bound: an old model's rows for each item pass through this process.
+    """
+    asked = snapshot or model
+    assert asked is not None
+    if "labels" not in asked.names:
+        return asked
+    rows = model and model.matching("run_id", [run_id])
+    if snapshot is None:
+        old = _Old(rows)
+        found = [
+            parts.rows_of(parts.HEADER, _model(old, old, stop_words)),
+            *_neighbors(old.part("neighbor")),
+        ]
+        return RowsInMemory(pa.concat_tables(found))
+    own = _Old(snapshot.matching("part", _parts(snapshot)))
+    old = _Old(own.rows, "model/") if own.header["has_model"] else _Old(rows)
+    upgraded = _model(old, own, lambda _: own.header["stop_words"])
+    found = [
+        parts.rows_of(parts.HEADER, parts.Snapshot(upgraded, None, own.header["columns"])),
+        _item_rows(snapshot),
+    ]
+    if (candidates := own.struct("candidate")).num_rows:
+        found.append(parts.rows_of(parts.BLOCK, _block(upgraded, old, candidates)))
+    if (queries := own.struct("query")).num_rows:
+        names = [
+            name
+            for name in queries.column_names
+            if name.startswith(("item_id", "lent", "loan_", "side_"))
+        ]
+        found.append(parts.stream_row(parts.QUERIES, queries.select(names)))
+        if (
+            "exclude" in queries.column_names
+            and not snapshot.matching("part", [parts.CURRENT], ["id"]).num_rows
+        ):
+            found.append(
+                parts.stream_row(
+                    parts.EXCLUDED,
+                    queries.select(["item_id", "exclude"]).rename_columns(["item_id", "excluded"]),
+                )
+            )
+    return RowsInMemory(pa.concat_tables(found, promote_options="permissive"))
+
+
+def with_item_rows(snapshot: Rows) -> Rows:
+    """Its parts that say what may be shown. A rollback adds today's to an old snapshot."""
+    return RowsInMemory(_item_rows(snapshot)) if "labels" in snapshot.names else snapshot
+
+
+def _item_rows(snapshot: Rows) -> pa.Table:
+    old = _Old(snapshot.matching("part", ["title", "candidate"]))
+    titles, candidates = old.struct("title"), v.single(old.part("candidate")["id"])
+    titles = (
+        titles.filter(pc.is_null(titles["domain"])) if "domain" in titles.column_names else titles
+    )
+    ids = pa.concat_arrays([v.single(titles["item_id"]), candidates]).unique()
+    text = (
+        v.taken(titles["text"], v.lookup(ids, v.single(titles["item_id"])))
+        if titles.num_rows
+        else pa.nulls(len(ids))
+    )
+    is_candidate = v.lookup(ids, candidates) >= 0
+    facts = plain_facts(ids, title=text, is_new=is_candidate, in_scope=is_candidate).select(
+        parts.FACTS
+    )
+    items = pa.table(
+        {
+            "part": pa.repeat(parts.ITEM, len(ids)),
+            "id": ids,
+            "item": v.single(facts.to_struct_array())
+            if len(ids)
+            else pa.array([], pa.struct(facts.schema)),
+        }
+    )
+    of_rules = [parts.CURRENT, parts.BLOCKED, parts.ELIGIBLE, parts.EXCLUDED]
+    names = ["part", "id", "data", "item"]
+    rules = snapshot.matching("part", of_rules, [name for name in names if name in snapshot.names])
+    return pa.concat_tables([parts.as_rows([]), items, rules], promote_options="permissive")
+
+
+def _parts(rows: Rows) -> list[str]:
+    def names(prefix: str) -> list[str]:
+        headers = rows.matching("part", [f"{prefix}header"], ["labels"])[0].to_pylist()
+        return [
+            prefix + name
+            for (text,) in headers
+            for name in ("header", "audience", *json.loads(text)["arrays"])
+        ]
+
+    return [*names(""), *names("model/"), *names("adding/"), "candidate", "lender", "query"]
+
+
+@dataclass(frozen=True)
+class _Old:
+    rows: pa.Table
+    prefix: str = ""
+
+    @cached_property
+    def header(self) -> dict[str, Any]:
+        return dict(json.loads(self.part("header")["labels"][0][0].as_py()))
+
+    def part(self, name: str) -> pa.Table:
+        return self.rows.filter(pc.equal(self.rows["part"], self.prefix + name))
+
+    def struct(self, name: str) -> pa.Table:
+        rows = self.part(name)
+        rows = rows.select(["id", *[name] * (name in rows.column_names)]).flatten()
+        return rows.rename_columns(
+            ["item_id", *(one.removeprefix(f"{name}.") for one in rows.column_names[1:])]
+        )
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.header["arrays"]
+
+    def __getitem__(self, name: str) -> Any:
+        (column, shape, *_), chunks = self.header["arrays"][name], self.part(name)
+        values = v.flatten(chunks[column].take(np.argsort(v.numbers(chunks["id"]))))[1]
+        return (
+            values.cast(pa.string()) if column == "labels" else np.array(values).reshape(shape)[()]
+        )
+
+    def group(self, prefix: str) -> dict[str, Any]:
+        return {
+            name.removeprefix(prefix): self[name]
+            for name in self.header["arrays"]
+            if name.startswith(prefix)
+        }
+
+
+def _model(old: _Old, own: _Old, stop_words: StopWords | None) -> Model:
+    """`own` is the snapshot, or the model again."""
+    job, given = old.header["job"], own.header["settings"]
+    hybrid = {
+        key: value
+        for key, value in given["hybrid"].items()
+        if _DEFAULTS.get(job, {}).get(key) != value
+    }
+    settings = _SETTINGS[job].model_validate(
+        {**given, "hybrid": hybrid, "lookback_days": own.header.get("lookback_days")}
+    )
+    if job == "cross_domain":
+        return _cross_domain(old, settings)
+    content = _content(old, settings, stop_words(settings.text) if stop_words else ())
+    shared = {"settings": settings, "content": content, "words": Words()}
+    first = (own.header.get("coexistence") or [None] * 2)[1]
+    more: dict[str, Any] = {"first_published": first and first * DAY}
+    if settings.method != "hybrid":
+        return Cosine(**shared, **more, items=Index(pa.array([], pa.string())), users=np.zeros(0))
+    weights = safe_weights(has_events=False)
+    if job == "personal":
+        like_from, weights = old.header["like_from"], Weights()
+        more = {
+            "scales": {} if like_from is None else {"events": _scale(like_from)},
+            "of_users": Vocabulary([], 0, []),
+        }
+    usage = _usage(old, own, content, settings.min_users)
+    kind = PersonalHybrid if job == "personal" else ItemHybrid
+    way = usage.co_use.typical(Inheritance(job == "personal", 50 if job == "personal" else 10))
+    return kind(**shared, **more, usage=usage, weights=weights, way=way, learned_from=[])
+
+
+def _scale(like_from: float) -> RatingScale:
+    return RatingScale(float(like_from), float(like_from), float(like_from), [])
+
+
+def _content(old: _Old, settings: Any, stop_words: Iterable[str]) -> Content:
+    vocabulary = Vocabulary.of(settings.fields, settings.text.buckets, stop_words)
+    stored_names = list(old.header["settings"]["fields"])
+    order = stored_names + [
+        f"{name} (meaning)" for name in stored_names if settings.fields[name].embed
+    ]
+
+    def mean(name: str) -> Array | None:
+        return next(
+            (old[key] for key in (f"mean of {name}", f"mean_f{order.index(name)}") if key in old),
+            None,
+        )
+
+    vocabulary = replace(
+        vocabulary, fields=[replace(one, scale=mean(one.name)) for one in vocabulary.fields]
+    )
+    idf = (
+        Idf(old["idf_buckets"], old["idf"], old.header["unseen_idf"])
+        if "idf" in old
+        else Idf(np.zeros(0, int), np.zeros(0), 0)
+    )
+    content = Content.of(vocabulary, idf, settings.text.log_counts, settings.method == "hybrid")
+    dense = {one.name for one in vocabulary.fields if one.is_dense}
+    in_order = sorted(
+        content.weights.items(), key=lambda pair: (pair[0] != ALL_TERMS, pair[0] in dense, pair[0])
+    )
+    return content.weighted(old.header["blend"].get("content") or dict(in_order))
+
+
+def _vectors(rows: pa.Table) -> Vectors:
+    offsets, keys = v.flatten(rows["indices"])
+    dense = (
+        v.matrix_of(rows["dense"])
+        if "dense" in rows.column_names
+        else np.zeros((rows.num_rows, 0), "f4")
+    )
+    return Vectors(
+        *v.compress(offsets, np.asarray(keys), np.asarray(v.flatten(rows["values"])[1])), dense
+    )
+
+
+def _weighted(rows: pa.Table, content: Content, held: Mapping[str, float]) -> Vectors:
+    """The content in old vectors, whose channels are those with a weight in `held`."""
+    old = _vectors(rows)
+    widths = {
+        one.name: len(one.scale) for one in content.vocabulary.fields if one.scale is not None
+    }
+    found, at = v.dense_vectors(old.dense[:, :0]), 0
+    for number, (name, weight) in enumerate(content.weights.items()):
+        own, width = old.keys // CHANNEL == number, widths.get(name, 0)
+        dense = (
+            old.dense[:, at : at + width] if held.get(name) else np.zeros((len(old), width), "f4")
+        )
+        at += width * bool(held.get(name))
+        if weight:
+            found = found.beside(
+                Vectors(old.keys[own], v.unit_rows(old.sparse[:, own]), v.unit_dense(dense)).scaled(
+                    weight**0.5
+                )
+            )
+    return found
+
+
+def _usage(old: _Old, own: _Old, content: Content, min_users: int) -> Usage:
+    """Shared users are estimated from what was kept of them. A run with events counts them anew."""
+    ids = next((one["warm"] for one in (own, old) if "warm" in one), pa.array([], pa.string()))
+    if old.header["job"] == "personal":
+        users, adding = own["warm_users"] if len(ids) else np.zeros(0), _Old(own.rows, "adding/")
+        counts = (
+            v.csr(adding["data"].astype("f4"), adding["indices"], adding["indptr"], len(ids))
+            if len(ids)
+            else v.no_entries(0, 0)
+        )
+        counts, people = v.scale_rows(counts, users), users
+    else:
+        rows = v.taken(old.part("audience"), v.lookup(ids, v.single(old.part("audience")["id"])))
+        (offsets, columns_) = v.flatten(rows["indices"])
+        values = np.asarray(v.flatten(rows["values"])[1], "f4")
+        counts = v.csr(USERS_PER_LOG * np.log1p(values), np.asarray(columns_), offsets, len(ids))
+        people = np.zeros(len(ids))
+        np.maximum.at(people, v.entry_rows(offsets), values)
+        users = USERS_PER_LOG * np.log1p(people)
+        people = (
+            people if "events" in own.header.get("columns", ()) else np.full(len(ids), min_users)
+        )
+    lends, row = people >= min_users, v.entry_rows(counts.indptr)
+    counts = v.only_entries(counts, lends[row] & lends[counts.indices] & (row != counts.indices))
+    counts = (
+        (counts + sp.diags(users * lends, shape=counts.shape, dtype="f4")).tocsr()
+        if len(ids)
+        else counts
+    )
+    vectors = v.dense_vectors(np.zeros((len(ids), 0)))
+    if (lenders := own.struct("lender")).num_rows:
+        lenders = v.taken(lenders, v.lookup(ids, v.single(lenders["item_id"])))
+        vectors = _weighted(
+            lenders, content, old.header["blend"].get("similarity") or content.weights
+        )
+    sums = ItemCounts(
+        users, np.full(len(ids), np.nan), users > 0, None, users[:, None], users[:, None][:, :0]
+    )
+    return Usage(
+        Index(ids),
+        ids,
+        CoUse(vectors, counts, users.astype("f4"), float(users.sum() / 10)),
+        Paces.of(sums, Clock()),
+        300,
+    )
+
+
+def _block(model: Model, old: _Old, rows: pa.Table) -> CandidateBlock:
+    rules = {name: rows[name] for name in {"match", "group"} & {*rows.column_names}}
+    facts, prior = plain_facts(v.single(rows["item_id"]), **rules), v.numbers(rows["prior"])
+    if isinstance(model, CrossDomainModel):
+        return model.candidates(facts.append_column("users", pa.array(prior)))
+    if isinstance(
+        model, PersonalHybrid
+    ):  # a key's high bits say whether the two resemble each other
+        given, size = _vectors(rows), len(model.usage.items)
+        space, place = np.divmod(given.keys[given.sparse.indices], CHANNEL)
+        affinity = v.keep_entries(given.sparse, space < 2, place, size)
+        affinity.data *= model.usage.co_use.base[affinity.indices] * model.way.lift
+        sources = v.with_data(affinity, (space[space < 2] == 0) * RESEMBLES).sorted_indices()
+        content = v.dense_vectors(np.zeros((len(prior), model.usage.co_use.content.dense.shape[1])))
+        return replace(model, weights=Weights(pace_power=0)).block(
+            facts, content, affinity.sorted_indices(), sources
+        )
+    assert isinstance(model, Cosine | ItemHybrid)
+    if model.first_published:
+        facts = plain_facts(
+            v.single(rows["item_id"]),
+            **rules,
+            published=pa.array(np.int64(prior * DAY), mask=prior < -1e8),
+        )
+    content = _weighted(rows, model.content, old.header["blend"]["content"])
+    if isinstance(model, Hybrid):
+        return model.of_content(facts, content)
+    return CandidateBlock.of(facts, content, prior - 4e6 * bool(model.first_published))
+
+
+def _neighbors(rows: pa.Table) -> list[pa.Table]:
+    if not rows.num_rows:
+        return []
+    rank, hops = v.matrix_of(rows["indices"], np.int32).T
+    order = np.lexsort((rank, np.asarray(pc.rank(rows["id"], tiebreaker="dense"))))
+    starts = np.flatnonzero(rank[order] == 1)
+    flat = {
+        "neighbor_ids": v.flatten(rows["labels"])[1],
+        "distances": v.flatten(rows["values"])[1],
+        "hops": pa.array(hops),
+    }
+    lists = {
+        name: v.lists(np.append(starts, len(order)), one.take(order)) for name, one in flat.items()
+    }
+    return [
+        parts.stream_row(
+            parts.NEIGHBORS, pa.table({"item_id": rows["id"].take(order[starts]), **lists})
+        )
+    ]
+
+
+def _cross_domain(old: _Old, settings: CrossDomainSettings) -> CrossDomainModel:
+    header = old.header
+    ids = list(old.group("ids_").values())
+    scores = old.group("scores_")
+    ratings = old.group("ratings_")
+    size = len(scores["embedding"])
+    layout = Layout(old["layout_offsets"], old["layout_is_rated"] > 0)
+    popularity = old["popularity"] if "popularity" in old else np.zeros(size)
+    lends = ((popularity >= settings.min_users) | ~popularity.any()).astype("f4")
+    cooccurrence = sp.csr_matrix(
+        tuple(old.group("cooccurrence_").values()), (size, len(scores["loadings"])), np.float32
+    )
+    embedding, loadings = (scores[name].astype("f4") for name in ("embedding", "loadings"))
+    rated = zip(header["domains"], layout.is_rated, old["layout_like_from"], strict=True)
+    return CrossDomainModel(
+        settings=settings,
+        scales={
+            f"domains.{name}": _scale(like_from) for name, is_rated, like_from in rated if is_rated
+        },
+        items=ItemColumns(header["domains"], ids, pa.concat_arrays(ids)),
+        layout=layout,
+        scores=Scores(
+            embedding * lends[:, None],
+            loadings,
+            scores["channel"],
+            v.scale_rows(cooccurrence, lends),
+        ),
+        weights=old["blend"],
+        ratings=RatingModel(Biases(**old.group("biases_")), **ratings) if ratings else None,
+        popularity=popularity,
+        **{name: header[name] for name in ("learned", "history", "converged")},
+    )
