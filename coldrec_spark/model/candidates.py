@@ -24,7 +24,8 @@ from coldrec_spark.kernels.vectors import (
     spans,
 )
 from coldrec_spark.model.rules import availability
-from coldrec_spark.model.rules.availability import FACTS, Values, flags
+from coldrec_spark.model.rules.availability import FACTS, flags
+from coldrec_spark.model.rules.filters import Values, attribute
 from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.storable import storable
 
@@ -165,9 +166,7 @@ class CandidateBlock:
         if only is not None:
             found[(places := self.index.find(only))[places >= 0]] = True
         for name, wanted in where.items():
-            found &= self.values(settings, availability.attribute(name, settings)).meeting(
-                wanted, name
-            )
+            found &= self.values(settings, attribute(name, settings)).meeting(wanted, name)
         return found
 
     @cached_property
