@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from pydantic import Field
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
 
 from coldrec_spark.settings.base import Settings
 
@@ -12,6 +14,25 @@ class Like(Settings):
     """The strength of the like."""
     hides: bool = True
     """If false, the item may still be offered to that user."""
+
+
+def _likes_in_full(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given
+    for name, meaning in given.items():
+        if isinstance(meaning, str) and meaning not in ("dislike", "undo", "shown", "ignore"):
+            raise ValueError(
+                f"'{name}' must be a weight, dislike, undo, shown or ignore, not '{meaning}'"
+            )
+    return {
+        str(name): {"weight": meaning} if isinstance(meaning, int | float) else meaning
+        for name, meaning in given.items()
+    }
+
+
+EventTypes = Annotated[
+    dict[str, Like | Literal["dislike", "undo", "shown", "ignore"]], BeforeValidator(_likes_in_full)
+]
 
 
 class RatingSettings(Settings):

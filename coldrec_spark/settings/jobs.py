@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime, time
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.settings.base import MAX_LIST_LENGTH, EngineSettings, Settings
-from coldrec_spark.settings.events import Like, RatingSettings
+from coldrec_spark.settings.events import EventTypes, RatingSettings
 from coldrec_spark.settings.fields import FieldSettings, TextSettings
 from coldrec_spark.settings.hybrid import HybridSettings
 from coldrec_spark.settings.moments import DAY, End, Start, epoch, now
@@ -42,9 +42,7 @@ class JobSettings(Settings):
     """From 0, distinctive lists, to 1, popular ones. `paper`, `cosine` and `trending` ignore it."""
     min_users: int = Field(3, ge=1)
     """A term or an item that fewer people have lends nothing of theirs."""
-    event_types: dict[str, Like | Literal["dislike", "undo", "shown", "ignore"]] = Field(
-        default_factory=dict
-    )
+    event_types: EventTypes = Field(default_factory=dict)
     """What each value of the events' `type` means: a like's weight, or one of these words."""
     attributes: tuple[str, ...] = ()
     """Catalog columns that the Scorer can filter by."""
@@ -53,21 +51,6 @@ class JobSettings(Settings):
     ratings: RatingSettings = RatingSettings()
     engine: EngineSettings = EngineSettings()
     rules: RuleSettings = RuleSettings()
-
-    @field_validator("event_types", mode="before")
-    @classmethod
-    def _likes_in_full(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        for name, meaning in given.items():
-            if isinstance(meaning, str) and meaning not in ("dislike", "undo", "shown", "ignore"):
-                raise ValueError(
-                    f"'{name}' must be a weight, dislike, undo, shown or ignore, not '{meaning}'"
-                )
-        return {
-            str(n): {"weight": one} if isinstance(one, int | float) else one
-            for n, one in given.items()
-        }
 
     @property
     def moment(self) -> int:
