@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,3 +52,21 @@ def test_what_is_missing_comes_with_its_remedy(monkeypatch, tmp_path):
     monkeypatch.setattr(embedding, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"coldrec\[embed\]"):
         Embedder(DEFAULT_MODEL, None)
+
+
+def test_telemetry_is_off_before_onnx_runtime_is_imported(folder):
+    program = f"""
+import os, sys
+
+class Watcher:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime.capi":
+            print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+            os._exit(0)
+
+sys.meta_path.insert(0, Watcher())
+from coldrec_spark.model.content.embedding import Embedder
+Embedder({str(folder)!r}, None)
+"""
+    unset = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=unset) == b"1\n"

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -70,6 +71,8 @@ class Embedder:
                 f"`embed` needs {', '.join(missing)}, on the driver and on the executors: "
                 "pip install 'coldrec[embed]'"
             )
+        # ONNX Runtime reports to Microsoft unless this is set when it is first imported.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
