@@ -31,7 +31,8 @@ class Input:
     """The latest time among the rows, in epoch seconds."""
     skipped: Mapping[str, int] = field(default_factory=dict)
     rejected: DataFrame | None = None
-    """`file, problem, row`: the bad rows that the config tolerates."""
+    """`file, problem, row, user_id`: the bad rows that the config tolerates. The user is null
+    where the row has none, or where its cells cannot be told apart."""
     warnings: list[str] = field(default_factory=list)
     later: int = 0
     """The rows after the period."""
@@ -171,8 +172,11 @@ def _checked(rows: TypedRows, typed: DataFrame, counts: RowCounts, label: str) -
         if counts.bad > source.max_bad_share * counts.all:
             raise failures.bad_rows(bad, rows, counts, label)
         file = F.substring_index(failures.file_path(), "/", -1)
+        user = F.col("user_id").cast("string") if "user_id" in bad.columns else F.lit(None)
+        whose = F.when(F.col("_malformed").isNull(), user).cast("string")
+        rejected = bad.select(file, "_problem", "_row", whose)
+        rejected = rejected.toDF("file", "problem", "row", "user_id")
         # The shuffle keeps the search for them parallel, however few tasks write them.
-        rejected = bad.select(file, "_problem", "_row").toDF("file", "problem", "row")
         rejected = rejected.repartition(1 + counts.bad // _REJECTED_IN_A_TASK)
     if not counts.rows and not rows.shape.may_be_empty:
         raise failures.no_rows(rows, counts, label)

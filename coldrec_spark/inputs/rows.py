@@ -102,9 +102,10 @@ class TypedRows:
         """Text is parsed once and kept. Other formats are quicker to read again."""
         columns, fixed = self.raw.frame.columns, [n for n in self.readings if n not in self.spelled]
         others = [name for name in columns if name not in {*self.readings, *self._aliases}]
+        cells = [F.col(name).cast("string").alias(name) for name in self.readings]
         described = {
             "_file": F.lit(self.source.path or self.source.table),
-            "_row": F.to_json(F.struct(*(F.col(name).cast("string") for name in self.readings))),
+            "_row": F.to_json(F.struct(*cells)),
             "_malformed": F.lit(None).cast("string"),
             "_undecoded": F.lit(False),
             "_open_end": F.lit(None).cast("string"),

@@ -188,7 +188,7 @@ def test_where_the_period_and_tolerated_rows(read):
     assert rows(found, "item_id", "text") == [("1", "\ufffd")]
     assert found.skipped == {"outside_period": 2, "bad": 1}
     assert found.rejected.collect() == [
-        ("in.csv", "column 'count' is not a number", "5,a,2024-01-02,x")
+        ("in.csv", "column 'count' is not a number", "5,a,2024-01-02,x", None)
     ]
 
 
