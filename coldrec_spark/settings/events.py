@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from coldrec_spark.settings.base import Settings
 
@@ -16,22 +16,49 @@ class Like(Settings):
     """If false, the item may still be offered to that user."""
 
 
-def _likes_in_full(given: Any) -> Any:
+class Undo(Settings):
+    undo: tuple[str, ...] = Field(min_length=1)
+    """The types, of likes or dislikes, that it takes back. It hides nothing."""
+
+
+EventMeaning = Like | Undo | Literal["dislike", "undo", "shown", "ignore"]
+
+
+def _in_full(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
-    for name, meaning in given.items():
-        if isinstance(meaning, str) and meaning not in ("dislike", "undo", "shown", "ignore"):
-            raise ValueError(
-                f"'{name}' must be a weight, dislike, undo, shown or ignore, not '{meaning}'"
-            )
-    return {
-        str(name): {"weight": meaning} if isinstance(meaning, int | float) else meaning
-        for name, meaning in given.items()
-    }
+    return {str(name): _meaning_in_full(name, meaning) for name, meaning in given.items()}
+
+
+def _meaning_in_full(name: object, meaning: Any) -> Any:
+    """A number is a like's weight. YAML may have read a type's name as a number or a flag."""
+    if isinstance(meaning, int | float):
+        return {"weight": meaning}
+    if isinstance(meaning, str) and meaning not in ("dislike", "undo", "shown", "ignore"):
+        raise ValueError(
+            f"'{name}' must be a weight, dislike, undo, shown or ignore, not '{meaning}'"
+        )
+    if isinstance(meaning, dict) and "undo" in meaning:
+        types = meaning["undo"]
+        if len(meaning) > 1 or not isinstance(types, list | tuple) or not types:
+            raise ValueError(f"'{name}' must list types and no more, as in {{undo: [cart_add]}}")
+        return {"undo": [str(undone) for undone in types]}
+    return meaning
+
+
+def _check_undos(types: dict[str, EventMeaning]) -> dict[str, EventMeaning]:
+    for name, meaning in types.items():
+        for undone in meaning.undo if isinstance(meaning, Undo) else ():
+            if undone not in types:
+                listed = ", ".join(other for other in types if other != name)
+                raise ValueError(f"'{name}' takes back '{undone}', which is not among {listed}")
+            if not isinstance(types[undone], Like) and types[undone] != "dislike":
+                raise ValueError(f"'{name}' takes back '{undone}', which is no like or dislike")
+    return types
 
 
 EventTypes = Annotated[
-    dict[str, Like | Literal["dislike", "undo", "shown", "ignore"]], BeforeValidator(_likes_in_full)
+    dict[str, EventMeaning], BeforeValidator(_in_full), AfterValidator(_check_undos)
 ]
 
 
