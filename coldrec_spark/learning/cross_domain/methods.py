@@ -16,6 +16,7 @@ from coldrec_spark.learning.cross_domain.scores import (
     fitted_scores,
     held_out_likes,
     shrunk_scores,
+    without_rare_items,
 )
 from coldrec_spark.learning.cross_domain.weights import (
     MIN_SHARED_USERS,
@@ -36,7 +37,7 @@ def lcca(
     found = fit_lcca(likes, matrix, settings)
     return (
         found,
-        fitted_scores(likes, matrix, found),
+        without_rare_items(fitted_scores(likes, matrix, found), likes, matrix, settings, 0.0),
         np.tile(np.eye(len(CHANNELS))[0], (len(USES), 1)),
         False,
     )
@@ -50,12 +51,14 @@ def hybrid(
     found = fit_lcca(likes, matrix, settings, held_out)
     joint = fit_joint(likes, matrix, settings, held_out)
     scores = joint.added_to(shrunk_scores(found))
+    scores = without_rare_items(scores, likes, matrix, settings, held_out)
     with stage("weights"):
         sample = held_out_likes(likes, matrix, held_out or MIN_SHARED_USERS / matrix.shared_users)
         weights, learned = learn_weights(scores, sample, matrix.layout, held_out > 0, settings.seed)
     if held_out > REFIT_ABOVE:
         found = fit_lcca(likes, matrix, settings, start=found)
         scores = fit_joint(likes, matrix, settings, start=joint).added_to(shrunk_scores(found))
+        scores = without_rare_items(scores, likes, matrix, settings, 0.0)
     return found, scores, weights, learned
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from coldrec_spark.kernels import cca, ratings
 from coldrec_spark.kernels.biases import fit_biases
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.ratings import RatingModel
-from coldrec_spark.kernels.users import Users
+from coldrec_spark.kernels.users import Layout, Users
 from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.learning.cross_domain.lending import backers, may_lend
 from coldrec_spark.learning.cross_domain.matrix import Matrix
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
@@ -30,6 +32,7 @@ def fit_ratings(
     blocks, layout, lcca = matrix.ratings_in(histories), matrix.layout, settings.lcca
     counts, sums = blocks.sum(_sums)
     biases = fit_biases(blocks, layout, counts, sums)
+    biases = replace(biases, items=np.where(counts >= settings.min_users, biases.items, 0))
     typical = np.add.reduceat(counts, [0, layout.sources]) / [
         matrix.users[:-1].max(),
         matrix.users[-1],
@@ -52,11 +55,20 @@ def fit_ratings(
     deviation = np.sqrt(
         np.maximum(np.diag(found.grams[0]), 1e-12) / (matrix.shared_users * (1 - held_out))
     )
-    model = replace(model, projection=found.source / deviation)
-    model = replace(model, factors=ratings.fit_factors(pairs, model, settings.ratings.item_ridge))
+    lends = may_lend(pairs.sum(_backers, layout)[0], settings.min_users)[:, None]
+    model = replace(
+        model, projection=np.where(lends[: layout.sources], found.source / deviation, 0)
+    )
+    # An item's factors lend in both directions: to its own predictions, and from its ratings.
+    factors = ratings.fit_factors(pairs, model, settings.ratings.item_ridge)
+    model = replace(model, factors=np.where(lends[layout.sources :], factors, 0))
     return ratings.calibrate(blocks, model, layout, held_out)
 
 
 def _sums(block: Users) -> tuple[Array, Array]:
     columns, width = block.matrix.indices, block.matrix.shape[1]
     return np.bincount(columns, minlength=width), np.bincount(columns, block.matrix.data, width)
+
+
+def _backers(pair: cca.Pair, layout: Layout) -> tuple[Array]:
+    return (backers(sp.hstack(pair, "csr"), layout),)

@@ -27,6 +27,7 @@ from coldrec_spark.kernels.vectors import (
     selector,
     with_data,
 )
+from coldrec_spark.learning.cross_domain.lending import backers, may_lend
 from coldrec_spark.learning.cross_domain.matrix import Matrix
 from coldrec_spark.model.cross_domain.model import Scores
 from coldrec_spark.progress import stage
@@ -213,6 +214,31 @@ def is_near_the_top(sums: sp.csr_matrix, count: int) -> Array:
     best, cut = largest_per_row(sums, count), np.full(sums.shape[0], np.inf, "f4")
     np.minimum.at(cut, entry_rows(best.indptr), best.data)
     return np.asarray(sums.data >= cut[entry_rows(sums.indptr)])
+
+
+def without_rare_items(
+    scores: Scores, likes: Passes, matrix: Matrix, settings: CrossDomainSettings, held_out: float
+) -> Scores:
+    """Scores in which too rare an item lends nothing. It can still be recommended."""
+    sampled = settings.hybrid.max_users / matrix.all_users
+    in_lcca, in_svd, in_sample = (
+        may_lend(counts, settings.min_users)
+        for counts in likes.sum(_backers, matrix.layout, held_out, sampled)
+    )
+    embedding = scores.embedding.copy()
+    embedding[np.ix_(~in_lcca, scores.channel == 0)] = 0
+    embedding[np.ix_(~in_svd, scores.channel > 0)] = 0
+    pairs = scores.cooccurrence
+    pairs = only_entries(pairs, in_sample[entry_rows(pairs.indptr)])
+    return replace(scores, embedding=embedding, cooccurrence=pairs)
+
+
+def _backers(block: Users, layout: Layout, held_out: float, sampled: float) -> tuple[Array, ...]:
+    """Among the users of LCCA, of the SVD, and of the co-occurrence."""
+    likes = visible_likes(block, layout, held_out)
+    has_source = layout.per_domain(likes)[:, :-1].any(axis=1)
+    groups = (likes[has_source], likes, likes[block.draw >= 1 - sampled])
+    return tuple(backers(users, layout) for users in groups)
 
 
 def _sampled(block: Users, layout: Layout, share: float) -> Users:
