@@ -67,5 +67,5 @@ class RatingSettings(Settings):
     """The lowest rating that counts as liking. Default: the scale's middle, or a lower mean."""
     unrated: tuple[float, ...] | None = None
     """Values that mean "had, and not rated". Default: a lone negative one below the scale."""
-    zero_is_unrated: bool = False
-    """0 is such a value too."""
+    zero_is_unrated: bool | None = None
+    """0 is such a value too. Default: if it is far more common than the low ratings."""

@@ -95,11 +95,21 @@ def test_what_lies_before_the_look_back_only_hides():
     [
         ({1: 30, 2: 30, 3: 90, 4: 200, 5: 300, 10: 1}, RatingScale(1, 5, 3, [])),
         ({-1: 160, 1: 9, 3: 20, 8: 300, 10: 200}, RatingScale(1, 10, 5.5, [-1])),
+        ({0: 140, 3: 60, 4: 60, 5: 60}, RatingScale(3, 5, 3, [0])),
+        ({0: 700, 1: 2, 2: 3, 4: 9, 6: 40, 8: 100, 10: 80}, RatingScale(1, 10, 5.5, [0])),
+        ({0: 120, 1: 40, 2: 30, 4: 30, 6: 50, 8: 300, 10: 400}, RatingScale(0, 10, 5, [])),
+        ({0: 500, 1: 500}, RatingScale(0, 1, 0.5, [])),
         ({-2: 50, -1: 50, 0: 50, 1: 50, 2: 50}, RatingScale(-2, 2, 0, [])),
     ],
 )
 def test_neither_a_stray_nor_a_code_moves_the_scale(counts, expected):
     assert RatingScale.of(*np.array([*counts.items()], float).T, RatingSettings()) == expected
+
+
+@pytest.mark.parametrize("given", [{"zero_is_unrated": False}, {"unrated": []}])
+def test_a_setting_makes_a_common_zero_a_rating(given):
+    values, counts = np.array([0.0, 3, 4, 5]), np.array([140, 60, 60, 60])
+    assert RatingScale.of(values, counts, RatingSettings(**given)).unrated == []
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,10 @@ from coldrec_spark.settings.events import RatingSettings
 from coldrec_spark.storable import storable
 
 STRAY_SHARE = 0.02
+# Where 0 is a rating, even an angry crowd gives it about as often as the lowest two fifths of the
+# scale together. Where it means "not rated", it is many times as common.
+LOW_PART, ZERO_EXCESS = 0.4, 3
+MIN_ZEROS, MIN_ZERO_SHARE = 10, 0.05
 
 
 @storable
@@ -24,11 +28,11 @@ class RatingScale:
     @staticmethod
     def of(values: Array, counts: Array, settings: RatingSettings) -> RatingScale:
         """From the distinct ratings, ascending, and how often each was given."""
-        is_code = len(values) > 3 and values[0] < 0 <= values[1] and values[-1] > -2 * values[0]
-        unrated = (
-            [float(values[0])] * bool(is_code) if settings.unrated is None else [*settings.unrated]
-        )
-        unrated += [0.0] * settings.zero_is_unrated
+        unrated = _codes(values, counts) if settings.unrated is None else [*settings.unrated]
+        if settings.unrated is None and settings.zero_is_unrated is False:
+            unrated = [code for code in unrated if code != 0]
+        if settings.zero_is_unrated and 0 not in unrated:
+            unrated.append(0.0)
         is_rating = ~np.isin(values, unrated)
         if not len(values := values[is_rating]):
             return RatingScale(0.0, 0.0, settings.like_from or 0.0, unrated)
@@ -43,7 +47,7 @@ class RatingScale:
         reach = max(usual[1] - usual[0], 1) / 2
         lowest = values[values >= min(usual[0] - reach, min(usual[0], 0))].min()
         highest = values[values <= usual[1] + reach].max()
-        low, high = np.clip(ends(max(2, total // 1000) * (total >= 100)), lowest, highest)
+        low, high = np.clip(ends(max(2, total // 1000) if total >= 100 else 0), lowest, highest)
         mean = round(float(np.clip(values, lowest, highest) @ counts / total), 6)
         like_from = (
             min((min(low, 1) + high) / 2, mean)
@@ -70,3 +74,17 @@ class RatingScale:
             ratings >= self.like_from - 1e-6, 0.5 + np.clip(above, 0, 1), np.maximum(below, -1)
         )
         return np.where(np.isnan(ratings), 1, graded)
+
+
+def _codes(values: Array, counts: Array) -> list[float]:
+    """The values that seem to mean "not rated": a lone negative one, and a 0 that is too common."""
+    codes = []
+    if len(values) > 3 and values[0] < 0 <= values[1] and values[-1] > -2 * values[0]:
+        codes.append(float(values[0]))
+        values, counts = values[1:], counts[1:]
+    if len(values) > 3 and values[0] == 0 and values[-1] >= 5:
+        top = values[np.searchsorted(np.cumsum(counts), (1 - STRAY_SHARE) * counts.sum())]
+        low = counts[(values > 0) & (values <= max(LOW_PART * top, 2))].sum()
+        if counts[0] >= max(ZERO_EXCESS * low, MIN_ZEROS, MIN_ZERO_SHARE * counts.sum()):
+            codes.append(0.0)
+    return codes
