@@ -121,14 +121,14 @@ def check(config: ConfigPath, as_of: AsOf = None, overrides: Overrides = None) -
     terminal.table(["what", "count"], labelled(found.counts))
     for name, scale in found.scales.items():
         terminal.say(scale_text(name, scale))
-    if not found.doubts:
+    if not found.warnings:
         terminal.say(
             f"\nNothing looks wrong. Next: coldrec run {config}{f' --as-of {as_of}' * bool(as_of)}"
         )
         return
     terminal.say("\nLook at this before you run the job:")
-    for doubt in found.doubts:
-        terminal.say(f"- {loaded.secrets.hide(doubt)}")
+    for warning in found.warnings:
+        terminal.say(f"- {loaded.secrets.hide(warning)}")
 
 
 @app.command()

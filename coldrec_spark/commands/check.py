@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from coldrec_spark.commands import doubts, gating
+from coldrec_spark.commands import gating, input_warnings
 from coldrec_spark.commands.context import Context
 from coldrec_spark.evaluation.splits import given_truth
 from coldrec_spark.model.content.embedding import Embedding
@@ -21,7 +21,7 @@ class Checked:
     counts: dict[str, int]
     """They describe the inputs and the size of the work."""
     scales: dict[str, RatingScale]
-    doubts: list[str]
+    warnings: list[str]
     """What looks wrong, why, and the setting that mends it."""
 
 
@@ -67,7 +67,12 @@ def check(loaded: Loaded) -> Checked:
     return Checked(
         counts,
         scales,
-        [*refusals, *warnings, *record.warnings, *doubts.doubts(config, inputs, counts)],
+        [
+            *refusals,
+            *warnings,
+            *record.warnings,
+            *input_warnings.of_run(config, inputs, counts, scales),
+        ],
     )
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from pyspark.sql import functions as F
 
 from coldrec_spark import columns
-from coldrec_spark.commands import doubts, gating, published
+from coldrec_spark.commands import gating, input_warnings, published
 from coldrec_spark.commands.context import Context
 from coldrec_spark.commands.failures import explained
 from coldrec_spark.commands.snapshot import snapshot_of
@@ -106,8 +106,8 @@ def _prepare(
     summary.model_run_id = saved.stamp.model_run_id if saved else summary.run_id
     summary.model = job.fitted.model.summary
     tables = {name: job.lists, **job.other_tables()}
-    for doubt in doubts.doubts(config, inputs, summary.counts):
-        warn(doubt)
+    for warning in input_warnings.of_run(config, inputs, summary.counts, job.scales):
+        warn(warning)
     with stage("gates"):
         checks, lists = gating.of_lists(job, config.gates)
         checks += gating.of_staleness(inputs, job.fitted.model.clock.horizon, config.gates)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.pipeline.data import Inputs
 from coldrec_spark.settings.config import Config
 from coldrec_spark.settings.moments import moment_of, moment_text
@@ -14,15 +15,17 @@ from coldrec_spark.settings.moments import moment_of, moment_text
 MOST = 0.5
 _AS_WRITTEN = "Ids are compared as written, so 42, 042 and 42.0 are three ids."
 Counts = Mapping[str, int]
+Scales = Mapping[str, RatingScale]
 
 
-def doubts(config: Config, inputs: Inputs, counts: Counts) -> list[str]:
+def of_run(config: Config, inputs: Inputs, counts: Counts, scales: Scales) -> list[str]:
     rows = {name: seen.rows for name, seen in inputs.seen.items()}
     return [
         *_lost_rows(rows, counts),
         *_unmatched_ids(rows, counts, inputs),
         *_candidates(config, inputs, counts),
         *_behaviour(rows, counts),
+        *_zeros(config, scales),
     ]
 
 
@@ -107,6 +110,18 @@ def _behaviour(rows: Counts, counts: Counts) -> Iterator[str]:
             "the fields alone. If the log is not that small, check `events.columns`: user_id "
             "must repeat from row to row."
         )
+
+
+def _zeros(config: Config, scales: Scales) -> Iterator[str]:
+    if config.ratings.unrated is not None or config.ratings.zero_is_unrated:
+        return
+    for name, scale in scales.items():
+        if 0 in scale.unrated:
+            yield (
+                f"In {name}, 0 is far more common than the low ratings, so it is read as had, and "
+                "not rated. Set `ratings.zero_is_unrated: true` to say so, or `false` if it is a "
+                "rating."
+            )
 
 
 def _part(count: int, whole: int) -> str:
