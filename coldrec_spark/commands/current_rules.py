@@ -1,92 +1,100 @@
-"""Today's rules on lists that an earlier run published, for a rollback or an export."""
+"""Today's rules on lists that an earlier run published, for a rollback or an export on Spark.
+
+Spark joins each row with what is known today, and `may_go_out` judges it.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
-import pyarrow as pa
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark import columns
+from coldrec_spark.commands import gating
 from coldrec_spark.commands.context import Context
-from coldrec_spark.engine.frames import Columns, ddl, from_columns, keep, map_batches, together
-from coldrec_spark.model.rules.availability import may_be_shown
+from coldrec_spark.engine.broadcast import broadcast
+from coldrec_spark.engine.frames import ddl, keep, map_whole_keys, together
+from coldrec_spark.model.rules.outgoing import JUDGED_FACTS, RulesInForce, may_go_out
+from coldrec_spark.output import gates
 from coldrec_spark.pipeline import rules
 from coldrec_spark.pipeline.data import Data
+from coldrec_spark.settings.gates import GateSettings
 from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.settings.moments import moment_of
+from coldrec_spark.stored.stamps import Stamp
 
 
 @dataclass(frozen=True, eq=False)
 class CurrentRules:
     data: Data
     settings: JobSettings
-    published: DataFrame
-    """`item_id`. Without a catalog, these are the items."""
+    facts: DataFrame
+    """Those of today's items."""
+    sizes: dict[str, int]
+    """The rows of the inputs that say what may be shown to whom."""
 
     @staticmethod
     def of(context: Context, moment: int, published: DataFrame) -> CurrentRules:
+        """Without a catalog, the items are those in the `item_id` of `published`."""
+        config = context.config
         inputs = context.inputs(as_of=moment_of(moment), lookback_days=None, new_since=None)
-        given = context.config.rule_inputs
-        given |= {
-            name: one
-            for name, one in context.config.inputs.items()
+        side_tables = {
+            name: source
+            for name, source in config.inputs.items()
             if name.startswith(("fields.", "user_fields."))
         }
-        return CurrentRules(inputs.data(given), inputs.settings, published)
+        data = inputs.data(config.rule_inputs | side_tables)
+        items = data.get("catalog") or published.select("item_id").distinct()
+        facts = rules.with_facts(items, inputs.settings, data.under("rules"))
+        facts = facts.select("item_id", "_facts.*")
+        facts = keep(facts.withColumns({"is_new": F.lit(True), "in_scope": F.lit(True)}))
+        sizes = {name: data.sizes[name] for name in config.rule_inputs}
+        return CurrentRules(data, inputs.settings, facts, sizes)
 
-    @cached_property
-    def facts(self) -> DataFrame:
-        """With `is_shown`."""
-        items = self.data.get("catalog") or self.published.select("item_id").distinct()
-        facts = rules.with_facts(items, self.settings, self.data.under("rules")).select(
-            "item_id", "_facts.*"
+    def checks(
+        self, lists: DataFrame, runs: list[Stamp], settings: GateSettings
+    ) -> Iterator[gates.Check]:
+        """A run's gates on these inputs. `lists` are those of the first of the `runs`.
+
+        A rule's table is also held against the later `runs`: what it has lost since then would
+        come back with the earlier lists.
+        """
+        before = dict(runs[0].rows or {}) if runs else {}
+        for run in runs[1:]:
+            for name in ("rules.blocked", "rules.exclusions"):
+                before[name] = max(before.get(name, 0), (run.rows or {}).get(name, 0))
+        yield from gates.check_shrinkage(self.sizes, before, settings)
+        yield from gating.of_spelling(self.data, self.settings.KEY, self.facts, lambda: lists)
+
+    def applied(self, table: str, rows: DataFrame, had: DataFrame | None = None) -> DataFrame:
+        """The rows of a published table that may go out. `had` holds pairs to leave out."""
+        in_force = broadcast(rows.sparkSession, RulesInForce(self.settings.rules, self.data.pins))
+        moment, key = self.settings.moment, columns.LIST_KEYS[table]
+        judged = map_whole_keys(
+            self._with_today_s_facts(rows, had).repartition(key).sortWithinPartitions(key),
+            key,
+            lambda lists: may_go_out(lists, table, in_force.value, moment),
+            ddl(rows),
         )
-        facts = facts.withColumns({"is_new": F.lit(True), "in_scope": F.lit(True)})
-        moment = self.settings.moment
+        return keep(judged)
 
-        def judged(batch: pa.Table) -> Columns:
-            return batch.append_column("is_shown", pa.array(may_be_shown(batch, moment)))
-
-        return keep(map_batches(facts, judged, f"{ddl(facts)}, is_shown boolean"))
-
-    def applied(self, name: str, rows: DataFrame, had: DataFrame | None = None) -> DataFrame:
-        """Without what they forbid, and with the ranks closed up."""
-        key, own, users = self.settings.KEY, self.settings.rules, self.data.get("users")
-        kept = rows.join(
-            self.facts.where("is_shown").select("item_id", "match", "group"), "item_id"
-        )
-        for pairs in filter(None, (self.data.get("rules.exclusions"), had)):
-            kept = kept.join(pairs, [key, "item_id"], "left_anti")
-        kept = self._without_ended_pins(kept) if name in columns.LISTS.values() else kept
+    def _with_today_s_facts(self, rows: DataFrame, had: DataFrame | None) -> DataFrame:
+        """With the columns that `may_go_out` reads."""
+        key, is_struck = self.settings.KEY, F.lit(False)
+        rows = rows.join(self.facts.select("item_id", *JUDGED_FACTS), "item_id", "left")
         if key == "query_id":
-            kept = kept.join(self.facts.select("item_id", "match").toDF(key, "wanted"), key, "left")
-        elif users is not None:
-            kept = kept.join(users.select(key, rules.rule_value(own.same).alias("wanted")), key)
-        kept = kept.where("wanted IS NULL OR wanted = match") if "wanted" in kept.columns else kept
-        whose = [columns.LIST_KEYS[name], *["shelf_rank"] * (name == columns.PERSONAL_SHELVES)]
-        if own.cap and name != columns.ITEM_AUDIENCES:
-            place = F.row_number().over(Window.partitionBy(*whose, "group").orderBy("rank"))
-            kept = kept.withColumn("place", place).where(
-                F.col("group").isNull() | (F.col("place") <= own.cap)
-            )
-        kept = kept.withColumn(
-            "rank", F.row_number().over(Window.partitionBy(*whose).orderBy("rank"))
-        )
-        if name == columns.PERSONAL_SHELVES:
-            kept = kept.withColumn(
-                "shelf_rank", F.dense_rank().over(Window.partitionBy(key).orderBy("shelf_rank"))
-            )
-        return keep(kept.select(*rows.columns))
-
-    def _without_ended_pins(self, rows: DataFrame) -> DataFrame:
-        is_pinned = F.col("origin") == columns.PINNED
-        if (pins := self.data.pins) is None:
-            return rows.where(~is_pinned)
-        holding = pins.rows.filter(pins.holding(self.settings.moment))
-        made = {"pin": holding["item_id"], "whose": holding["key"]}
-        today = from_columns(rows.sparkSession, made, "pin string, whose string")
-        holds = F.expr(f"pin = item_id AND (whose IS NULL OR whose = {self.settings.KEY})")
-        return together(rows.where(~is_pinned), rows.where(is_pinned).join(today, holds, "semi"))
+            rows = rows.join(self.facts.select("item_id", "match").toDF(key, "wanted"), key, "left")
+        elif (users := self.data.get("users")) is not None:
+            wanted = rules.rule_value(self.settings.rules.same).alias("wanted")
+            rows = rows.join(users.select(key, wanted, F.lit(True).alias("is_listed")), key, "left")
+            is_struck |= F.col("is_listed").isNull()
+        else:
+            rows = rows.withColumn("wanted", F.lit(None).cast("string"))
+        given = (self.data.get("rules.exclusions"), had)
+        if pairs := [frame.select(key, "item_id") for frame in given if frame is not None]:
+            excluded = together(*pairs).distinct().withColumn("is_excluded", F.lit(True))
+            rows = rows.join(excluded, [key, "item_id"], "left")
+            is_struck |= F.col("is_excluded").isNotNull()
+        return rows.withColumn("is_struck", is_struck)

@@ -13,9 +13,9 @@ from coldrec_spark import columns
 from coldrec_spark.commands import published
 from coldrec_spark.errors import ConfigError, InputError
 from coldrec_spark.kernels.vectors import lookup, taken
-from coldrec_spark.settings.config import Config, CrossDomainConfig
+from coldrec_spark.settings.config import Config, CrossDomainConfig, ItemsConfig
 from coldrec_spark.stored import lineage
-from coldrec_spark.stored.live_run import item_facts
+from coldrec_spark.stored.live_run import item_facts, read_live
 from coldrec_spark.stored.tables import Table, Tables
 
 Row = Mapping[str, Any]
@@ -27,13 +27,18 @@ class Titles:
     def __init__(self, tables: Tables[Table], job: str) -> None:
         self._rows = (
             item_facts(tables, job, lineage.live_run(tables, job))
-            .select(["item_id", "title"])
+            .select(["item_id", "title", "is_new"])
             .combine_chunks()
         )
 
     def of(self, ids: list[str]) -> list[str]:
         found = lookup(pa.array(ids, pa.string()), self._rows["item_id"].combine_chunks())
         return [title or "" for title in taken(self._rows["title"], found).to_pylist()]
+
+    def is_new(self, item: str) -> bool | None:
+        """None for an item that is not in the catalog."""
+        found = self._rows.filter(pc.equal(self._rows["item_id"], item))
+        return bool(found["is_new"][0].as_py()) if found.num_rows else None
 
     def item(self, text: str) -> str:
         """The item with this id, or with this title, or the only one with these words in its
@@ -43,9 +48,9 @@ class Titles:
         found = self._rows.filter(
             pc.match_substring(self._rows["title"], text, ignore_case=True)
         ).to_pylist()
-        found = [one for one in found if one["title"].casefold() == text.casefold()] or found
+        found = [row for row in found if row["title"].casefold() == text.casefold()] or found
         if len(found) > 1:
-            choices = "".join(f"\n  {one['item_id']}  {one['title']}" for one in found[:10])
+            choices = "".join(f"\n  {row['item_id']}  {row['title']}" for row in found[:10])
             raise InputError(
                 f"{len(found):,} items have '{text}' in their title. Give the id of one:{choices}"
             )
@@ -66,10 +71,20 @@ def published_list(config: Config, key: str, limit: int) -> list[str]:
         advice = "To see what such a user would get, add --history or --field."
         if table.matching(config.KEY, [f"{key}.0"]).num_rows:
             advice = f"It has one for '{key}.0': ids stay as the input writes them."
-        elif config.job == "items":
-            advice = "New items get one only with `scope: all`. For a what-if, add --field."
+        elif isinstance(config, ItemsConfig):
+            advice = f"{_why_no_list(config, key, titles)} For a what-if, add --field."
         raise InputError(f"{tables.where(name)} has no list for '{key}'. {advice}")
     return _lines(config, titles, key, rows)
+
+
+def _why_no_list(config: ItemsConfig, item: str, titles: Titles) -> str:
+    if config.queries:
+        return "Only the items in `queries` get one."
+    if (is_new := titles.is_new(item)) is None:
+        return "The live run's catalog has no such item."
+    if is_new and config.scope != "all":
+        return "New items get one only with `scope: all`."
+    return "The rules left it no candidate."
 
 
 def what_if(
@@ -81,17 +96,19 @@ def what_if(
     if history and config.job == "items":
         raise ConfigError("The item job has lists for items: give --field, and no --history.")
     tables = published.tables_of(config)
-    row = dict(_pair(one, "--field", "NAME=VALUE") for one in fields)
+    row = dict(_pair(text, "--field", "NAME=VALUE") for text in fields)
+    run = read_live(tables, config.job)
+    assert run
     # One call does not repay Numba's start.
-    scorer, titles = Scorer(tables, config.job, kernel="scipy"), Titles(tables, config.job)
-    wanted = scorer._state.batches.columns("catalog" if config.job == "items" else "users")
+    scorer, titles = Scorer(run, kernel="scipy"), Titles(tables, config.job)
+    wanted = scorer.field_names
     if strays := [
         name for name in row if columns.loosely(name) not in map(columns.loosely, wanted)
     ]:
         raise ConfigError(
             f"--field takes {', '.join(wanted) or 'nothing here'}, not '{strays[0]}'."
         )
-    as_of = scorer._state.model.settings.as_of
+    as_of = run.snapshot.model.settings.as_of
     if config.job == "items":
         found = scorer.for_item(
             {"item_id": (key := key and titles.item(key)), **row}, limit, as_of=as_of
@@ -100,11 +117,11 @@ def what_if(
         found = scorer.for_user(_by_domain(config, history), row, limit, as_of=as_of)
     else:
         found = scorer.for_user(list(map(titles.item, history)), row, limit, as_of=as_of)
-    rows = [{"rank": rank, **asdict(one)} for rank, one in enumerate(found, 1)]
-    unknown = ", ".join(found.unknown_ids)
-    return _lines(config, titles, key or "", rows) + [
-        f"The live run knows nothing of {unknown}."
-    ] * bool(unknown)
+    rows = [{"rank": rank, **asdict(entry)} for rank, entry in enumerate(found, 1)]
+    lines = _lines(config, titles, key or "", rows)
+    if found.unknown_ids:
+        lines.append(f"The live run knows nothing of {', '.join(found.unknown_ids)}.")
+    return lines
 
 
 def _pair(text: str, flag: str, form: str) -> tuple[str, str]:
@@ -126,7 +143,8 @@ def _by_domain(config: CrossDomainConfig, history: Sequence[str]) -> dict[str, l
 
 def _lines(config: Config, titles: Titles, key: str, rows: Sequence[Row]) -> list[str]:
     own, *names = titles.of([key, *(row["item_id"] for row in rows)])
-    lines = [f"{key}  {own * (config.job == 'items')}".strip()] * bool(key)
+    heading = f"{key}  {own}".strip() if config.job == "items" else key
+    lines = [heading] if key else []
     for row, title in zip(rows, names, strict=True):
         lines.append(
             f"{row['rank']:>3}. {row['item_id']}  {title}  [{row['score']:.3f}, {row['origin']}]"

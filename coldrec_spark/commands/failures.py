@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from coldrec_spark.engine.messages import without_error_classes
 from coldrec_spark.engine.stack import MISMATCH
 from coldrec_spark.errors import ColdrecError
 
@@ -48,4 +49,5 @@ def explained(error: BaseException) -> str | None:
         return None
     causes = [line.removeprefix("Caused by: ") for line in lines if line.startswith("Caused by: ")]
     told = [line for line in lines if not line.startswith("An error occurred while")]
-    return f"Spark failed: {(causes[-1:] or told or [repr(error)])[0][:400]}"
+    cause = (causes[-1:] or told or [repr(error)])[0]
+    return f"Spark failed: {without_error_classes(cause)[:400]}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from coldrec_spark.kernels.vectors import single
 from coldrec_spark.output import gates
 from coldrec_spark.output.gates import Check, Peak
 from coldrec_spark.pipeline import rules
-from coldrec_spark.pipeline.data import Inputs, is_log
+from coldrec_spark.pipeline.data import Data, Inputs, is_log
 from coldrec_spark.pipeline.job import Batch, Job
 from coldrec_spark.progress import count
 from coldrec_spark.settings.gates import GateSettings
@@ -25,6 +25,7 @@ from coldrec_spark.settings.loading import Loaded
 from coldrec_spark.stored.stamps import Stamp
 
 CHANGE_SAMPLE = 50_000
+_WITHOUT_POPULARITY = ("paper", "cosine", "trending")
 _PER_ITEM = (
     "rows",
     "lists",
@@ -40,9 +41,17 @@ _PER_ITEM = (
 
 
 def of_inputs(
-    loaded: Loaded, inputs: Inputs, job: Job[Any], live: Stamp | None, of_model: Stamp | None
+    loaded: Loaded,
+    inputs: Inputs,
+    job: Job[Any],
+    live: Stamp | None,
+    of_model: Stamp | None,
+    events: Mapping[str, int] | None = None,
 ) -> Iterator[Check]:
-    """`of_model` is the live run of another output whose model is used."""
+    """`of_model` is the live run of another output whose model is used.
+
+    `events` is what `event_kinds` gives, if the caller has it already.
+    """
     config, rows = loaded.config, {name: seen.rows for name, seen in inputs.seen.items()}
     for name, seen in inputs.seen.items():
         if is_log(name) and loaded.has_fixed_moment:
@@ -53,12 +62,14 @@ def of_inputs(
         for name, before in (of_model.rows or {}).items():
             if is_log(name) and name in rows and name not in theirs and before:
                 yield gates.check_history(name, rows[name], before)
-    if (
-        gates.check_backfill(live, config.moment).outcome == "refused"
-    ):  # it has fewer dated rows by its nature
+    # A backfill has fewer dated rows by its nature.
+    if gates.check_backfill(live, config.moment).outcome == "refused":
         rows = {name: n for name, n in rows.items() if inputs.seen[name].latest is None}
+    elif live and live.events:
+        events = event_kinds(job) if events is None else events
+        yield from gates.check_event_kinds(events, live.events, config.gates, not theirs)
     yield from gates.check_shrinkage(rows, (live and live.rows) or {}, config.gates, theirs)
-    yield from _spelling(job)
+    yield from of_spelling(job.data, config.KEY, job.catalog.items, lambda: _active_users(job))
     yield gates.check_candidates(job.catalog.eligible, job.catalog.in_scope)
 
 
@@ -74,37 +85,59 @@ def of_staleness(inputs: Inputs, horizon: float, settings: GateSettings) -> Iter
             )
 
 
-def _spelling(job: Job[Any]) -> Iterator[Check]:
-    key, items = job.settings.KEY, job.catalog.items
+def event_kinds(job: Job[Any]) -> dict[str, int]:
+    """The logs' events of each kind, by its name in a message. A log of plain likes has none."""
+    logs = job.data.logs
+    found: dict[str, int] = {}
+    types = [name for name, meaning in job.settings.event_types.items() if meaning != "ignore"]
+    for name, log in logs.items():
+        kinds = {}
+        if "type" in log.columns:
+            kinds = {f"rows of the type '{t}' in {name}": F.col("type") == t for t in types}
+        if "quantity" in log.columns:
+            is_negative = F.trim(F.col("quantity").cast("string")).startswith("-")
+            kinds[f"returns in {name}"] = is_negative
+        if kinds:
+            sums = counts(
+                log, **{f"n{n}": F.count_if(is_it) for n, is_it in enumerate(kinds.values())}
+            )
+            found.update(zip(kinds, sums.values(), strict=True))
+    # Within `lookback_days`, the likes also shrink when a shop is merely quiet.
+    has_grades = any({"weight", "rating", "quantity"} & {*log.columns} for log in logs.values())
+    if has_grades and not job.settings.lookback_days:
+        found["likes"] = job.events.totals.likes
+    return found
+
+
+def _active_users(job: Job[Any]) -> DataFrame:
+    return job.events.blocks.emit(
+        lambda block: {"user_id": block.ids.filter(block.events > 0)}, "user_id string"
+    )
+
+
+def of_spelling(
+    data: Data, key: str, items: DataFrame, users: Callable[[], DataFrame]
+) -> Iterator[Check]:
+    """Whether the rules' tables spell their ids as the `items` and the users do.
+
+    Without the input `users`, the known ones are those in the `user_id` of `users()`.
+    """
     for name, column in (
         ("rules.blocked", "item_id"),
+        ("rules.eligible_items", "item_id"),
         ("rules.pins", "item_id"),
+        ("rules.pins", key),
         ("rules.exclusions", "item_id"),
         ("rules.exclusions", key),
     ):
-        if job.data.sizes.get(name):
+        if not data.sizes.get(name) or column not in data.frames[name].columns:
+            continue
+        if column == "user_id":
+            known = (data.get("users") or users()).select(column).distinct()
+        else:
             known = items.select(F.col("item_id").alias(column))
-            if column == "user_id":
-                known = job.data.get("users") or job.events.blocks.emit(
-                    lambda block: {"user_id": block.ids.filter(block.events > 0)}, "user_id string"
-                )
-            ids, unmatched, misspelt = rules.misspelt(job.data.frames[name], known, column)
-            message = (
-                f"{misspelt:,} of the {ids:,} values of {column} in {name} match nothing as they "
-                "are written, but would if case, spaces, leading zeros and a final .0 were "
-                "ignored. So the rule misses them."
-            )
-            yield gates.refused_if(misspelt, "misspelt_ids", misspelt, message)
-            if name == "rules.pins" and unmatched > misspelt:
-                lost = f"{unmatched:,} of the {ids:,} items in {name} are not in the catalog"
-                yield Check("misspelt_ids", "warned", unmatched, f"{lost}, and so are in no list.")
-            elif unmatched == ids and not misspelt:
-                yield Check(
-                    "misspelt_ids",
-                    "warned",
-                    ids,
-                    f"No {column} in {name} is a known one, so it has no effect.",
-                )
+        listed = data.frames[name].where(F.col(column).isNotNull())
+        yield from gates.check_spelling(name, column, *rules.misspelt(listed, known, column))
 
 
 def of_lists(job: Job[Any], settings: GateSettings) -> tuple[list[Check], int]:
@@ -118,13 +151,13 @@ def of_lists(job: Job[Any], settings: GateSettings) -> tuple[list[Check], int]:
     found = {one: n or 0 for one, n in found.items()}
     checks = [gates.check_finite("scores", found.pop("broken"))]
     count({one: found[one] for at, one in enumerate(_PER_ITEM[:7]) if found[one] or at < 4})
-    named = [Peak(n, _named(job, item)) for n, item in most]
-    return [
-        *checks,
-        *gates.check_lists(
-            found, named[0], named[1], settings, job.catalog.eligible, job.settings.k
-        ),
-    ], found["lists"]
+    commonest, leader = (Peak(n, _named(job, item)) for n, item in most)
+    own = job.settings
+    popularity = 0 if own.method in _WITHOUT_POPULARITY else own.popularity
+    checks += gates.check_lists(
+        found, commonest, leader, settings, job.catalog.eligible, own.k, popularity
+    )
+    return checks, found["lists"]
 
 
 def _by_item(batch: Batch, name: str) -> Columns:

@@ -11,11 +11,16 @@ from pathlib import Path
 from coldrec_spark import columns
 from coldrec_spark.errors import InputError
 from coldrec_spark.log import log
+from coldrec_spark.model.rules.pins import Pins
 from coldrec_spark.settings.config import Config
 from coldrec_spark.stored.plain_tables import PlainTables
 from coldrec_spark.stored.tables import Table, Tables
 
 _OBJECT_STORE = re.compile(r"(s3[an]?|gs|abfss?)://")
+_READS_THE_CLOCK = re.compile(
+    r"(?i)\b(current_(date|time|timestamp)|localtimestamp|(now|curdate|unix_timestamp)\s*\(\s*\))"
+)
+_NEVER = 2**53
 
 
 def is_local(path: str) -> bool:
@@ -48,7 +53,13 @@ def tables_of(config: Config) -> Tables[Table]:
 
 
 def fingerprint(config: Config) -> str | None:
-    """Of the rules and of the files that they read. None unless those are all local."""
+    """A hash of the rules and of the files that they read.
+
+    It is None if they can change unseen: where a file is not local, or a condition asks the time.
+    """
+    conditions = [config.rules.eligible, *(source.where for source in config.rule_inputs.values())]
+    if any(_READS_THE_CLOCK.search(condition or "") for condition in conditions):
+        return None
     parts = [config.rules.model_dump_json()]
     for source in config.rule_inputs.values():
         if not source.path or not is_local(source.path):
@@ -57,10 +68,16 @@ def fingerprint(config: Config) -> str | None:
         if not (found := [path] if os.path.exists(path) else glob.glob(path)):
             return None
         files = sorted(
-            file for one in map(Path, found) for file in (one, *one.rglob("*")) if file.is_file()
+            file for top in map(Path, found) for file in (top, *top.rglob("*")) if file.is_file()
         )
         parts += [
             source.model_dump_json(),
             *(f"{file} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files),
         ]
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+
+
+def pins_until(pins: Pins | None, moment: int) -> int:
+    """For a stamp: up to when the pins that hold at this moment all do."""
+    end = pins.all_hold_until(moment) if pins else None
+    return _NEVER if end is None else end

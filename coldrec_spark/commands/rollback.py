@@ -14,80 +14,90 @@ from coldrec_spark.commands.context import Context
 from coldrec_spark.commands.current_rules import CurrentRules
 from coldrec_spark.engine.frames import together
 from coldrec_spark.errors import InputError
+from coldrec_spark.model.rules.outgoing import RulesInForce
 from coldrec_spark.output import archive, gates, publishing, runs, stored_frames
+from coldrec_spark.output.store import Store
 from coldrec_spark.progress import warn
 from coldrec_spark.settings.loading import Loaded
 from coldrec_spark.settings.moments import moment_of
 from coldrec_spark.stored import lineage, parts
+from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.summary import ROLLED_BACK, RunSummary
+
+_REFUSAL = "Not restored: today's inputs look wrong. Mend them, or name good ones with --set."
 
 
 def rollback(loaded: Loaded, run_id: str | None, accepted: Collection[str]) -> RunSummary:
-    """By default, to the run before the live one."""
+    """Restore a run, by default the one before the live one."""
     config, context = loaded.config, Context.of(loaded.config)
     store, job, fingerprint = context.store, config.job, published.fingerprint(config)
     chosen, live = archive.earlier_run(store, job, run_id), lineage.live_run(store, job)
-    lists, model, snapshot = columns.LISTS[job], columns.MODELS[job], columns.SNAPSHOTS[job]
-    found = {
-        name: archive.rows_of(store, name, chosen.run_id)
-        for name in columns.REPLACED[job]
-        if name != model
-    }
-    tables = {name: rows for name, rows in found.items() if rows is not None}
-    if table := lineage.model_of(store, job, str(chosen.model_run_id)):
-        tables[model] = table.frame.where(F.col("run_id") == str(chosen.model_run_id))
-    if lists not in tables or (table is None and chosen.model_run_id == chosen.run_id):
-        raise InputError(f"The files of run {chosen.run_id} have been cleaned up.")
+    lists, snapshot = columns.LISTS[job], columns.SNAPSHOTS[job]
+    tables = _tables_of(store, job, chosen)
     with context.working():
         moment, before = max(config.moment, live.moment if live else 0), tables[lists]
-        items = [
-            rows.select("item_id") for name, rows in tables.items() if name in columns.LIST_KEYS
-        ]
-        items += (
-            [
-                tables[snapshot]
-                .where(F.col("part") == parts.ITEM)
-                .select(F.col("id").alias("item_id"))
-            ]
-            if snapshot in tables
-            else []
+        today = CurrentRules.of(context, moment, _items_in(tables, snapshot))
+        checks = [*today.checks(before, [chosen, live] if live else [chosen], config.gates)]
+        had = _had(context, moment)
+        for name in tables.keys() & columns.LIST_KEYS.keys():
+            tables[name] = today.applied(name, tables[name], had)
+        lost, _ = gating.of_change(
+            tables[lists], before, config.KEY, chosen.lists or 0, config.gates
         )
-        today, had = CurrentRules.of(context, moment, together(*items)), _had(context, moment)
-        tables |= {
-            name: today.applied(name, rows, had)
-            for name, rows in tables.items()
-            if name in columns.LIST_KEYS
-        }
-        lost = gating.of_change(tables[lists], before, config.KEY, chosen.lists or 0, config.gates)[
-            0
-        ]
-        sizes = {name: n for name, n in today.data.sizes.items() if name.startswith("rules.")}
-        checks = [lost, *gates.check_shrinkage(sizes, chosen.rows or {}, config.gates)]
-        opening = (
-            "Not restored: today's inputs look wrong. Mend them, or name good ones with --set."
-        )
-        gates.enforce(gates.accepting(checks, accepted), opening)
+        gates.enforce(gates.accepting([lost, *checks], accepted), _REFUSAL)
         if snapshot in tables:
-            kept = tables[snapshot].where(~F.col("part").isin(*stored_frames.RULE_PARTS))
-            tables[snapshot] = together(
-                kept,
-                stored_frames.item_rows(parts.CURRENT, today.facts),
-                *stored_frames.rule_rows(today.data),
+            in_force = _to_store(loaded, today)
+            tables[snapshot] = stored_frames.under_current_rules(
+                tables[snapshot], in_force, today.facts, today.data
             )
         summary = RunSummary.of(job, "rollback", moment_of(chosen.as_of_moment), loaded.written)
         summary.model_run_id = chosen.model_run_id
         summary.model = {"restored_run_id": chosen.run_id}
         runs.begin(store, summary)
-        summary.versions = publishing.publish(
-            store,
-            job,
-            tables,
-            replace(chosen, action="rollback", rules=fingerprint),
-            allow_backfill=True,
+        of_rules = {name: rows for name, rows in today.sizes.items() if name.startswith("rules.")}
+        stamp = replace(
+            chosen,
+            action="rollback",
+            rows={**(chosen.rows or {}), **of_rules},
+            rules=fingerprint,
+            pins_until=published.pins_until(today.data.pins, moment),
         )
+        summary.versions = publishing.publish(store, job, tables, stamp, allow_backfill=True)
     summary.status = ROLLED_BACK
     runs.end(store, summary)
     return summary
+
+
+def _tables_of(store: Store, job: str, run: Stamp) -> dict[str, DataFrame]:
+    """What a run published, with the model that it used."""
+    model, tables = columns.MODELS[job], {}
+    for name in columns.REPLACED[job]:
+        if name != model and (rows := archive.rows_of(store, name, run.run_id)) is not None:
+            tables[name] = rows
+    if table := lineage.model_of(store, job, str(run.model_run_id)):
+        tables[model] = table.frame.where(F.col("run_id") == str(run.model_run_id))
+    if columns.LISTS[job] not in tables or (table is None and run.model_run_id == run.run_id):
+        raise InputError(f"The files of run {run.run_id} have been cleaned up.")
+    return tables
+
+
+def _items_in(tables: dict[str, DataFrame], snapshot: str) -> DataFrame:
+    """`item_id`: every item that the run knew."""
+    items = [rows.select("item_id") for name, rows in tables.items() if name in columns.LIST_KEYS]
+    if snapshot in tables:
+        known = tables[snapshot].where(F.col("part") == parts.ITEM)
+        items.append(known.select(F.col("id").alias("item_id")))
+    return together(*items)
+
+
+def _to_store(loaded: Loaded, today: CurrentRules) -> RulesInForce:
+    """As in a run's snapshot, there is no secret in them, and no user's pin."""
+    rules, hide, pins = today.settings.rules, loaded.secrets.hide, today.data.pins
+    boosts = tuple(boost.model_copy(update={"where": hide(boost.where)}) for boost in rules.boosts)
+    rules = rules.model_copy(
+        update={"eligible": rules.eligible and hide(rules.eligible), "boosts": boosts}
+    )
+    return RulesInForce(rules, pins.general() if pins and today.settings.KEY == "user_id" else pins)
 
 
 def _had(context: Context, moment: int) -> DataFrame | None:

@@ -81,7 +81,8 @@ def _prepare(
 ) -> Callable[[], dict[str, int]]:
     """Everything up to the commits, which it returns."""
     config, store, name = loaded.config, context.store, columns.LISTS[loaded.config.job]
-    accepted = [*accepted, *["backfill"] * config.gates.allow_backfill]
+    if config.gates.allow_backfill:
+        accepted = [*accepted, "backfill"]
 
     def enforce(checks: Iterable[gates.Check]) -> None:
         judged = gates.accepting(checks, accepted)
@@ -102,7 +103,8 @@ def _prepare(
     _keep_rejected(inputs, context, summary.run_id)
     job = replace(job, saved=saved.fitted) if saved else job
     of_model = saved.stamp if saved and config.scores_elsewhere else None
-    enforce(list(gating.of_inputs(loaded, inputs, job, live, of_model)))
+    events = gating.event_kinds(job)
+    enforce(list(gating.of_inputs(loaded, inputs, job, live, of_model, events)))
     summary.model_run_id = saved.stamp.model_run_id if saved else summary.run_id
     summary.model = job.fitted.model.summary
     tables = {name: job.lists, **job.other_tables()}
@@ -143,6 +145,9 @@ def _prepare(
         rows=rows,
         lists=lists,
         rules=fingerprint,
+        pins_until=published.pins_until(job.data.pins, config.moment),
+        events=events,
+        control=config.control,
     )
     return partial(publishing.publish, store, config.job, tables, stamp, "backfill" in accepted)
 

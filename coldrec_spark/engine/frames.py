@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark import StorageLevel
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -93,6 +94,24 @@ def map_batches(
     frame: DataFrame, function: Callable[[pa.Table], Columns], schema: str
 ) -> DataFrame:
     return map_tasks(frame, lambda batches: map(function, batches), schema)
+
+
+def map_whole_keys(
+    frame: DataFrame, key: str, function: Callable[[pa.Table], Columns], schema: str
+) -> DataFrame:
+    """Like `map_batches`, but no batch ends amid a key's rows, which must lie side by side."""
+
+    def of_task(batches: Iterator[pa.Table]) -> Iterator[Columns]:
+        waiting: list[pa.Table] = []
+        for batch in batches:
+            rows = pa.concat_tables([*waiting, batch])
+            cut = pc.index(rows[key], rows[key][-1]).as_py()
+            waiting = [rows.slice(cut)]
+            if cut:
+                yield function(rows.slice(0, cut))
+        yield from map(function, waiting)
+
+    return map_tasks(frame, of_task, schema)
 
 
 def from_columns(spark: SparkSession, columns: Columns, schema: str) -> DataFrame:

@@ -26,7 +26,8 @@ USUAL = {
 # These inputs say who gets a list, or of what, and shrink for good reasons too.
 _SELECTIONS = ("users", "queries", "rules.eligible_items")
 _OPTIONAL = ("predict", "rules.pins")
-_REMEDY = "For lists that differ more, lower `popularity` (try 0.25), or put it in rules.blocked"
+FEW_EVENTS = 5
+"""A rare kind of event can lose fewer rows than this by chance."""
 FEW_LISTS = 5
 MOST_IGNORED = 0.2
 NEARLY_ALL = 0.95
@@ -56,10 +57,10 @@ def refused_if(is_refused: object, gate: str, value: float, message: str) -> Che
 
 def accepting(checks: Iterable[Check], accepted: Collection[str]) -> list[Check]:
     return [
-        replace(one, outcome="accepted")
-        if one.outcome == "refused" and one.flag in accepted
-        else one
-        for one in checks
+        replace(check, outcome="accepted")
+        if check.outcome == "refused" and check.flag in accepted
+        else check
+        for check in checks
     ]
 
 
@@ -74,10 +75,10 @@ def enforce(
             warn(check.message)
     if refused:
         flags = " ".join(
-            dict.fromkeys(f"--accept {one.flag}" for one in refused if one.flag in GATES)
+            dict.fromkeys(f"--accept {check.flag}" for check in refused if check.flag in GATES)
         )
-        remedy = f" If that is meant, add {flags} this once." * bool(flags)
-        raise GateError(f"{opening} {' '.join(one.message for one in refused)}{remedy}")
+        remedy = f" If that is meant, add {flags} this once." if flags else ""
+        raise GateError(f"{opening} {' '.join(check.message for check in refused)}{remedy}")
 
 
 def check_backfill(live: Stamp | None, moment: int) -> Check:
@@ -143,6 +144,20 @@ def check_shrinkage(
                 )
 
 
+def check_event_kinds(
+    events: Mapping[str, int], before: Mapping[str, int], settings: GateSettings, refuses: bool
+) -> Iterator[Check]:
+    """Each kind of event now, and in the live run. A log's rows would hide the loss of one."""
+    for kind, count in events.items():
+        if had := before.get(kind, 0):
+            lost = max(0.0, 1 - count / had)
+            message = f"There are {count:,} {kind}, and the published run had {had:,}"
+            if had - count < FEW_EVENTS:
+                yield Check("max_shrink", "passed" if count else "warned", lost, f"{message}.")
+            else:
+                yield _limit(settings, "max_shrink", lost, message, refuses)
+
+
 def check_staleness(
     name: str, latest: int, moment: int, horizon: float, settings: GateSettings
 ) -> Check:
@@ -158,6 +173,25 @@ def check_staleness(
         if settings.max_staleness_days is None and age * DAY > horizon
         else check
     )
+
+
+def check_spelling(
+    name: str, column: str, ids: int, unknown: int, misspelt: int
+) -> Iterator[Check]:
+    """Of the `ids` in a rule's table, some are `unknown`, and some of those only `misspelt`."""
+    message = (
+        f"{misspelt:,} of the {ids:,} values of {column} in {name} match nothing as they are "
+        "written, but would if case, spaces, leading zeros and a final .0 were ignored. So the "
+        "rule misses them."
+    )
+    yield refused_if(misspelt, "misspelt_ids", misspelt, message)
+    if name == "rules.pins" and unknown > misspelt:
+        lost = f"values of {column} in {name} are not known, so their pins are in no list"
+        if column == "item_id":
+            lost = f"items in {name} are not in the catalog, and so are in no list"
+        yield Check("misspelt_ids", "warned", unknown, f"{unknown:,} of the {ids:,} {lost}.")
+    elif ids and unknown == ids and not misspelt:
+        yield Check("misspelt_ids", "warned", ids, f"No {column} in {name} is a known one.")
 
 
 def check_candidates(eligible: int, in_scope: int) -> Check:
@@ -185,7 +219,12 @@ def check_lists(
     settings: GateSettings,
     candidates: int,
     k: int,
+    popularity: float = 0,
 ) -> Iterator[Check]:
+    """`popularity` is the setting's value, or 0 where the method ignores it."""
+    remedy = "For lists that differ more, put it in rules.blocked"
+    if popularity:
+        remedy += f", or lower `popularity` (try {popularity / 2:.2g})"
     rows, lists = counts["rows"], counts["lists"]
     if candidates:
         yield refused_if(not rows, "empty", rows, f"The lists have {rows:,} rows.")
@@ -205,7 +244,7 @@ def check_lists(
                 settings,
                 gate,
                 peak.lists / lists,
-                f"The item {peak.item} is {place} {peak.lists / lists:.0%} of the lists. {_REMEDY}",
+                f"The item {peak.item} is {place} {peak.lists / lists:.0%} of the lists. {remedy}",
             )
 
 

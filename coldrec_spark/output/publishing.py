@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark import columns
+from coldrec_spark.engine.messages import without_error_classes
 from coldrec_spark.engine.threads import side_by_side
 from coldrec_spark.errors import ConfigError, GateError
 from coldrec_spark.log import log
@@ -64,7 +65,7 @@ def publish(
             try:
                 put_back(store, name, lineage.live_run(store, job), stamp.ticket + 1)
             except Exception as error:  # readers go by the live run, and the next run tries again
-                log.warning("%s could not be put back: %s", name, str(error).partition("\n")[0])
+                log.warning("%s could not be put back: %s", name, without_error_classes(error))
         raise
 
 

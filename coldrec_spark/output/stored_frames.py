@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -16,6 +16,8 @@ from pyspark.sql import functions as F
 from coldrec_spark import storable
 from coldrec_spark.engine import paths
 from coldrec_spark.engine.frames import from_columns, keep, map_batches, together
+from coldrec_spark.engine.properties import with_property
+from coldrec_spark.model.rules.outgoing import RulesInForce
 from coldrec_spark.output.store import Store
 from coldrec_spark.pipeline.data import Data
 from coldrec_spark.pipeline.job import Fitted, Job
@@ -30,7 +32,16 @@ from coldrec_spark.stored.upgrade import upgrade
 
 TASK_BYTES = 64 << 20
 """The driver's rows travel inside a task, and a cluster refuses a task of over 128 MB."""
-RULE_PARTS = (parts.CURRENT, parts.BLOCKED, parts.ELIGIBLE, parts.EXCLUDED)
+PLAN_BYTES = 1 << 20
+"""Spark Connect puts smaller pieces into the plan, all of which must fit one gRPC message."""
+_RULE_PARTS = (
+    parts.CURRENT,
+    parts.CURRENT_RULES,
+    parts.CURRENT_VALUES,
+    parts.BLOCKED,
+    parts.ELIGIBLE,
+    parts.EXCLUDED,
+)
 
 
 @dataclass(frozen=True)
@@ -81,6 +92,19 @@ def snapshot_rows(job: Job[Any], snapshot: Snapshot, held: Collection[str]) -> D
     return together(together(*frames).coalesce(job.candidates.count), *rest)
 
 
+def under_current_rules(
+    snapshot: DataFrame, in_force: RulesInForce, facts: DataFrame, data: Data
+) -> DataFrame:
+    """An earlier run's snapshot with today's rules, for a rollback."""
+    return together(
+        snapshot.where(~F.col("part").isin(*_RULE_PARTS)),
+        *from_driver(snapshot.sparkSession, parts.rows_of(parts.CURRENT_RULES, in_force)),
+        item_rows(parts.CURRENT, facts),
+        _streams(parts.CURRENT_VALUES, facts.select("item_id", "match", "group", "boosts")),
+        *rule_rows(data),
+    )
+
+
 def item_rows(part: str, facts: DataFrame) -> DataFrame:
     return facts.select(
         F.lit(part).alias("part"),
@@ -110,7 +134,14 @@ def from_driver(spark: SparkSession, rows: pa.Table, most: int = TASK_BYTES) -> 
     """At least one frame, each of at most `most` bytes and one more row."""
     ends = np.cumsum(np.asarray(pc.binary_length(rows["data"]).fill_null(0)))
     edges = [0, *(np.flatnonzero(np.diff(ends // most)) + 1).tolist(), rows.num_rows]
-    return [from_columns(spark, rows[start:end], SCHEMA) for start, end in pairwise(edges)]
+    with with_property(spark, "spark.sql.session.localRelationCacheThreshold", str(PLAN_BYTES)):
+        return [from_columns(spark, piece, SCHEMA) for piece in _copied(rows, edges)]
+
+
+def _copied(rows: pa.Table, edges: list[int]) -> Iterator[pa.Table]:
+    """A mere slice would keep its offsets, which past 2 GiB do not fit Spark's `binary`."""
+    for start, end in pairwise(edges):
+        yield rows.take(np.arange(start, end))
 
 
 def _streams(part: str, rows: DataFrame) -> DataFrame:

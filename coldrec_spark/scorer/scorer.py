@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import wraps
 from numbers import Integral
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,8 @@ from coldrec_spark.scorer.batches import Batches
 from coldrec_spark.scorer.rows import Cells, History, Id, Row, as_id, as_ids, listed, seconds_of
 from coldrec_spark.settings.base import MAX_LIST_LENGTH
 from coldrec_spark.settings.moments import DAY
-from coldrec_spark.stored.live_run import LiveRun, job_and_stamp
+from coldrec_spark.stored.after_fork import read_live_anywhere
+from coldrec_spark.stored.live_run import LiveRun
 from coldrec_spark.stored.plain_tables import PlainTables
 from coldrec_spark.stored.tables import Table, Tables
 
@@ -63,6 +64,18 @@ class _State:
     added_rows: pa.Table | None = None
     added_block: CandidateBlock | None = None
 
+    @property
+    def run(self) -> LiveRun:
+        return self.batches.run
+
+
+class _Limits(NamedTuple):
+    """What a caller asks of a list, as they gave it."""
+
+    k: object = None
+    only: object = None
+    where: object = None
+
 
 def _refusing_broken_text(method: Callable[P, T]) -> Callable[P, T]:
     @wraps(method)
@@ -78,10 +91,12 @@ def _refusing_broken_text(method: Callable[P, T]) -> Callable[P, T]:
 class Scorer:
     """Answers from the live run of any job, without Spark. Many threads may share one."""
 
-    def __init__(self, tables: Tables[Table], job: str | None, kernel: str | None = None) -> None:
-        """Use `Scorer.load`."""
+    def __init__(
+        self, run: LiveRun, tables: Tables[Table] | None = None, kernel: str | None = None
+    ) -> None:
+        """Use `Scorer.load`. `tables` are where `refresh` looks for a later run."""
         self._tables, self._kernel, self._changing = tables, kernel, threading.Lock()
-        self._state = self._loaded(LiveRun.of(tables, *job_and_stamp(tables, job)))
+        self._state = self._warmed_up(run)
 
     @classmethod
     def load(
@@ -95,13 +110,20 @@ class Scorer:
         if job is not None and job not in columns.LISTS:
             raise InputError(f"job must be one of {list(columns.LISTS)}.")
         where = os.fspath(path)
-        return cls(
-            PlainTables(where if ":/" in where else os.path.abspath(where), storage_options), job
-        )
+        tables = PlainTables(where if ":/" in where else os.path.abspath(where), storage_options)
+        run = read_live_anywhere(tables, job)
+        assert run
+        return cls(run, tables)
 
     @property
     def run_id(self) -> str:
-        return self._state.batches.run.stamp.run_id
+        return self._state.run.stamp.run_id
+
+    @property
+    def field_names(self) -> list[str]:
+        """The keys that count in the row of `for_item`, or in the `fields` of `for_user`."""
+        state = self._state
+        return state.batches.columns("catalog" if state.run.job == "items" else "users")
 
     @_refusing_broken_text
     def for_user(
@@ -117,13 +139,13 @@ class Scorer:
     ) -> Recommendations:
         """A history holds ids, or mappings like an event's row; across domains, by domain."""
         state, moment = self._state, _moment(as_of)
-        if state.batches.run.job == "items":
+        if state.run.job == "items":
             raise InputError("The job 'items' has lists for items: call for_item.")
         cells = state.batches.cells({} if fields is None else fields, "fields", "users")
         rows, unknown = state.batches.user(
             state.model, history, cells, as_ids(exclude, "exclude"), moment
         )
-        return _answer(state, rows, unknown, k, only, where, moment)
+        return _answer(state, rows, _Limits(k, only, where), moment, unknown)
 
     @_refusing_broken_text
     def for_item(
@@ -138,12 +160,12 @@ class Scorer:
     ) -> Recommendations:
         """`row` is a catalog's row, of an item that the run knew or not."""
         state = self._state
-        if (job := state.batches.run.job) != "items":
+        if (job := state.run.job) != "items":
             raise InputError(f"The job '{job}' has lists for users: call for_user.")
         rows = state.batches.item(
             state.batches.cells(row, "An item", "catalog"), as_ids(exclude, "exclude")
         )
-        return _answer(state, rows, [], k, only, where, _moment(as_of))
+        return _answer(state, rows, _Limits(k, only, where), _moment(as_of))
 
     @_refusing_broken_text
     def predict(
@@ -156,15 +178,10 @@ class Scorer:
         """The rating that a user with this history would give each item of the target."""
         state, ids = self._state, as_ids(item_ids, "item_ids")
         if not isinstance(model := state.model, CrossDomainModel):
-            raise InputError(f"The job '{state.batches.run.job}' predicts no ratings.")
+            raise InputError(f"The job '{state.run.job}' predicts no ratings.")
         rows = state.batches.user(model, history, Cells({}), [], _moment(as_of))[0]
-        return dict(
-            zip(
-                ids,
-                model.predict(rows, np.zeros(len(ids), int), pa.array(ids, pa.string())).tolist(),
-                strict=True,
-            )
-        )
+        ratings = model.predict(rows, np.zeros(len(ids), int), pa.array(ids, pa.string()))
+        return dict(zip(ids, ratings.tolist(), strict=True))
 
     @_refusing_broken_text
     def add_items(self, rows: Iterable[Row]) -> None:
@@ -174,17 +191,18 @@ class Scorer:
                 self._state.batches.cells(row, "An item", "catalog") for row in listed(rows, "rows")
             ]
             self._state = _with_items(
-                self._state, {as_id(one.get("item_id"), "item_id"): one for one in cells}
+                self._state, {as_id(row.get("item_id"), "item_id"): row for row in cells}
             )
 
     def refresh(self) -> bool:
         """Take up the live run if it is another, and say whether it was. Calls go on meanwhile."""
+        if self._tables is None:
+            return False
         with self._changing:
             before = self._state
-            job, stamp = job_and_stamp(self._tables, before.batches.run.job)
-            if stamp == before.batches.run.stamp:
+            if (run := read_live_anywhere(self._tables, before.run.job, before.run.stamp)) is None:
                 return False
-            state = self._loaded(run := LiveRun.of(self._tables, job, stamp))
+            state = self._warmed_up(run)
             known = set(run.facts["item_id"].to_pylist()) if before.added else set()
             try:
                 state = _with_items(
@@ -197,38 +215,33 @@ class Scorer:
             self._state = state
             return True
 
-    def _loaded(self, run: LiveRun) -> _State:
+    def _warmed_up(self, run: LiveRun) -> _State:
+        """One answer builds the indexes and loads the kernel, so that no caller waits for that."""
         state = _State(Batches(run), run.snapshot.model, run.blocks)
         switch.use(self._kernel or state.model.settings.engine.kernel)
-        some = [one for block in run.blocks for one in block.index.ids[:1].to_pylist()]
+        some = [item for block in run.blocks for item in block.index.ids[:1].to_pylist()]
         if run.job == "items":
             rows = state.batches.item(Cells({"itemid": "".join(some)}), [])
         else:
             rows = state.batches.user(
                 state.model, some if run.job == "personal" else {}, Cells({}), [], None
             )[0]
-        _answer(state, rows, [], 1, None, None, None)  # it builds the indexes, and loads the kernel
+        _answer(state, rows, _Limits(k=1), None)
         pa.default_memory_pool().release_unused()
         return state
 
 
 def _with_items(state: _State, rows: Mapping[str, Cells]) -> _State:
+    """The state with these rows as candidates, in the place of any that have their ids."""
     if not rows:
         return state
-    run, items = state.batches.run, state.batches.candidates(rows)
+    run, items = state.run, state.batches.candidates(rows)
     ids, block = single(items["item_id"]), run.snapshot.model.candidates(items)
     if state.added_rows is not None and state.added_block is not None:
-        items = pa.concat_tables(
-            [state.added_rows.filter(lookup(state.added_rows["item_id"], ids) < 0), items]
-        )
-        block = CandidateBlock.merged(
-            [
-                state.added_block.take(
-                    np.flatnonzero(lookup(state.added_block.index.ids, ids) < 0)
-                ),
-                block,
-            ]
-        )
+        earlier_rows = state.added_rows.filter(lookup(state.added_rows["item_id"], ids) < 0)
+        stays = np.flatnonzero(lookup(state.added_block.index.ids, ids) < 0)
+        items = pa.concat_tables([earlier_rows, items])
+        block = CandidateBlock.merged([state.added_block.take(stays), block])
 
     def without_them(own: CandidateBlock) -> CandidateBlock:
         allowed = flags(own.facts["allowed"]) & (lookup(own.index.ids, block.index.ids) < 0)
@@ -248,44 +261,37 @@ def _with_items(state: _State, rows: Mapping[str, Cells]) -> _State:
 
 
 def _answer(
-    state: _State,
-    rows: pa.Table,
-    unknown: list[str],
-    k: object,
-    only: object,
-    where: object,
-    moment: int | None,
+    state: _State, rows: pa.Table, limits: _Limits, moment: int | None, unknown: Iterable[str] = ()
 ) -> Recommendations:
-    run, k = state.batches.run, state.model.settings.k if k is None else k
+    """The list of the one query in `rows`. Without a moment, it is that of the present."""
+    k, where = state.model.settings.k if limits.k is None else limits.k, limits.where or {}
     if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= int(k) <= MAX_LIST_LENGTH:
         raise InputError(f"k must be a whole number from 1 to {MAX_LIST_LENGTH:,}.")
-    if not isinstance(where := where or {}, Mapping):
+    if not isinstance(where, Mapping):
         raise InputError("where must be a mapping of attributes to values.")
-    allowed = None if only is None else pa.array(as_ids(only, "only"), pa.string())
+    request = Request(
+        k=int(k),
+        moment=time.time() if moment is None else moment,
+        pins=state.run.snapshot.pins,
+        where=where,
+        only=None if limits.only is None else pa.array(as_ids(limits.only, "only"), pa.string()),
+    )
     answer = Recommendations()
     if state.blocks:
-        request = Request(
-            int(k),
-            time.time() if moment is None else moment,
-            run.snapshot.pins,
-            None,
-            where,
-            allowed,
-        )
         found = state.model.recommend(rows, state.blocks, request)
-        answer += map(
-            Recommendation,
-            *(found[name].to_pylist() for name in ("item_id", "score", "origin", "reasons")),
-        )
-    answer.run_id, answer.unknown_ids = run.stamp.run_id, unknown
+        cells = (found[name].to_pylist() for name in ("item_id", "score", "origin", "reasons"))
+        answer += map(Recommendation, *cells)
+    answer.run_id, answer.unknown_ids = state.run.stamp.run_id, list(unknown)
     return answer
 
 
 def _moment(as_of: object) -> int | None:
     """A date is that day's end."""
-    is_date = (
-        len(as_of) == 10 and "-" in as_of
-        if isinstance(as_of, str)
-        else isinstance(as_of, date) and not isinstance(as_of, datetime)
-    )
-    return None if as_of is None else seconds_of(as_of, "as_of") + (DAY - 1) * is_date
+    if as_of is None:
+        return None
+    if isinstance(as_of, str):
+        is_date = len(as_of) == 10 and "-" in as_of
+    else:
+        is_date = isinstance(as_of, date) and not isinstance(as_of, datetime)
+    seconds = seconds_of(as_of, "as_of")
+    return seconds + DAY - 1 if is_date else seconds

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from coldrec_spark.settings.base import Settings
 from coldrec_spark.settings.moments import End, Start
+from coldrec_spark.storable import storable
 
 
 class Boost(Settings):
@@ -27,6 +28,7 @@ class Boost(Settings):
         return self
 
 
+@storable
 class RuleSettings(Settings):
     eligible: str | None = None
     """A SQL condition on the catalog. Only items that meet it are recommended."""

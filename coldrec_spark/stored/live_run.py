@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.kernels.vectors import lookup, single, taken
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.rules.availability import plain_facts
+from coldrec_spark.model.rules.outgoing import RulesInForce
 from coldrec_spark.stored import lineage, parts
 from coldrec_spark.stored.parts import Snapshot
 from coldrec_spark.stored.stamps import Stamp
@@ -21,25 +23,79 @@ from coldrec_spark.stored.upgrade import upgrade, with_item_rows
 _FIT_AGAIN = "Run the job once more with mode: fit, and the Scorer can load it."
 
 
-def job_and_stamp(tables: Tables[Table], job: str | None) -> tuple[str, Stamp]:
-    found = {
-        name: stamp
-        for name in ([job] if job else columns.LISTS)
-        if (stamp := lineage.live_run(tables, name))
-    }
+@dataclass(frozen=True, eq=False)
+class LiveRun:
+    """All that a Scorer needs of a run. It is all in memory, and refers to no table."""
+
+    job: str
+    stamp: Stamp
+    snapshot: Snapshot
+    blocks: list[CandidateBlock]
+    """The candidates as one block, or as none."""
+    facts: pa.Table
+    """Those of the whole catalog, by which added items are judged."""
+    rule_ids: Mapping[str, pa.Array] = field(default_factory=dict)
+    """The ids of `parts.BLOCKED` and `parts.ELIGIBLE`, where those tables were given."""
+    item_rows: Sequence[pa.Table] = ()
+    """By `item_id`: what an item has from other inputs, and cannot bring in its own row."""
+
+    @staticmethod
+    def of(tables: Tables[Table], job: str, stamp: Stamp) -> LiveRun:
+        """The run with this stamp. If a rollback restored it, it is under that day's rules."""
+        table = lineage.as_of_run(tables, columns.SNAPSHOTS[job], stamp)
+        if table is None or (table.stamp and table.stamp.run_id != stamp.run_id):
+            raise InputError(f"The live run, {stamp.run_id}, has no snapshot. {_FIT_AGAIN}")
+        model = lineage.model_of(tables, job, str(stamp.model_run_id))
+        rows = upgrade(model, str(stamp.model_run_id), table)
+        sources = [rows, model] if model else [rows]
+        (snapshot,), blocks = parts.values_in(sources, parts.HEADER, parts.BLOCK)
+        blocks = [CandidateBlock.merged(blocks)] if blocks else []
+        facts = _facts(rows).combine_chunks()
+        if stamp.action == "rollback":
+            current = [facts.select(["item_id", *_AVAILABILITY])]
+            if in_force := _rules_at_rollback(table):
+                snapshot = _under(snapshot, in_force)
+                current += parts.streams_in(table, parts.CURRENT_VALUES)
+            for values in current:
+                blocks = [replace(block, facts=_overruled(block.facts, values)) for block in blocks]
+        rule_ids = {
+            part: ids
+            for part in (parts.BLOCKED, parts.ELIGIBLE)
+            if len(ids := single(rows.matching("part", [part], ["id"])[0]))
+        }
+        item_rows = parts.streams_in(rows, parts.QUERIES, parts.EXCLUDED)
+        return LiveRun(job, stamp, snapshot, blocks, facts, rule_ids, item_rows)
+
+    @cached_property
+    def listed(self) -> dict[str, frozenset[str]]:
+        """`rule_ids` as sets, which only added items need."""
+        return {part: frozenset(ids.to_pylist()) for part, ids in self.rule_ids.items()}
+
+    def remembered(self) -> list[pa.Table]:
+        return list(self.item_rows)
+
+
+def read_live(tables: Tables[Table], job: str | None, known: Stamp | None = None) -> LiveRun | None:
+    """The live run, or None if it is the `known` one. Without a `job`, the output must hold one."""
+    jobs = [job] if job else list(columns.LISTS)
+    found = {name: stamp for name in jobs if (stamp := lineage.live_run(tables, name))}
     if not found:
         raise InputError(
             f"No run has published lists in {tables.where('')}: give a config's `output`."
         )
     if len(found) > 1:
         raise InputError(f"{tables.where('')} holds the jobs {list(found)}: choose one with job=.")
-    return next(iter(found.items()))
+    ((job, stamp),) = found.items()
+    return None if stamp == known else LiveRun.of(tables, job, stamp)
 
 
 def item_facts(tables: Tables[Table], job: str, live: Stamp | None) -> pa.Table:
-    """Of every item of the run's catalog."""
+    """The facts of every item of the run's catalog."""
     table = lineage.as_of_run(tables, columns.SNAPSHOTS[job], live)
     return _facts(with_item_rows(table)) if table else plain_facts(pa.array([], pa.string()))
+
+
+_AVAILABILITY = ("published", "expires", "allowed", "barred")
 
 
 def _facts(rows: Rows) -> pa.Table:
@@ -49,59 +105,27 @@ def _facts(rows: Rows) -> pa.Table:
             single(found["id"]), **dict(zip(parts.FACTS, found["item"].flatten(), strict=True))
         )
 
-    return (
-        _overruled(part(parts.ITEM), current)
-        if (current := part(parts.CURRENT)).num_rows
-        else part(parts.ITEM)
-    )
+    facts, current = part(parts.ITEM), part(parts.CURRENT)
+    if not current.num_rows:
+        return facts
+    return _overruled(facts, current.select(["item_id", *_AVAILABILITY]))
 
 
 def _overruled(facts: pa.Table, current: pa.Table) -> pa.Table:
-    """An item that is not among the current ones has left the catalog."""
+    """The facts with the columns of `current`, which are null for an item that it lacks."""
     found = taken(current, lookup(facts["item_id"], single(current["item_id"])))
-    for name in ("expires", "allowed", "barred"):
-        facts = facts.set_column(facts.schema.get_field_index(name), name, found[name])
+    for name in current.column_names:
+        if name != "item_id":
+            facts = facts.set_column(facts.schema.get_field_index(name), name, found[name])
     return facts
 
 
-@dataclass(frozen=True, eq=False)
-class LiveRun:
-    job: str
-    stamp: Stamp
-    snapshot: Snapshot
-    blocks: list[CandidateBlock]
-    """One, or none."""
-    _rows: Rows
+def _rules_at_rollback(table: Rows) -> RulesInForce | None:
+    """None where the rollback was made by a release that did not store them."""
+    (found,) = parts.values_in([table], parts.CURRENT_RULES) if "data" in table.names else ([],)
+    return found[0] if found else None
 
-    @staticmethod
-    def of(tables: Tables[Table], job: str, stamp: Stamp) -> LiveRun:
-        table = lineage.as_of_run(tables, columns.SNAPSHOTS[job], stamp)
-        if table is None or (table.stamp and table.stamp.run_id != stamp.run_id):
-            raise InputError(f"The live run, {stamp.run_id}, has no snapshot. {_FIT_AGAIN}")
-        model = lineage.model_of(tables, job, str(stamp.model_run_id))
-        rows = upgrade(model, str(stamp.model_run_id), table)
-        (snapshot,), blocks = parts.values_in(
-            [rows, *filter(None, [model])], parts.HEADER, parts.BLOCK
-        )
-        blocks = [CandidateBlock.merged(blocks)] if blocks else []
-        if stamp.action == "rollback":
-            blocks = [one.with_facts(_overruled(one.facts, _facts(rows))) for one in blocks]
-        return LiveRun(job, stamp, snapshot, blocks, rows)
 
-    @cached_property
-    def facts(self) -> pa.Table:
-        """Of the whole catalog, which only added items need."""
-        return _facts(self._rows).combine_chunks()
-
-    @cached_property
-    def listed(self) -> dict[str, frozenset[str]]:
-        """The ids in each of the rules' tables that was given."""
-        found = {
-            part: self._rows.matching("part", [part], ["id"])[0].to_pylist()
-            for part in (parts.BLOCKED, parts.ELIGIBLE)
-        }
-        return {part: frozenset(ids) for part, ids in found.items() if ids}
-
-    def remembered(self) -> list[pa.Table]:
-        """By `item_id`: what an item has from other inputs, and cannot bring in its own row."""
-        return parts.streams_in(self._rows, parts.QUERIES, parts.EXCLUDED)
+def _under(snapshot: Snapshot, in_force: RulesInForce) -> Snapshot:
+    settings = snapshot.model.settings.model_copy(update={"rules": in_force.rules})
+    return replace(snapshot, model=replace(snapshot.model, settings=settings), pins=in_force.pins)

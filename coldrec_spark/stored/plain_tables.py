@@ -15,11 +15,21 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
-from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
+from deltalake.fs import DeltaStorageHandler
+from pyarrow.fs import LocalFileSystem, PyFileSystem, SubTreeFileSystem
 
-from coldrec_spark.errors import InputError
+from coldrec_spark.errors import ColdrecError, InputError
 from coldrec_spark.stored.stamps import STAMP_KEY, Stamp
 from coldrec_spark.stored.tables import Commit
+
+_FEATURES_OF_PLAIN_FILES = {"vacuumProtocolCheck", "v2Checkpoint", "timestampNtz"}
+"""With these reader features, a table's rows are still those of its Parquet files."""
+_runtime_process: int | None = None
+"""The process in which delta-rs started its threads."""
+
+
+class ForkedError(ColdrecError):
+    """delta-rs cannot work here, since it was used before this process was forked."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +37,37 @@ class PlainTable:
     delta: DeltaTable
     where: str
     folder: str | None
-    """Of a local table."""
+    """That of a local table."""
+    storage_options: Mapping[str, str] | None = None
 
     @cached_property
     def _dataset(self) -> ds.Dataset:
         """Through delta-rs's file system, Arrow's threads can abort Python as it exits."""
         local = self.folder and SubTreeFileSystem(self.folder, LocalFileSystem())
-        return self.delta.to_pyarrow_dataset(filesystem=local)
+        features = {*(self.delta.protocol().reader_features or ())}
+        mapping = self.delta.metadata().configuration.get("delta.columnMapping.mode", "none")
+        if (
+            "vacuumProtocolCheck" not in features
+            or features - _FEATURES_OF_PLAIN_FILES
+            or mapping != "none"
+            or self.delta.metadata().partition_columns
+        ):
+            return self.delta.to_pyarrow_dataset(filesystem=local)
+        # delta-rs refuses this feature, though it asks nothing of a reader.
+        system = local or PyFileSystem(
+            DeltaStorageHandler(self.delta.table_uri, dict(self.storage_options or {}))
+        )
+        schema = pa.schema(self.delta.schema().to_arrow())
+        return ds.FileSystemDataset.from_paths(self.files, schema, ds.ParquetFileFormat(), system)
+
+    @property
+    def files(self) -> list[str]:
+        """The paths of this version's files within the table's folder."""
+        if not self.delta.file_uris():
+            return []
+        return [
+            unquote(path) for path in pa.table(self.delta.get_add_actions())["path"].to_pylist()
+        ]
 
     @property
     def stamp(self) -> Stamp | None:
@@ -94,11 +128,12 @@ class PlainTables:
                 if version is None and not isinstance(error, TableNotFoundError):
                     raise
                 return None
+        table = PlainTable(delta, where, folder, self.storage_options)
         if folder and version is not None:
-            names = (unquote(file.rpartition("/")[2]) for file in delta.file_uris())
-            if not all(os.path.exists(f"{folder}/{name}") for name in names):
-                return None
-        return PlainTable(delta, where, folder)
+            with _reading(where):
+                if not all(os.path.exists(f"{folder}/{path}") for path in table.files):
+                    return None
+        return table
 
     def history(self, name: str) -> list[Commit]:
         if (table := self.find(name)) is None:
@@ -135,7 +170,19 @@ def _for_delta_rs(where: str) -> str:
 
 @contextmanager
 def _reading(where: str) -> Iterator[None]:
+    global _runtime_process
+    forked = ForkedError(f"{where} cannot be read in a process that was forked after using Delta.")
+    if _runtime_process not in (None, os.getpid()):
+        raise forked
     try:
         yield
     except (DeltaError, OSError, pa.ArrowInvalid) as error:
         raise InputError(f"{where} cannot be read: {str(error).strip().splitlines()[0]}") from error
+    except BaseException as error:
+        # The caller may have used delta-rs before the fork. Its panic has no class to import.
+        if "Forked process detected" not in str(error):
+            raise
+        _runtime_process = os.getppid()
+        raise forked from None
+    finally:
+        _runtime_process = _runtime_process or os.getpid()

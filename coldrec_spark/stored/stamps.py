@@ -39,6 +39,12 @@ class Stamp:
     retention_days: int | None = None
     published: int | None = None
     """The ticket under which these rows became live, if that was not this one."""
+    pins_until: int | None = None
+    """Up to this moment, all pins in the lists hold. None if that was not recorded."""
+    events: dict[str, int] | None = None
+    """The events of each kind in the logs, which the next run's gates compare with."""
+    control: float | None = None
+    """The share of the lists that was meant for the control group."""
 
     @property
     def moment(self) -> int:

@@ -1,5 +1,7 @@
 import pytest
+from py4j.protocol import Py4JError
 
+from coldrec_spark.commands.failures import explained
 from coldrec_spark.errors import GateError
 from coldrec_spark.output import gates
 from coldrec_spark.output.gates import check_shrinkage
@@ -58,3 +60,37 @@ def test_the_histories_of_a_few_scored_users_may_shrink():
     rows, before = {"domains.books": 0, "catalog": 1}, {"domains.books": 9, "catalog": 9}
     checks = check_shrinkage(rows, before, GateSettings(), ["domains.books"])
     assert [check.outcome for check in checks] == ["warned", "refused"]
+
+
+@pytest.mark.parametrize(
+    ("had", "has", "outcome"),
+    [
+        (360, 0, "refused"),
+        (360, 200, "passed"),
+        (5, 0, "refused"),
+        (4, 0, "warned"),
+        (4, 1, "passed"),
+    ],
+)
+def test_a_kind_of_event_must_not_vanish(had, has, outcome):
+    now, before = {"returns": has, "new": 0}, {"returns": had, "no longer listed": 99}
+    (check,) = gates.check_event_kinds(now, before, GateSettings(), True)
+    assert (check.outcome, check.flag) == (outcome, "shrink")
+
+
+def test_a_hint_does_not_ask_for_what_is_set():
+    counts, peak = {"rows": 5, "lists": 5, "fallback_rows": 0}, gates.Peak(5, "x")
+
+    def hint(popularity):
+        return [*gates.check_lists(counts, peak, peak, GateSettings(), 100, 1, popularity)][
+            -1
+        ].message
+
+    assert "try 0.25" in hint(0.5) and "try 0.05" in hint(0.1) and "popularity" not in hint(0)
+
+
+def test_a_failure_shows_none_of_spark_s_error_classes():
+    cause = (
+        "org.apache.spark.SparkRuntimeException: [CAST_INVALID.INPUT] 'x' is bad. SQLSTATE: 22018"
+    )
+    assert explained(Py4JError(f"Job aborted\nCaused by: {cause}")) == "Spark failed: 'x' is bad."

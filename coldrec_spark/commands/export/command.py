@@ -6,10 +6,10 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coldrec_spark import columns
 from coldrec_spark.commands import published
 from coldrec_spark.commands.export import formats
 from coldrec_spark.commands.export.replacing import replacing
@@ -17,78 +17,66 @@ from coldrec_spark.commands.export.request import ExportRequest
 from coldrec_spark.engine.files import Files, plain
 from coldrec_spark.kernels.vectors import lookup, single, taken
 from coldrec_spark.log import log
-from coldrec_spark.model.rules.availability import may_be_shown
+from coldrec_spark.model.rules.outgoing import JUDGED_FACTS, RulesInForce, may_go_out
+from coldrec_spark.model.rules.pins import Pins
 from coldrec_spark.output import gates
 from coldrec_spark.settings.config import Config
-from coldrec_spark.settings.moments import DAY
 from coldrec_spark.stored import lineage
 from coldrec_spark.stored.live_run import item_facts
+from coldrec_spark.stored.plain_tables import PlainTables
 
 MAX_ROWS = 1_000_000
-REFUSAL = "Not exported: today's rules and `expires` leave too little."
+REFUSAL = "Not exported: today's rules and their inputs look wrong, or leave too little."
 
 
 def export(config: Config, request: ExportRequest, moment: int, accepted: Collection[str]) -> None:
     tables = published.plain_tables(config)
-    if tables is None or not published.is_local(request.destination):
-        return _on_spark(
-            "only Spark can reach the output or the destination", config, request, moment, accepted
-        )
-    live = lineage.live_run(tables, config.job)
-    table = lineage.live_table(tables, config.job, request.table)
-    if table.count() > MAX_ROWS:
-        return _on_spark(f"the table has over {MAX_ROWS:,} rows", config, request, moment, accepted)
-    if live is None or live.rules is None or live.rules != published.fingerprint(config):
-        return _on_spark(
-            "the rules or their inputs may have changed since the run",
-            config,
-            request,
-            moment,
-            accepted,
-        )
-    if config.rules.pins and moment // DAY > live.as_of_moment // DAY:
-        return _on_spark("a pin may have ended since the run", config, request, moment, accepted)
+    if why := _why_spark(config, tables, request, moment):
+        from coldrec_spark.commands.export import on_spark
+
+        log.info("Spark writes this export, since %s.", why)
+        on_spark.export(config, request, moment, accepted, REFUSAL)
+        return
+    assert tables
     with replacing(Files(None), request) as scratch:
-        rows, facts = table.head(MAX_ROWS), item_facts(tables, config.job, live)
-        found = lookup(rows["item_id"], single(facts["item_id"]))
-        rows = rows.append_column("title", taken(facts["title"], found))
-        kept = rows.filter(
-            np.append(may_be_shown(facts, max(moment, live.as_of_moment)), True)[found]
-        )
-        before, after = (pc.count_distinct(one[request.key]).as_py() for one in (rows, kept))
-        gates.enforce(
-            gates.accepting([gates.check_lost(before, after, after, config.gates)], accepted),
-            REFUSAL,
-        )
+        rows = lineage.live_table(tables, config.job, request.table).head(MAX_ROWS)
+        kept = _allowed(config, tables, request, rows, moment)
+        before, after = (pc.count_distinct(table[request.key]).as_py() for table in (rows, kept))
+        lost = gates.check_lost(before, after, after, config.gates)
+        gates.enforce(gates.accepting([lost], accepted), REFUSAL)
         os.makedirs(plain(scratch))
-        formats.write(
-            _in_order(kept, request), Path(plain(scratch), f"part-00000.{request.kind}"), request
-        )
+        formats.write(kept, Path(plain(scratch), f"part-00000.{request.kind}"), request)
         Path(plain(scratch), "_SUCCESS").touch()
+
+
+def _why_spark(
+    config: Config, tables: PlainTables | None, request: ExportRequest, moment: int
+) -> str | None:
+    """None if the run's own facts are still today's, so that no input needs to be read."""
+    if tables is None or not published.is_local(request.destination):
+        return "only Spark can reach the output or the destination"
+    if lineage.live_table(tables, config.job, request.table).count() > MAX_ROWS:
+        return f"the table has over {MAX_ROWS:,} rows"
+    live = lineage.live_run(tables, config.job)
+    if live is None or live.rules is None or live.rules != published.fingerprint(config):
+        return "the rules or their inputs may have changed since the run"
+    if config.rules.pins and (live.pins_until is None or moment > live.pins_until):
+        return "a pin may have ended since the run"
     return None
 
 
-def _in_order(rows: pa.Table, request: ExportRequest) -> pa.Table:
-    """With the ranks closed up."""
-    keys = pc.dictionary_encode(single(rows[request.key]))
-    places = np.asarray(pc.rank(keys.dictionary))[np.asarray(keys.indices)].astype(np.int64) << 16
-    shelves = places + (np.asarray(rows["shelf_rank"]) if "shelf_rank" in rows.column_names else 0)
-    order = np.lexsort((np.asarray(rows["rank"]), shelves))
-    number = np.cumsum(np.diff(shelves[order], prepend=-1) > 0)
-    ranks = {"rank": np.arange(len(order)) - np.searchsorted(number, number) + 1}
-    if "shelf_rank" in rows.column_names:
-        ranks["shelf_rank"] = number - number[np.searchsorted(places[order], places[order])] + 1
-    rows = rows.take(order).drop_columns(list(ranks))
-    return pa.table(
-        [*rows.columns, *(one.astype(np.int32) for one in ranks.values())],
-        [*rows.column_names, *ranks],
-    )
-
-
-def _on_spark(
-    why: str, config: Config, request: ExportRequest, moment: int, accepted: Collection[str]
-) -> None:
-    from coldrec_spark.commands.export import on_spark
-
-    log.info("Spark writes this export, since %s.", why)
-    on_spark.export(config, request, moment, accepted, REFUSAL)
+def _allowed(
+    config: Config, tables: PlainTables, request: ExportRequest, rows: pa.Table, moment: int
+) -> pa.Table:
+    """The rows that may go out, with titles. The run has applied these very rules to each pair."""
+    live = lineage.live_run(tables, config.job)
+    assert live
+    facts = item_facts(tables, config.job, live)
+    found = lookup(rows["item_id"], single(facts["item_id"]))
+    for name in ("title", *JUDGED_FACTS):
+        rows = rows.append_column(name, taken(facts[name], found))
+    rows = rows.append_column("wanted", pa.nulls(rows.num_rows, pa.string()))
+    rows = rows.append_column("is_struck", pa.repeat(False, rows.num_rows))
+    pinned = rows.filter(pc.equal(rows["origin"], columns.PINNED))
+    in_force = RulesInForce(config.rules, Pins.behind(pinned, request.key, live.pins_until))
+    return may_go_out(rows, request.table, in_force, max(moment, live.as_of_moment))
