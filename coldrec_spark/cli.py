@@ -107,7 +107,7 @@ def init(
             f"Wrote {output}, but could not tell {', nor '.join(draft.gaps)}. "
             f"Replace each {GAP} in it, then run: coldrec check {output}"
         )
-    dated = f" --as-of {draft.last_day}" * bool(draft.last_day)
+    dated = f" --as-of {draft.last_day}" if draft.last_day else ""
     terminal.say(f"Wrote {output}. Next: coldrec check {output}{dated}")
 
 
@@ -122,9 +122,8 @@ def check(config: ConfigPath, as_of: AsOf = None, overrides: Overrides = None) -
     for name, scale in found.scales.items():
         terminal.say(scale_text(name, scale))
     if not found.warnings:
-        terminal.say(
-            f"\nNothing looks wrong. Next: coldrec run {config}{f' --as-of {as_of}' * bool(as_of)}"
-        )
+        dated = f" --as-of {as_of}" if as_of else ""
+        terminal.say(f"\nNothing looks wrong. Next: coldrec run {config}{dated}")
         return
     terminal.say("\nLook at this before you run the job:")
     for warning in found.warnings:
@@ -350,13 +349,9 @@ def erase(
     overrides: Overrides = None,
 ) -> None:
     """Remove users from the output, history included."""
-    from coldrec_spark.commands.erase import BEYOND_REACH, erase
+    from coldrec_spark.commands.erase import erase
 
-    if removed := erase(_load(config, overrides).config, user_ids):
-        terminal.table(["table", "rows removed"], removed.items())
-    else:
-        terminal.say("No version of any table holds such an id, so nothing has changed.")
-    terminal.say(BEYOND_REACH)
+    erase(_load(config, overrides).config, user_ids)
 
 
 @app.command()

@@ -68,10 +68,8 @@ class Context:
                         self.engine.spark, f"{root}/coldrec-{run_id or new_run_id()}"
                     )
                 )
-            elif self.config.checkpoint_dir:
-                log.warning(
-                    "checkpoint_dir has no effect here: set spark.checkpoint.dir on the server."
-                )
+            else:
+                self._advise_on_the_server_s_checkpoints()
             yield stack.enter_context(recording(record))
 
     def clean(self, with_tables: bool) -> None:
@@ -89,11 +87,28 @@ class Context:
             ):
                 files.delete(folder.path)
 
+    def _advise_on_the_server_s_checkpoints(self) -> None:
+        spark = self.engine.spark
+        if folder := checkpoints.left_on_the_server(spark):
+            if not checkpoints.are_cleaned_by_spark(spark):
+                log.warning(
+                    "Checkpoints hold user ids, and stay in %s: set %s to true on the server.",
+                    folder,
+                    checkpoints.CLEANING,
+                )
+        elif self.config.checkpoint_dir:
+            log.warning(
+                "checkpoint_dir has no effect here: set spark.checkpoint.dir on the server."
+            )
+
     @property
     def _checkpoint_root(self) -> str | None:
         spark, config = self.engine.spark, self.config
         if not checkpoints.can_set_folder(spark):
             return None
-        if config.checkpoint_dir or checkpoints.is_on_one_machine(spark):
+        if config.checkpoint_dir:
             return config.checkpoint_dir
-        return config.output.path and config.output.where("_checkpoints")
+        if config.output.path and not checkpoints.is_on_one_machine(spark):
+            return config.output.where("_checkpoints")
+        # Spark would leave them in its own folder for good, so they get a sub-folder of it.
+        return checkpoints.session_folder(spark)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from coldrec_spark.commands import terminal
 from coldrec_spark.commands.context import Context
+from coldrec_spark.engine import checkpoints
 from coldrec_spark.output import erasure
 from coldrec_spark.settings.config import Config
 
@@ -13,8 +15,18 @@ BEYOND_REACH = (
 )
 
 
-def erase(config: Config, user_ids: list[str]) -> dict[str, int]:
-    context = Context.of(config)
-    removed = erasure.erase(context.store, user_ids)
+def erase(config: Config, user_ids: list[str]) -> None:
+    context, catalog = Context.of(config), config.inputs.get("catalog")
+    erased = erasure.erase(context.store, user_ids, bool(catalog and catalog.from_log))
     context.clean_checkpoints(0)
-    return removed
+    if erased.rows:
+        terminal.table(["table", "rows removed"], erased.rows.items())
+    elif erased.broken_files:
+        terminal.say("No readable file of any table holds such an id.")
+    else:
+        terminal.say("No version of any table holds such an id, so nothing has changed.")
+    for path in erased.broken_files:
+        terminal.say(f"Deleted {path}, which was cut short and could not be searched.")
+    terminal.say(BEYOND_REACH)
+    if folder := checkpoints.left_on_the_server(context.engine.spark):
+        terminal.say(f"Nor does it reach the Spark Connect server's checkpoints: empty {folder}.")

@@ -11,6 +11,8 @@ from pyspark.sql import SparkSession
 from coldrec_spark.engine.files import Files, as_uri
 from coldrec_spark.engine.kind import is_connect
 
+CLEANING = "spark.cleaner.referenceTracking.cleanCheckpoints"
+
 
 def can_set_folder(spark: SparkSession) -> bool:
     """On Spark Connect only the server can, with spark.checkpoint.dir."""
@@ -25,6 +27,20 @@ def has_folder(spark: SparkSession) -> bool:
     if is_connect(spark):
         return bool(spark.conf.get("spark.checkpoint.dir", None))
     return spark.sparkContext.getCheckpointDir() is not None
+
+
+def session_folder(spark: SparkSession) -> str | None:
+    """The folder that a classic session has of its own, from its properties or from its user."""
+    return spark.conf.get("spark.checkpoint.dir", None) or spark.sparkContext.getCheckpointDir()
+
+
+def left_on_the_server(spark: SparkSession) -> str | None:
+    """On Spark Connect, the folder in which checkpoints stay unless the server deletes them."""
+    return spark.conf.get("spark.checkpoint.dir", None) if is_connect(spark) else None
+
+
+def are_cleaned_by_spark(spark: SparkSession) -> bool:
+    return str(spark.conf.get(CLEANING, "false")).lower() == "true"
 
 
 @contextmanager

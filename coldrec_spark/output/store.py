@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
@@ -91,12 +92,7 @@ class Store:
             if "DELTA_" not in str(error):
                 raise
             return None
-        folder = Files(self.spark).children(unquote(paths[0].rpartition("/")[0])) if paths else ()
-        return (
-            table
-            if {path.rpartition("/")[2] for path in paths} <= {one.name for one in folder}
-            else None
-        )
+        return table if self._all_exist(paths) else None
 
     def history(self, name: str, limit: int | None = None) -> list[Commit]:
         if self.find(name) is None:
@@ -185,6 +181,18 @@ class Store:
             "delta.enableTypeWidening": "false",
             "delta.checkpointPolicy": "classic",
         }
+
+    def _all_exist(self, uris: Sequence[str]) -> bool:
+        """Each folder that holds one of these files is listed once."""
+        names = defaultdict(set)
+        for uri in uris:
+            folder, _, name = unquote(uri).rpartition("/")
+            names[folder].add(name)
+        files = Files(self.spark)
+        return all(
+            wanted <= {file.name for file in files.children(folder)}
+            for folder, wanted in names.items()
+        )
 
     def _open(self, name: str, options: dict[str, str]) -> SparkTable | None:
         reader, where = self.spark.read.format("delta").options(**options), self.where(name)

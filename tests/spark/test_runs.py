@@ -11,9 +11,14 @@ from helpers import coldrec
 from pyspark.sql import functions as F
 
 from coldrec_spark import ColdrecError, ConfigError
+from coldrec_spark.commands.context import Context
+from coldrec_spark.engine import checkpoints
+from coldrec_spark.engine.frames import keep
 from coldrec_spark.output import publishing
 from coldrec_spark.output.store import Store
+from coldrec_spark.settings.loading import load
 from coldrec_spark.settings.output import Output
+from coldrec_spark.stored.plain_tables import PlainTables
 from coldrec_spark.stored.stamps import Stamp
 
 CATALOG = "item_id,published,text\n=q,2023-01-01,red fox\n" + "".join(
@@ -180,7 +185,7 @@ def test_a_stranger_s_table_or_folder_is_left_alone(spark, tmp_path):
     assert os.listdir(tmp_path / "out" / "runs") == ["marathon.gpx"]
 
 
-def test_erasing_a_user_reaches_the_history_and_old_files_are_cleaned(spark, tmp_path):
+def test_erasing_a_user_reaches_the_history_and_old_files_are_cleaned(spark, tmp_path, capsys):
     config = write_config(
         tmp_path,
         job="cross_domain",
@@ -193,15 +198,25 @@ def test_erasing_a_user_reaches_the_history_and_old_files_are_cleaned(spark, tmp
         rows = [(user, "model", run_id) for user in ("forget-me", "keep-me")]
         rows = spark.createDataFrame(rows, "user_id string, origin string, run_id string")
         store.overwrite(name, rows.coalesce(1), Stamp(run_id, "2024-01-01", ticket, "run", run_id))
+        if run_id == "a":
+            store.sql(name, "ALTER TABLE", "SET TBLPROPERTIES (delta.randomizeFilePrefixes = true)")
+    assert list((tmp_path / "out" / name).glob("??/*.parquet"))
+    live = DeltaTable(tmp_path / "out" / name).version()
+    assert store.find(name, live) and PlainTables(str(tmp_path / "out")).find(name, live)
     bad = [("domains.a", '"forget-me",x'), ("domains.a", "forget-me-not,x"), ("catalog", "1,x")]
     bad = spark.createDataFrame(bad, "input string, row string")
     store.append("rejected_rows", bad.withColumns({"run_id": F.lit("a"), "problem": F.lit("")}))
+    told = [("domains.a", "keep-me,1", "keep-me"), ("domains.a", "x,y", "forget-me")]
+    told = spark.createDataFrame(told, "input string, row string, user_id string")
+    store.append("rejected_rows", told.withColumns({"run_id": F.lit("b"), "problem": F.lit("")}))
+    (cut := tmp_path / "out" / name / "part-killed.parquet").write_bytes(b"PAR1 forget-me")
     stale = tmp_path / "checkpoints" / "coldrec-20200101T000000-abcdef"
     for folder in (stale, stale.with_name("coldrec-20200101T000000-notes")):
         folder.mkdir(parents=True)
 
     assert coldrec("erase", config, "forget-me", "1") == 0
-    assert sorted(table(tmp_path, "rejected_rows").row) == ["1,x", "forget-me-not,x"]
+    assert sorted(table(tmp_path, "rejected_rows").row) == ["1,x", "forget-me-not,x", "keep-me,1"]
+    assert not cut.exists()
     assert os.listdir(stale.parent) == ["coldrec-20200101T000000-notes"]
     assert table(tmp_path, name).values.tolist() == [["keep-me", "model", "b"]]
     files = [file for file in (tmp_path / "out" / name).rglob("*") if file.is_file()]
@@ -209,3 +224,17 @@ def test_erasing_a_user_reaches_the_history_and_old_files_are_cleaned(spark, tmp
     assert table(tmp_path, "archived_rows")[["user_id", "run_id"]].values.tolist() == [
         ["keep-me", "a"]
     ]
+
+    (live_file,) = DeltaTable(tmp_path / "out" / name).file_uris()
+    os.truncate(live_file.removeprefix("file://"), 40)
+    assert coldrec("erase", config, "keep-me") == 2
+    assert "is cut short, and the live table needs it" in capsys.readouterr().err
+
+
+def test_checkpoints_leave_the_session_s_own_folder_empty(spark, tmp_path):
+    config = write_config(tmp_path, job="personal", events="events.csv", scope="all")
+    with checkpoints.in_folder(spark, str(tmp_path / "theirs")):
+        with Context.of(load(config).config).working():
+            keep(spark.range(3))
+            assert list(tmp_path.glob("theirs/*/coldrec-*/**/part-*"))
+        assert not list(tmp_path.glob("theirs/**/part-*"))
