@@ -55,13 +55,13 @@ def _periods(store: Store, config: Config, limit: int) -> list[LivePeriod]:
     """The earliest first. Lists are live from their run's moment until the next one's."""
     periods: list[LivePeriod] = []
     end, done = config.moment, set()
-    for one in archive.publications(store, columns.LISTS[config.job]):
-        if one.ticket not in done and one.stamp.moment < end and len(periods) < limit:
-            if (rows := one.rows()) is None:
+    for run in archive.publications(store, columns.LISTS[config.job]):
+        if run.ticket not in done and run.stamp.moment < end and len(periods) < limit:
+            if (rows := run.rows()) is None:
                 continue
-            periods.append(LivePeriod(one.stamp.moment, end, rows))
-            end = one.stamp.moment
-        done.add(one.ticket)
+            periods.append(LivePeriod(run.stamp.moment, end, rows, run.stamp.control))
+            end = run.stamp.moment
+        done.add(run.ticket)
     if not periods:
         raise InputError(
             f"{store.where(columns.LISTS[config.job])} has no run from before "
