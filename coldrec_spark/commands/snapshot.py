@@ -11,17 +11,18 @@ from coldrec_spark.stored.parts import Snapshot
 
 
 def snapshot_of(loaded: Loaded, job: Job[Any]) -> Snapshot:
-    """It holds no secret that a rule's SQL has from the environment, and no user's pins."""
-    rules, hide, pins = job.settings.rules, loaded.secrets.hide, job.data.pins
-    boosts = tuple(one.model_copy(update={"where": hide(one.where)}) for one in rules.boosts)
-    rules = rules.model_copy(
-        update={"eligible": rules.eligible and hide(rules.eligible), "boosts": boosts}
-    )
+    """Its rules are as they were written, so it holds no secret from the environment."""
+    rules, written, masked = job.settings.rules, loaded.written.get("rules"), loaded.secrets.masked
+    if written:
+        boosts = tuple(
+            boost.model_copy(update={"where": masked(as_written["where"])})
+            for boost, as_written in zip(rules.boosts, written.get("boosts", ()), strict=True)
+        )
+        eligible = rules.eligible and masked(written["eligible"])
+        rules = rules.model_copy(update={"eligible": eligible, "boosts": boosts})
     model = replace(job.fitted.model, settings=job.settings.model_copy(update={"rules": rules}))
     names = {
-        name: {k: v for k, v in one.columns.items() if isinstance(v, str)}
-        for name, one in loaded.config.inputs.items()
+        name: {ours: theirs for ours, theirs in source.columns.items() if isinstance(theirs, str)}
+        for name, source in loaded.config.inputs.items()
     }
-    return Snapshot(
-        model, pins.general() if pins and job.settings.KEY == "user_id" else pins, names
-    )
+    return Snapshot.of(model, job.data.pins, names, job.data.types)

@@ -14,8 +14,9 @@ from coldrec_spark.engine.frames import together
 from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.header import Header, find_header
 from coldrec_spark.inputs.listing import Listing
-from coldrec_spark.inputs.naming import check_parts, match_columns, quoted
+from coldrec_spark.inputs.naming import check_parts, quoted
 from coldrec_spark.inputs.text import decoded, java_charset
+from coldrec_spark.model.cells.names import match_columns
 from coldrec_spark.settings.source import EmptyInputError, Shape, Source
 
 HEAD_BYTES = 1 << 17
@@ -125,17 +126,19 @@ def _rows(
 def _quote_fault(cell: Column, header: Header, source: Source) -> Column:
     """A stray quote runs on to the next one, and takes the rows between into its cell.
 
-    Spark keeps the opening quote if the next does not end a cell. If it does, the only sign is
-    that the cell's lines have just the separators of whole rows.
+    Spark keeps the opening quote if the next does not end a cell. If it does, the file is well
+    formed, and with commas or semicolons it is read as it stands. Files with other separators often
+    know no quotes, and there the sign is that the cell's lines have the separators of whole rows.
     """
 
     def count(pattern: str) -> Column:
         return F.regexp_count(cell, F.lit(pattern))
 
-    breaks, separators = count(r"[\r\n]+"), count(re.escape(header.separator))
-    is_open = cell.startswith(source.quote) & (count(re.escape(source.quote)) % 2 == 1)
-    fault = F.when(is_open & (breaks > 0), "has an unclosed quote")
-    if "quote" in source.reader_options:
+    quote, separator = re.escape(source.quote), re.escape(header.separator)
+    breaks, separators = count(r"[\r\n]+"), count(separator)
+    runs_on = rf"^{quote}(?=[^{quote}]*[\r\n])(?=[^{quote}]*{separator})[^{quote}]*+{quote}"
+    fault = F.when(cell.rlike(runs_on) & (count(quote) % 2 == 1), "has an unclosed quote")
+    if "quote" in source.reader_options or header.separator in (",", ";"):
         return fault
     swallows = (breaks > 0) & (separators == breaks * (len(header.names) - 1))
     if header.separator != "\t":  # prose has these too, but with a space after them

@@ -17,7 +17,8 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.raw import Raw
 from coldrec_spark.inputs.rows import RowCounts, TypedRows
 from coldrec_spark.inputs.text import undecodable
-from coldrec_spark.inputs.values import NO_TIME
+from coldrec_spark.inputs.views import in_words
+from coldrec_spark.model.cells.faults import NO_TIME
 from coldrec_spark.settings.source import EmptyInputError, Source
 
 EXAMPLES = 5
@@ -44,9 +45,7 @@ def explained(label: str, is_users_frame: bool) -> Iterator[None]:
             raise InputError(f"{label}: {unreadable(unquote(failed[1]), cause)}") from error
         if not isinstance(error, PySparkException) or (is_users_frame and not error.getCondition()):
             raise
-        cause = text.strip().splitlines()[0]
-        hint = " In `where`, compare a text column with 10.0, not 10." * ("CAST_INV" in cause)
-        raise InputError(f"{label} cannot be read.{hint}\n  {cause}") from error
+        raise InputError(f"{label} cannot be read.\n  {in_words(error)}") from error
 
 
 def file_path() -> Column:
@@ -107,11 +106,14 @@ def no_rows(rows: TypedRows, counts: RowCounts, label: str) -> InputError:
             f"such as a visitor's or a session's id, with `columns: {{{rows.user}: ...}}`."
         )
     if not counts.all:
+        if counts.meaningless and rows.shape.ignored_types:
+            return EmptyInputError(label, ": `event_types` ignores every row")
         return EmptyInputError(label, ": no row meets `where`" if rows.source.where else "")
     causes = {
         "after as_of or before lookback_days": counts.outside_period,
         f"without a {user}": counts.without_user,
         "bad": counts.bad,
+        "without a time": counts.undated,
     }
     counted = ", ".join(f"{count:,} are {why}" for why, count in causes.items() if count)
     span = ""

@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from coldrec_spark.engine.frames import keep
-from coldrec_spark.inputs.conditions import mentions
-from coldrec_spark.settings.source import Kind, Shape, Source
-
-_NUMBERS: dict[str, Kind] = {"rating": "number", "weight": "count"}
-
-
-def log_shape(source: Source, columns: Mapping[str, Kind]) -> Shape:
-    """A row without a user still shows that its item exists."""
-    compared = {n: kind for n, kind in _NUMBERS.items() if mentions(source.where or "", [n])}
-    optional: dict[str, Kind] = {"time": "time", "expires": "date", "title": "any", **compared}
-    return Shape({**columns, "item_id": "id"}, optional)
+from coldrec_spark.model.cells.moments import date_flag
 
 
 def items_of(log: DataFrame, columns: Iterable[str]) -> DataFrame:
@@ -34,10 +24,11 @@ def items_of(log: DataFrame, columns: Iterable[str]) -> DataFrame:
         if field.name in wanted
     ]
     if "time" in log.columns:
+        is_date = F.min(F.when(F.col("time").isNotNull(), F.struct("time", date_flag("time"))))
         values.append(F.min("time").alias("published"))
+        values.append(is_date[date_flag("time")].alias(date_flag("published")))
     items = log.groupBy("item_id").agg(*values) if values else log.select("item_id").distinct()
-    items = keep(items, eager=False)
-    return items
+    return keep(items, eager=False)
 
 
 def filled(field: T.StructField) -> Column:

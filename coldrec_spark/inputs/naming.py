@@ -4,24 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from coldrec_spark.columns import column_name, loosely
+from coldrec_spark.columns import loosely
 from coldrec_spark.errors import InputError
-from coldrec_spark.settings.base import suggestion
-from coldrec_spark.settings.source import EVENT_TYPE, Shape, Source
+from coldrec_spark.model.cells import faults
+from coldrec_spark.model.cells.names import LOOKS_LIKE, listed, match_columns
+from coldrec_spark.settings.source import Shape, Source
 
-# What a column that is left unread may well be, by its name.
-_LOOKS_LIKE = {
-    "time": r"\w*(timestamp|datetime|date|time)(utc|float|ms)?|ts|(created|occurred)at",
-    "published": r"(publi|release|creat|launch)\w*(date|time|timestamp|at|on|year)|date(added)?",
-    "rating": r"\w*(rating|stars)\w*",
-    "type": EVENT_TYPE,
-}
 _WITHOUT = {
     "time": "as_of and lookback_days leave none of its rows out",
     "published": "no item is new by its date",
@@ -29,42 +22,6 @@ _WITHOUT = {
     "type": "every row counts as liking, whatever happened. List what each value means in "
     "`event_types`",
 }
-
-
-def match_columns(
-    names: Sequence[str], source: Source, shape: Shape, label: str, nested: Sequence[str] = ()
-) -> dict[str, int]:
-    """The position of every column by the name that it gets: ours first, then the file's own.
-
-    The positions of `nested` follow those of `names`.
-    """
-    ours = {column_name(name): theirs for name, theirs in source.columns.items()}
-    positions = {}
-    for name in {**shape.kinds, **ours}:
-        theirs = ours.get(name, name)
-        if theirs is None:
-            if name in shape.required:
-                raise InputError(f"{label}: the column '{name}' is needed, so it cannot be null.")
-            continue
-        if isinstance(theirs, int):
-            found = [theirs] if 0 <= theirs < len(names) else []
-        else:
-            found = _where(names, theirs) or [len(names) + at for at in _where(nested, theirs)]
-        if len(found) > 1:
-            raise InputError(
-                f"{label} has {len(found)} columns that could be '{theirs}': rename one."
-            )
-        if found:
-            positions[name] = found[0]
-        elif name in shape.required or name in ours:
-            raise InputError(
-                f"{label} has no column '{theirs}'. Name yours with `columns: {{{name}: ...}}`, "
-                "or give `names` if there is no header.\n  Its columns: "
-                f"{_listed([*names, *nested])}.{suggestion(theirs, [*names, *nested])}"
-            )
-    for at, name in enumerate(names):
-        positions.setdefault(column_name(name) or f"c{at}", at)
-    return positions
 
 
 def renamed(
@@ -124,7 +81,7 @@ def overlooked(columns: Sequence[str], source: Source, shape: Shape) -> Iterator
     """A warning for each optional column that seems to be there under another name."""
     used = {loosely(str(name)) for name in (*shape.kinds, *source.columns.values())}
     free = [name for name in columns if loosely(name) not in used and not name.startswith("_")]
-    for name, pattern in _LOOKS_LIKE.items():
+    for name, pattern in LOOKS_LIKE.items():
         alike = [one for one in free if re.fullmatch(pattern, loosely(one))]
         if name == "type" and (name in shape.required or "weight" not in shape.optional):
             continue
@@ -151,16 +108,7 @@ def _check_structure(name: str, stored: T.DataType, is_single: bool, label: str)
     if parts := [".".join((name, *path)) for path, _ in _parts(stored)]:
         raise InputError(
             f"{label}: column '{name}' holds objects. Name the part that you mean, with a dot."
-            f"\n  Its parts: {_listed(parts)}."
+            f"\n  Its parts: {listed(parts)}."
         )
     if is_single and isinstance(stored, T.ArrayType | T.MapType):
-        raise InputError(f"{label}: column '{name}' holds lists, where a row needs one value.")
-
-
-def _where(names: Sequence[str], wanted: str) -> list[int]:
-    exact = [at for at, name in enumerate(names) if name == wanted]
-    return exact or [at for at, name in enumerate(names) if loosely(name) == loosely(wanted)]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(re.sub(r"\s+", " ", name)[:40] for name in islice(names, 30))
+        raise InputError(f"{label}: column '{name}' {faults.LISTS}.")

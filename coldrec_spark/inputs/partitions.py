@@ -19,7 +19,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.engine.files import File
-from coldrec_spark.inputs.conditions import conjuncts, mentions
+from coldrec_spark.model.cells.conditions import conjuncts, mentions
 from coldrec_spark.settings.source import Source
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame, SparkSession
@@ -10,21 +10,23 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.engine.frames import totals
 from coldrec_spark.errors import InputError
-from coldrec_spark.inputs import failures, times
+from coldrec_spark.inputs import failures, spelled
 from coldrec_spark.inputs.naming import overlooked, renamed
 from coldrec_spark.inputs.raw import Raw, open_source
-from coldrec_spark.inputs.rows import RowCounts, Spellings, TypedRows
-from coldrec_spark.inputs.values import PLAIN, POSITIONS, Reading
+from coldrec_spark.inputs.rows import RowCounts, TypedRows
+from coldrec_spark.inputs.views import Views
+from coldrec_spark.model.cells import faults, moments, types
+from coldrec_spark.model.cells.types import ColumnType, Types
 from coldrec_spark.settings.moments import DAY
-from coldrec_spark.settings.source import EmptyInputError, Period, Shape, Source
+from coldrec_spark.settings.source import IN_MEMORY, EmptyInputError, Period, Shape, Source
 
-_IN_MEMORY = Source(table="a DataFrame")
 _REJECTED_IN_A_TASK = 1_000_000
 
 
 @dataclass(frozen=True)
 class Input:
     frame: DataFrame
+    """Beside each time column stands its `date_flag`."""
     rows: int
     version: str | None = None
     latest: int | None = None
@@ -42,6 +44,21 @@ class Input:
     """The rows, and those that have no user."""
     is_kept: bool = False
     """Whether the rows are held in Spark already, so that using them twice costs no reading."""
+    types: Types = field(default_factory=dict)
+    """How its numbers and times were read."""
+    ids: Collection[str] = ()
+    """The columns that are text whatever their values."""
+    undated: int = 0
+    """The rows that are used although they have no time."""
+
+
+@dataclass(frozen=True)
+class _Settled:
+    typed: DataFrame
+    views: Views
+    types: Types
+    counts: RowCounts
+    warnings: list[str]
 
 
 def read_input(
@@ -51,12 +68,13 @@ def read_input(
     shape: Shape,
     period: Period | None = None,
     versions: dict[str, int] | None = None,
+    zone: str = "UTC",
 ) -> Input:
     """Inputs that share `versions` read a Delta table that they share at one version."""
-    source = given if isinstance(given, Source) else _IN_MEMORY
-    label = f"{name} ({source.path or source.table})"
+    source = given if isinstance(given, Source) else IN_MEMORY
+    label = source.label(name)
     versions = {} if versions is None else versions
-    with failures.explained(label, is_users_frame=source is _IN_MEMORY):
+    with failures.explained(label, is_users_frame=source is IN_MEMORY):
         try:
             if isinstance(given, Source):
                 raw = open_source(spark, given, shape, label, period, versions)
@@ -67,21 +85,23 @@ def read_input(
                 raise
             columns = [F.lit(None).cast("string").alias(name) for name in shape.required]
             return Input(spark.range(0).select(*columns), 0, "no rows")
-        rows = TypedRows(raw, source, shape, period)
-        typed, counts, warnings = _settled(rows, label)
+        rows = TypedRows(raw, source, shape, period, zone)
+        settled = _settled(rows)
+        counts, warnings = settled.counts, settled.warnings
         if "_day" not in raw.frame.columns or _are_days_true(rows, counts):
-            found = _checked(rows, typed, counts, label)
+            found = _checked(rows, settled, label)
             warnings += overlooked(raw.frame.columns, source, shape)
             warnings += raw.listing.warnings if raw.listing else ()
             # Warnings are stored, and a path may hold a secret.
             return replace(found, warnings=[f"{name}: {warning}" for warning in warnings])
     whole = source.model_copy(update={"skip_old_partitions": False})
-    found = read_input(spark, name, whole, shape, period, versions)
+    found = read_input(spark, name, whole, shape, period, versions, zone)
     late = (
         f"{name}: rows are later than the days that their partitions name, so lookback_days "
         "reads every partition. Choose them in `where`, or set `skip_old_partitions: false`."
     )
-    return replace(found, warnings=found.warnings + [late] * ((counts.lag or 0) > 2 * DAY))
+    is_late = (counts.lag or 0) > 2 * DAY
+    return replace(found, warnings=[*found.warnings, late]) if is_late else found
 
 
 def _are_days_true(rows: TypedRows, counts: RowCounts) -> bool:
@@ -93,79 +113,68 @@ def _are_days_true(rows: TypedRows, counts: RowCounts) -> bool:
     return is_probed and counts.lag is not None and counts.lag <= 2 * DAY
 
 
-def _settled(rows: TypedRows, label: str) -> tuple[DataFrame, RowCounts, list[str]]:
+def _settled(rows: TypedRows) -> _Settled:
     """One pass for a clean input, and more only for values that need evidence."""
-    readings, warnings = rows.readings, []
-    first = {
-        n: PLAIN if readings[n].is_time else rows.source.decimal or PLAIN for n in rows.spelled
-    }
-    typed = rows.typed(first)
-    counts = rows.counted(rows.judged(typed))
-    unread = [name for name, way in first.items() if counts.unread[name] and way == PLAIN]
-    ways = dict(_ways(rows, typed, unread, label))
-    has_dates = rows.time in ways or (counts.last or 0) >= 100 * times.SMALL
+    typed, warnings = rows.typed(), []
+    views = rows.views(typed)
+    counts = rows.counted(rows.judged(typed, views))
+    changed = _by_evidence(rows, typed, [name for name in rows.spelled if counts.unread[name]])
+    has_dates = rows.time in changed or (counts.last or 0) >= 100 * moments.SMALL
     if rows.time and counts.small_times and not has_dates:
-        ways[rows.time] = POSITIONS
+        changed[rows.time] = replace(rows.first_types[rows.time], takes_small=True)
         warnings.append(
             f"column '{rows.source.theirs(rows.time)}' holds small numbers, which are "
             f"read as seconds in 1970. If they are no times, set `columns: {{{rows.time}: null}}`."
         )
-    for name in [name for name, sizes in counts.sizes.items() if len(sizes) > 1]:
-        size = F.array_size(name)
-        usual = totals(rows.judged(typed).where("_wanted"), n=F.mode(size, deterministic=True))["n"]
+    uneven = [name for name, sizes in counts.sizes.items() if len(sizes) > 1]
+    for name in uneven:
+        size, wanted = F.array_size(name), rows.judged(typed, views).where("_wanted")
+        usual = totals(wanted, n=F.mode(size, deterministic=True))["n"]
         fault = F.format_string(f"column '{name}' has %d numbers, not {usual}", size)
         typed = typed.withColumn("_fault", F.coalesce("_fault", F.when(size != usual, fault)))
-    if ways or any(len(sizes) > 1 for sizes in counts.sizes.values()):
-        typed = rows.retyped(typed, ways)
-        counts = rows.counted(rows.judged(typed))
-    return typed, counts, warnings
+    if changed or uneven:
+        typed = rows.retyped(typed, changed)
+        counts = rows.counted(rows.judged(typed, views))
+    found = {**rows.first_types, **changed}
+    if rows.time and not counts.timed:
+        found[rows.time] = replace(found[rows.time], kind="date")
+    found |= {name: found[ours] for name, ours in rows.aliases.items() if ours in found}
+    return _Settled(typed, views, found, counts, warnings)
 
 
-def _setting(reading: Reading) -> tuple[str, str, str]:
-    return ("date_order", "day_first", "month_first") if reading.is_time else ("decimal", ",", ".")
-
-
-def _ways(rows: TypedRows, typed: DataFrame, names: list[str], label: str) -> Spellings:
-    """How to read the columns that PLAIN has not read in full, by their own values."""
-    ways = {}
-    for name in names:
+def _by_evidence(rows: TypedRows, typed: DataFrame, unread: list[str]) -> dict[str, ColumnType]:
+    """How to read the columns that the fast path has not read in full, by their own values."""
+    cells = {}
+    for name in unread:
         reading = rows.readings[name]
-        if not reading.is_text or (reading.is_time and reading.date_format):
-            continue
-        # A date that PLAIN has read is no evidence, but a number such as 1.5 is.
-        values = typed.where(F.col(name).isNull()) if reading.is_time else typed
-        tests = reading.evidence().items()
-        found = totals(values, **{way: F.min(F.when(test, reading.given)) for way, test in tests})
-        setting, *choices = _setting(reading)
-        proved = [choice for choice in choices if found[choice]]
-        if chosen := getattr(rows.source, setting):
-            proved = [chosen]
-        if len(proved) > 1 or (not proved and found["unsettled"]):
-            shown = [found[choice] for choice in proved or ["unsettled"]]
-            raise InputError(
-                f"{label}: column '{rows.source.theirs(name)}' "
-                f"{'is written in two ways' if proved else 'can be read in two ways'}. Set "
-                f"`{setting}` on this input to '{choices[0]}' or '{choices[1]}'.\n"
-                f"  For example: {' and '.join(shown)}"
-            )
-        if found["readable"]:
-            ways[name] = proved[0] if proved else None
-    return ways
+        if reading.is_text and not rows.first_types[name].is_spelled:
+            # A date that has been read is no evidence, but a number such as 1.5 is.
+            is_open = F.col(name).isNull() if reading.is_time else F.lit(True)
+            cells[name] = F.when(is_open, reading.given)
+    if not cells:
+        return {}
+    found = {}
+    for name, evidence in spelled.evidence(rows.meant(typed), cells).items():
+        first, source, kind = rows.first_types[name], rows.source, rows.readings[name].kind
+        if rows.readings[name].is_time:
+            found[name] = types.as_moments(first, evidence, source, source.theirs(name))
+        else:
+            is_count = kind == "count"
+            found[name] = types.as_numbers(first, evidence, source, source.theirs(name), is_count)
+    return {name: own for name, own in found.items() if own.is_spelled or own.decimal}
 
 
-def _checked(rows: TypedRows, typed: DataFrame, counts: RowCounts, label: str) -> Input:
-    raw, source, judged = rows.raw, rows.source, rows.judged(typed)
+def _checked(rows: TypedRows, settled: _Settled, label: str) -> Input:
+    raw, source, typed, counts = rows.raw, rows.source, settled.typed, settled.counts
+    judged = rows.judged(typed, settled.views)
     if counts.undecoded:
         failures.check_encoding(raw, source, label)
     if counts.open_ends:
         failures.check_last_quotes(typed, raw, source, label)
     if rows.time == "time" and all(
-        (end or 0) in times.SPREADSHEET_DAYS for end in (counts.first, counts.last)
+        (end or 0) in moments.SPREADSHEET_DAYS for end in (counts.first, counts.last)
     ):
-        raise InputError(
-            f"{label}: column '{source.theirs('time')}' holds a spreadsheet's day numbers. "
-            "Format it as dates before saving."
-        )
+        raise InputError(f"{label}: column '{source.theirs('time')}' {faults.DAY_NUMBERS}.")
     rejected = None
     if counts.bad:
         bad = judged.where("_wanted AND _problem IS NOT NULL")
@@ -178,13 +187,20 @@ def _checked(rows: TypedRows, typed: DataFrame, counts: RowCounts, label: str) -
         rejected = rejected.toDF("file", "problem", "row", "user_id")
         # The shuffle keeps the search for them parallel, however few tasks write them.
         rejected = rejected.repartition(1 + counts.bad // _REJECTED_IN_A_TASK)
-    if not counts.rows and not rows.shape.may_be_empty:
+    unplaced = counts.undated if rows.leaves_undated_out(counts) else 0
+    if counts.rows == unplaced and not rows.shape.may_be_empty:
         raise failures.no_rows(rows, counts, label)
-    skipped = {name: getattr(counts, name) for name in ("outside_period", "without_user", "bad")}
+    skipped = {
+        "outside_period": counts.outside_period,
+        "without_user": counts.without_user,
+        "bad": counts.bad,
+        "without_time": unplaced,
+        "total_rows" if rows.shape.may_have_total else "ignored": counts.meaningless,
+    }
     used = rows.used(judged, counts)
     return Input(
         used.where(F.col(rows.user).isNotNull()) if rows.user else used,
-        counts.rows,
+        counts.rows - unplaced,
         raw.version,
         counts.latest,
         {why: count for why, count in skipped.items() if count},
@@ -193,4 +209,7 @@ def _checked(rows: TypedRows, typed: DataFrame, counts: RowCounts, label: str) -
         size=sum(file.size for file in raw.listing.files) if raw.listing else 0,
         with_anonymous=used,
         is_kept=raw.is_text,
+        types=settled.types,
+        ids=rows.ids,
+        undated=counts.undated - unplaced if rows.time == "time" else 0,
     )

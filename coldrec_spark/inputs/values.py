@@ -1,8 +1,4 @@
-"""A column's values as ids, numbers, times or vectors, and what is wrong with them.
-
-A column is read one way throughout. Where a spelling has two readings, as 01/02/2024 and 1,234
-do, the column's other values are the evidence, and without any the user is asked.
-"""
+"""A column's values as ids, numbers, times or vectors, and what is wrong with them."""
 
 from __future__ import annotations
 
@@ -14,17 +10,15 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from coldrec_spark.inputs import times
+from coldrec_spark.inputs import spelled, times
 from coldrec_spark.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
-from coldrec_spark.settings.source import Kind
+from coldrec_spark.model.cells import faults
+from coldrec_spark.model.cells.moments import date_flag
+from coldrec_spark.model.cells.texts import flag_spellings
+from coldrec_spark.model.cells.types import ColumnType
+from coldrec_spark.settings.source import Kind, Source
 
-_GROUPED = r"^[+-]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"
 _TIMES = (T.TimestampType, T.TimestampNTZType, T.DateType, T.NullType)
-PLAIN = "plain"
-"""The way that reads only what programs write, which is many times faster."""
-POSITIONS = "positions"
-"""The way of a time column that holds small numbers throughout, such as 1, 2, 3."""
-NO_TIME = "is not a date or time"
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ class Reading:
     stored: T.DataType
     kind: Kind
     required: bool
-    date_format: str | None = None
+    zone: str = "UTC"
     may_be_blank: bool = False
     choices: Collection[str] = ()
 
@@ -63,53 +57,57 @@ class Reading:
         is_number = self.kind in ("number", "count")
         return is_number or (self.is_time and not isinstance(self.stored, _TIMES))
 
-    def value(self, way: str | None = PLAIN) -> Column:
-        """`way` may be `.` or `,` for a number.
-
-        For a time it may be `day_first` or `month_first`, to read what PLAIN has left in `name`.
-        """
-        if self.kind in ("id", "user", "type"):
-            return F.nullif(as_text(self.given, self.stored), F.lit(""))
-        if self.kind == "vector":
-            return _vector(self.given, self.stored)
-        if self.kind == "any":
-            return _flat(self.given, self.stored)
+    def first_type(self, source: Source) -> ColumnType:
+        """How to read it before its values are known: plainly, unless the config says otherwise."""
         if self.is_time:
-            return self._time(way)
-        if self.is_text:
-            return _number(self.given, way, self.kind == "count")
-        return self.given.try_cast("double")
+            pattern = source.date_format if self.is_spelled else None
+            order = None if source.date_order is None else source.date_order == "month_first"
+            return ColumnType(
+                "moment", False, bool(pattern), month_first=order, date_format=pattern
+            )
+        has_commas = self.is_text and source.decimal == ","
+        return ColumnType("number", False, has_commas, decimal=source.decimal)
+
+    def values(self, column: ColumnType | None = None) -> dict[str, Column]:
+        """The typed column by its name, and beside a time whether each cell is a date."""
+        if self.kind in ("id", "user", "type"):
+            return {self.name: self._text()}
+        if self.kind == "vector":
+            return {self.name: _vector(self.given, self.stored)}
+        if self.kind == "any":
+            return {self.name: _flat(self.given, self.stored)}
+        assert column is not None
+        if self.is_time:
+            moment, is_date = self._time(column)
+            return {self.name: moment, date_flag(self.name): F.coalesce(is_date, F.lit(False))}
+        return {self.name: self._number(column)}
 
     def fault(self) -> Column:
         """What is wrong with the value, once it stands in `name`, or null."""
         value = F.col(self.name)
         if self.kind in ("id", "user"):
-            is_long = F.octet_length(value) > MAX_ID_CHARACTERS
-            fault = F.when(is_long, f"is over {MAX_ID_CHARACTERS} bytes long")
-            fault = fault.when(value.startswith('{"'), "holds an object")
-            return (
-                fault.when(value.isNull(), "is empty")
-                if self.kind == "id" and not self.may_be_blank
-                else fault
-            )
+            fault = F.when(F.octet_length(value) > MAX_ID_CHARACTERS, faults.LONG_ID)
+            fault = fault.when(value.startswith('{"'), faults.OBJECT)
+            is_needed = self.kind == "id" and not self.may_be_blank
+            return fault.when(value.isNull(), faults.EMPTY) if is_needed else fault
         if self.kind == "type":
-            unknown = F.format_string(
-                "holds '%s', which `event_types` does not list", F.left(value, F.lit(60))
-            )
-            return F.when(value.isNull(), "is empty").when(~value.isin(*self.choices), unknown)
+            unknown = F.format_string(faults.UNLISTED_TYPE, F.left(value, F.lit(60)))
+            fault = F.when(value.isNull(), faults.EMPTY).when(~value.isin(*self.choices), unknown)
+            return fault if self.choices else F.lit(None)
         if self.kind == "vector":
-            is_broken = F.exists(value, lambda x: x.isNull() | F.isnan(x) | (F.abs(x) > 1e18))
-            fault = _too_long(value, is_list=True)
-            return fault.when(is_broken, "holds something that is not a finite number")
+            largest = faults.LARGEST_IN_A_VECTOR
+            is_broken = F.exists(value, lambda x: x.isNull() | F.isnan(x) | (F.abs(x) > largest))
+            return _too_long(value, is_list=True).when(is_broken, faults.BROKEN_VECTOR)
         if self.kind == "any":
             return _too_long(value, isinstance(self.stored, T.ArrayType))
         if self.is_time:
-            fault = F.when(self.is_unread(), NO_TIME)
-            return fault.when(value.isNull(), "is empty") if self.required else fault
-        fault = F.when(self.given.isNull(), None if self.may_be_blank else "is empty")
-        fault = fault.when(value.isNull(), "is not a number")
-        fault = fault.when(F.isnan(value) | (F.abs(value) > 1e30), "is not finite")
-        return fault.when(value < 0, "is negative") if self.kind == "count" else fault
+            fault = F.when(self.is_unread(), faults.NO_TIME)
+            return fault.when(value.isNull(), faults.EMPTY) if self.required else fault
+        fault = F.when(self.given.isNull(), None if self.may_be_blank else faults.EMPTY)
+        fault = fault.when(value.isNull(), faults.NO_NUMBER)
+        is_endless = F.isnan(value) | (F.abs(value) > faults.LARGEST_NUMBER)
+        fault = fault.when(is_endless, faults.NOT_FINITE)
+        return fault.when(value < 0, faults.NEGATIVE) if self.kind == "count" else fault
 
     def is_unread(self) -> Column:
         value = F.col(self.name)
@@ -117,37 +115,39 @@ class Reading:
             return value.isNull() & times.is_given(self.given.cast("string"), self.kind == "date")
         return value.isNull() & self.given.isNotNull()
 
-    def evidence(self) -> dict[str, Column]:
-        """Conditions on text, by the way that each proves.
+    def _text(self) -> Column:
+        text = F.nullif(as_text(self.given, self.stored), F.lit(""))
+        for lower, listed in flag_spellings(self.choices if self.kind == "type" else ()).items():
+            text = F.when(F.lower(text) == lower, listed).otherwise(text)
+        return text
 
-        `unsettled` holds where two ways would do, and `readable` where one may beat PLAIN.
-        """
-        if self.is_time:
-            return times.evidence(F.trim(self.given))
-        text = self.given
-        could_group = {
-            sign: text.rlike(_GROUPED % (f"[{sign}]", f"[{other}]")) for sign, other in (".,", ",.")
-        }
-        is_numeric = text.rlike(r"^[+-]?[\d.,\s\u00a0\u202f']+$")
-        groups = {sign: text.rlike(rf"^\d+([{sign}]\d{{3}}){{2,}}$") for sign in ".,"}
-        return {
-            ",": (text.contains(",") & is_numeric & ~could_group[","]) | groups["."],
-            ".": (text.contains(".") & is_numeric & ~could_group["."]) | groups[","],
-            "readable": F.col(self.name).isNull() & text.rlike(r"\d"),
-            "unsettled": _is_unsettled(text, self.kind == "count"),
-        }
-
-    def _time(self, way: str | None) -> Column:
-        is_date = self.kind == "date"
-        if not self.is_spelled:
-            return times.from_typed(self.given, self.stored)
-        if self.date_format:
-            return times.from_pattern(F.trim(as_text(self.given, self.stored)), self.date_format)
+    def _number(self, column: ColumnType) -> Column:
         if not self.is_text:
-            return times.from_number(self.given.try_cast("double"), is_date, way == POSITIONS)
-        if way in (PLAIN, POSITIONS):
-            return times.from_plain_text(F.trim(self.given), is_date, way == POSITIONS)
-        return F.coalesce(self.name, times.from_text(F.trim(self.given), way == "month_first"))
+            return self.given.try_cast("double")
+        if column.is_spelled:
+            return spelled.as_number(self.given, column)
+        if self.kind == "count" and not column.decimal:  # 3.500 may well be thousands
+            is_open = self.given.contains(".") & self.given.rlike(r"^[+-]?[1-9]\d{0,2}\.\d{3}$")
+            return F.when(~is_open, plain_number(self.given))
+        return plain_number(self.given)
+
+    def _time(self, column: ColumnType) -> tuple[Column, Column]:
+        spelling = column.spelling(self.zone, takes_years=self.kind == "date")
+        if not self.is_spelled:
+            is_date = F.lit(isinstance(self.stored, T.DateType))
+            return times.from_typed(self.given, self.stored, self.zone), is_date
+        if not (self.is_text or column.is_spelled):
+            number = self.given.try_cast("double")
+            return times.from_number(number, spelling), times.number_is_date(number, spelling)
+        text = F.trim(as_text(self.given, self.stored))
+        if column.is_spelled:
+            text = spelled.as_iso(text, column)
+        return times.from_plain_text(text, spelling), times.text_is_date(text, spelling)
+
+
+def plain_number(text: Column) -> Column:
+    """The fast path for what programs write. Java alone would take 3D and 12F for numbers."""
+    return F.when(~F.right(text, F.lit(1)).isin(*"dDfF"), text.try_cast("double"))
 
 
 def as_text(column: Column, stored: T.DataType) -> Column:
@@ -170,10 +170,10 @@ def _flat(column: Column, stored: T.DataType) -> Column:
 def _too_long(value: Column, is_list: bool) -> Column:
     if is_list:
         is_long = F.array_size(value) > MAX_FIELD_VALUES
-        return F.when(is_long, f"has over {MAX_FIELD_VALUES:,} values")
+        return F.when(is_long, faults.LONG_LIST)
     text, most = value.cast("string"), MAX_FIELD_CHARACTERS
     is_long = (F.octet_length(text) > most) & (F.length(text) > most)
-    return F.when(is_long, f"is over {most:,} characters long")
+    return F.when(is_long, faults.LONG_TEXT)
 
 
 def _vector(column: Column, stored: T.DataType) -> Column:
@@ -185,22 +185,3 @@ def _vector(column: Column, stored: T.DataType) -> Column:
 
         column = F.when(column.isNotNull(), vector_to_array(column))
     return F.when(F.array_size(column) > 0, column.try_cast("array<float>"))
-
-
-def _is_unsettled(text: Column, is_count: bool) -> Column:
-    """A rating of 3.500 is three and a half, but a count of 3.500 may well be thousands."""
-    return text.rlike(rf"^[+-]?[1-9]\d{{0,2}}[,{'.' * is_count}]\d{{3}}$")
-
-
-def _number(text: Column, way: str | None, is_count: bool) -> Column:
-    if way == PLAIN:
-        is_clear = ~(text.contains(".") & _is_unsettled(text, True)) if is_count else F.lit(True)
-        return F.when(is_clear, text.try_cast("double"))
-    point, group = (",", ".") if way == "," else (".", ",")
-    spaced = F.translate(text, " \u00a0\u202f'\u2019", "_____")
-    is_grouped = spaced.rlike(_GROUPED % (f"[{group}_]", f"[{point}]"))
-    bare = F.when(is_grouped, F.translate(spaced, f"{group}_", ""))
-    careful = F.translate(bare.when(~text.contains(group), text), ",\u2212", ".-").try_cast(
-        "double"
-    )
-    return careful if way == "," else F.coalesce(text.try_cast("double"), careful)

@@ -2,49 +2,60 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from dataclasses import replace
 
-from pyspark.errors import AnalysisException
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.engine.frames import counts, keep, totals
-from coldrec_spark.errors import ConfigError
+from coldrec_spark.errors import ConfigError, InputError
+from coldrec_spark.inputs import spelled
 from coldrec_spark.inputs.log_catalog import filled
 from coldrec_spark.inputs.reading import Input
+from coldrec_spark.inputs.views import Views, in_words
+from coldrec_spark.model.cells import conditions, faults, shapes
+from coldrec_spark.model.cells.moments import date_flag
+from coldrec_spark.model.cells.texts import DISPUTED, WHOLE
 from coldrec_spark.model.rules.availability import TITLE_LENGTH
 from coldrec_spark.pipeline.tf_idf import as_list
 from coldrec_spark.progress import count, stage, warn
 from coldrec_spark.settings.jobs import JobSettings
-from coldrec_spark.settings.rules import RuleSettings
+from coldrec_spark.settings.source import Source
 
-DISPUTED = "\x1e"
-"""The value of `rules.same` where repeated rows disagree. It matches nothing."""
 _ONE_TASK_ROWS = 100_000
 
 
-def judged(catalog: DataFrame, rules: RuleSettings) -> DataFrame:
-    """With `_allowed`, which is null where a row cannot tell, and `_boosts`."""
-
-    def holds(key: str, condition: str) -> Column:
+def judged(catalog: Input, settings: JobSettings, source: Source) -> Input:
+    """With `_allowed`, which is null where a row cannot tell, `_boosts`, and the columns' types."""
+    rows, keyed = catalog.frame, conditions.of_rules(settings.rules)
+    filtered = shapes.filtered_columns(settings)
+    try:
+        views = Views.of(rows, keyed, source, settings.timezone, catalog.ids, filtered)
+    except InputError as error:
+        raise InputError(f"{source.label('catalog')}: {error}") from None
+    except PySparkException as error:
+        raise ConfigError(f"{', '.join(keyed)}: {in_words(error)}") from None
+    made = {"_allowed": F.lit(True), "_boosts": F.lit(0).cast("long")}
+    for key, condition in keyed.items():
         try:
+            rows, holds = views.holding(rows, condition)
             # Spark Connect checks a plan only when it is asked for a schema that it lacks.
-            _ = catalog.where(condition).select("item_id").schema
-        except AnalysisException as error:
-            raise ConfigError(f"{key}: {str(error).strip().splitlines()[0]}") from None
-        return F.expr(condition)
-
-    bits = (
-        F.when(holds(f"rules.boosts.{at}", one.where), 1 << at).otherwise(0)
-        for at, one in enumerate(rules.boosts)
-    )
-    allowed = holds("rules.eligible", rules.eligible) if rules.eligible else F.lit(True)
-    return catalog.withColumns(
-        {"_allowed": allowed, "_boosts": reduce(operator.add, bits, F.lit(0).cast("long"))}
-    )
+            _ = rows.where(holds).select("item_id").schema
+        except PySparkException as error:
+            raise ConfigError(f"{key}: {in_words(error)}") from None
+        if key == "rules.eligible":
+            made["_allowed"] = holds
+        else:
+            made["_boosts"] += F.when(holds, conditions.boost_bit(key)).otherwise(0)
+    for name in filtered:
+        if shapes.has_decimal_commas(settings, name, views.types):
+            made[f"_listed_{name}"] = spelled.with_point(F.col(name))
+    rows = rows.withColumns(made).select(*dict.fromkeys([*catalog.frame.columns, *made]))
+    return replace(catalog, frame=rows, types={**views.types, **catalog.types})
 
 
 @stage("distinct ids")
@@ -56,19 +67,35 @@ def distinct(
     Where its rows disagree on a rule, the stricter one wins.
     """
     rows = found.frame.coalesce(1) if found.rows < _ONE_TASK_ROWS else found.frame
-    has = {field.name: filled(field).isNotNull() for field in rows.schema}
-    facts = totals(rows, _ids=F.count_distinct(key), **{n: F.count_if(has[n]) for n in columns})
+    for name in same:
+        if isinstance(rows.schema[name].dataType, ArrayType):
+            raise InputError(f"rules.same: the {what} column '{name}' {faults.LISTS}.")
+    has = {field.name: filled(field).isNotNull() for field in rows.schema if field.name[0] != "_"}
+    # Counting the rules' verdicts makes a cell that they fail on fail here, where it is explained.
+    verdicts = {name: F.max(name) for name in ("_allowed", "_boosts") if name in rows.columns}
+    filled_cells = {name: F.count_if(has[name]) for name in columns}
+    try:
+        facts = totals(rows, _ids=F.count_distinct(key), **filled_cells, **verdicts)
+    except PySparkException as error:
+        if not (verdicts and (error.getSqlState() or "").startswith("22")):  # a fault of the data
+            raise
+        raise InputError(
+            f"rules.eligible or rules.boosts fails on a row of the catalog.\n  {in_words(error)}"
+        ) from None
     if repeats := found.rows - facts["_ids"]:
         is_filled = F.array_contains(F.array(F.lit(False), *(has[n] for n in columns)), True)
         latest, own = [F.desc("published")] if "published" in has else [], Window.partitionBy(key)
         fullness = F.array_size(F.array_remove(F.array(*has.values()), False))
+        texts = [
+            F.array_join(as_list(rows, n), " ") for n in shapes.deciding(columns, rows.columns)
+        ]
         content = F.xxhash64(F.to_json(F.struct(*sorted(has))))
-        strictest = {name: F.min(name).over(own) for name in {"_allowed", "expires"} & {*has}}
+        strictest = {n: F.min(n).over(own) for n in {"_allowed", "expires"} & {*rows.columns}}
         for name in same:
             low, high = (end(rule_value(name)).over(own) for end in (F.min, F.max))
             strictest[name] = F.when(low != high, F.lit(DISPUTED + what)).otherwise(low)
         place = F.row_number().over(
-            own.orderBy(is_filled.desc(), *latest, fullness.desc(), content)
+            own.orderBy(is_filled.desc(), *latest, fullness.desc(), *texts, content)
         )
         rows = rows.withColumns({"_at": place, **strictest}).where("_at = 1")
         rows = keep(rows.drop("_at"), eager=False)
@@ -82,24 +109,33 @@ def distinct(
 
 
 def rule_value(name: str | None) -> Column:
-    """As text, in which 2.0 is 2, as it is to the Scorer."""
+    """The column of `rules.same`: the twin of `texts.rule_value`."""
     if name is None:
         return F.lit(None).cast("string")
-    text = F.trim(F.col(f"`{column_name(name)}`").cast("string"))
-    return F.nullif(F.regexp_replace(text, r"^(-?\d+)\.0$", "$1"), F.lit(""))
+    return _folded(F.col(f"`{column_name(name)}`").cast("string"))
 
 
-def title_columns(settings: JobSettings) -> list[str]:
-    """The first of these that a catalog has holds its titles."""
-    texts = (
-        column_name(f.column or n) for n, f in settings.item_fields.items() if f.kind == "text"
+def _group(items: DataFrame, name: str | None) -> Column:
+    """Items that have the same list of values, such as authors, are one group."""
+    return (
+        _folded(F.array_join(as_list(items, column_name(name)), " ")) if name else rule_value(None)
     )
-    return ["title", "name", *texts]
+
+
+def _folded(text: Column) -> Column:
+    return F.nullif(F.lower(F.upper(F.regexp_replace(F.trim(text), WHOLE, "$1"))), F.lit(""))
+
+
+def is_date(items: DataFrame) -> Column:
+    """Whether an item's `published` is a date, without a time of day, as `newness` takes it."""
+    flag = date_flag("published")
+    return F.coalesce(flag, F.lit(False)) if flag in items.columns else F.lit(False)
 
 
 def title(catalog: DataFrame, settings: JobSettings) -> Column:
     found = next(
-        (F.col(name) for name in title_columns(settings) if name in catalog.columns), F.lit(None)
+        (F.col(name) for name in shapes.title_columns(settings) if name in catalog.columns),
+        F.lit(None),
     )
     text = F.trim(F.regexp_replace(F.left(found.cast("string"), F.lit(TITLE_LENGTH)), r"\s+", " "))
     return F.nullif(text, F.lit(""))
@@ -114,7 +150,8 @@ def with_facts(
         if name in lists:
             items = is_listed(items, lists[name], f"_{name}")
             barred |= F.col(f"_{name}") != must_be_in
-    cells = [as_list(items, column_name(name)) for name in settings.listed_columns]
+    listed = map(column_name, settings.listed_columns)
+    cells = [as_list(items, f"_listed_{n}" if f"_listed_{n}" in own else n) for n in listed]
     facts = {
         "title": title(items, settings),
         **{
@@ -124,11 +161,11 @@ def with_facts(
         "allowed": F.coalesce("_allowed", F.lit(False)) if "_allowed" in own else F.lit(True),
         "barred": barred,
         "match": rule_value(settings.rules.same),
-        "group": rule_value(settings.rules.group),
+        "group": _group(items, settings.rules.group),
         "boosts": F.col("_boosts") if "_boosts" in own else F.lit(0).cast("long"),
         "listed": F.array(*cells).cast("array<array<string>>"),
     }
-    return items.withColumn("_facts", F.struct(*(one.alias(name) for name, one in facts.items())))
+    return items.withColumn("_facts", F.struct(*(fact.alias(name) for name, fact in facts.items())))
 
 
 def is_listed(items: DataFrame, listed: DataFrame, name: str) -> DataFrame:

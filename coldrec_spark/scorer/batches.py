@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import time
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +15,8 @@ import pyarrow as pa
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import Index, lookup, single, taken
+from coldrec_spark.kernels.vectors import Array, Index, lookup, numbers, single, taken
+from coldrec_spark.model.cells import conditions, shapes, texts
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import LOAN
 from coldrec_spark.model.cross_domain.model import CrossDomainModel
@@ -21,9 +24,11 @@ from coldrec_spark.model.events.fold import Meaning, histories
 from coldrec_spark.model.events.histories import APART, EXCLUDED, LISTED, qualified
 from coldrec_spark.model.lists import Model
 from coldrec_spark.model.personal.hybrid import term_rows
+from coldrec_spark.model.rules import newness
 from coldrec_spark.model.rules.availability import TITLE_LENGTH, plain_facts
-from coldrec_spark.scorer import conditions
-from coldrec_spark.scorer.rows import Cells, as_id, events_of, field_cells
+from coldrec_spark.scorer.conditions import Judge, stored_conditions
+from coldrec_spark.scorer.rows import Cells, InputLayout, as_id, events_of, field_cells, rule_cells
+from coldrec_spark.settings.jobs import ContentSettings
 from coldrec_spark.settings.moments import DAY
 from coldrec_spark.stored import parts
 from coldrec_spark.stored.live_run import LiveRun
@@ -49,28 +54,25 @@ class Batches:
         """Those of `catalog` or `users` that say something."""
         settings = self.run.snapshot.model.settings
         fields = settings.item_fields if table == "catalog" else settings.person_fields
-        own = (
-            [
-                "item_id",
-                "title",
-                "published",
-                "expires",
-                settings.rules.group,
-                *settings.listed_columns,
-            ]
-            if table == "catalog"
-            else []
-        )
-        names = [
-            *(field.column or name for name, field in fields.items()),
-            settings.rules.same,
-            *own,
-        ]
+        names = [*(field.column or name for name, field in fields.items()), settings.rules.same]
+        if table == "catalog":
+            names += ["item_id", "title", "published", "expires", settings.rules.group]
+            names += settings.listed_columns
         return list(dict.fromkeys(map(column_name, filter(None, names))))
+
+    def layout(self, table: str) -> InputLayout:
+        """A field's side table says how that field's column is read."""
+        snapshot = self.run.snapshot
+        section = {"catalog": "fields.", "users": "user_fields."}.get(table)
+        sides = [
+            own for name, own in snapshot.types.items() if section and name.startswith(section)
+        ]
+        types = dict(ChainMap(dict(snapshot.types.get(table, {})), *map(dict, sides)))
+        return InputLayout(snapshot.columns.get(table, {}), types, snapshot.model.settings.timezone)
 
     def cells(self, row: object, what: str, table: str) -> Cells:
         wanted = self.columns(table)
-        cells = Cells.of(row, what, wanted, self.run.snapshot.columns.get(table))
+        cells = Cells.of(row, what, wanted, self.layout(table))
         if row and wanted and not any(name in cells for name in (*wanted, "user_id")):
             raise InputError(f"{what} has none of the keys {', '.join(wanted)}.")
         return cells
@@ -87,27 +89,20 @@ class Batches:
             logs = {
                 f"domains.{name}": history.get(name, ()) for name in (domains[-1], *domains[:-1])
             }
-        rows: list[dict[str, object]] = [
-            {"item_id": fields.text(settings.rules.same) or APART, "role": LISTED}
-        ]
-        rows += [{"item_id": one, "role": EXCLUDED} for one in exclude]
+        rows: list[dict[str, object]] = [{"item_id": self._match(fields) or APART, "role": LISTED}]
+        rows += [{"item_id": item, "role": EXCLUDED} for item in exclude]
         unknown, latest = [], self.run.stamp.moment
         for domain, (name, given) in enumerate(logs.items()):
-            if events := events_of(
-                given, self.run.snapshot.columns.get(name), math.inf if as_of is None else as_of
-            ):
-                is_known = model.knows(
-                    qualified(domain, pa.array([one["item_id"] for one in events], pa.string()))
-                )
-                unknown += [str(events[at]["item_id"]) for at in np.flatnonzero(~is_known)]
-                latest = max([latest, *(one["time"] for one in events if "time" in one)])  # type: ignore[type-var,assignment]
-                rows += [{**one, "domain": domain} for one in events] if domain else events
-        if any(fields.get(one.source) is not None for one in self.of_users.fields):
+            end = math.inf if as_of is None else as_of
+            if events := events_of(given, self.layout(name), settings.event_types, end):
+                ids = pa.array([event["item_id"] for event in events], pa.string())
+                unknown += ids.filter(~model.knows(qualified(domain, ids))).to_pylist()
+                latest = max([latest, *(event["time"] for event in events if "time" in event)])
+                rows += [{**event, "domain": domain} for event in events] if domain else events
+        if any(fields.get(field.source) is not None for field in self.of_users.fields):
             cells = self.of_users.embedded(field_cells([fields], self.of_users))
             rows += term_rows(self.of_users, pa.array([""]), cells).to_pylist()
-        names = {name for row in rows for name in row} - (
-            {"type"} if not settings.event_types else set()
-        )
+        names = {name for row in rows for name in row}
         log = {
             name: pa.array(
                 [row.get(name) for row in rows], pa.string() if name in _TEXTS else pa.float64()
@@ -140,13 +135,13 @@ class Batches:
                 and known[LOAN + field.column][0].is_valid
             ):
                 known = {
-                    name: one
-                    for name, one in known.items()
+                    name: cells
+                    for name, cells in known.items()
                     if name not in (LOAN + field.column, "lent")
                 }
         made = {
             "published": pa.array([row.seconds("published")], pa.int64()),
-            "match": pa.array([row.text(settings.rules.same)], pa.string()),
+            "match": pa.array([self._match(row)], pa.string()),
             "exclude": pa.array(
                 [[own, *exclude, *(others.as_py() or () if others is not None else ())]],
                 pa.list_(pa.string()),
@@ -155,57 +150,86 @@ class Batches:
         return pa.table({"id": ids, **known, **terms, **made})
 
     def candidates(self, rows: Mapping[str, Cells]) -> pa.Table:
-        """Facts and terms. An item that the run knows keeps its date and its scope."""
-        settings = self.run.snapshot.model.settings
-        ids = pa.array(list(rows), pa.string())
-        cells = list(rows.values())
-        rules, lists = settings.rules, self.run.listed
-        before = taken(self.run.facts, found := lookup(ids, single(self.run.facts["item_id"])))
-        today = min(self.run.stamp.moment, int(time.time()))
-        dates = zip(cells, before["published"].to_pylist(), found, strict=True)
-        bits = [
-            conditions.meeting(one.where, cells, f"rules.boosts.{at}", False) * (1 << at)
-            for at, one in enumerate(rules.boosts)
-        ]
+        """Facts and terms. An item that the run knows keeps the dates that its row lacks."""
+        lists = self.run.listed
+        ids, cells = pa.array(list(rows), pa.string()), list(rows.values())
+        before = taken(self.run.facts, lookup(ids, single(self.run.facts["item_id"])))
+        allowed, boosts = self._verdicts(cells)
+        ends = zip(cells, before["expires"].to_pylist(), strict=True)
+        expires = [row.seconds("expires") if "expires" in row else then for row, then in ends]
+        titles = [(row.text("title") or "")[:TITLE_LENGTH] or None for row in cells]
         facts = plain_facts(
             ids,
-            title=pa.array(
-                [(row.text("title") or "")[:TITLE_LENGTH] or None for row in cells], pa.string()
-            ),
-            published=pa.array(
-                [
-                    row.seconds("published") or (then if at >= 0 else today)
-                    for row, then, at in dates
-                ],
-                pa.int64(),
-            ),
-            expires=pa.array(
-                [
-                    row.seconds("expires") if "expires" in row else then
-                    for row, then in zip(cells, before["expires"].to_pylist(), strict=True)
-                ],
-                pa.int64(),
-            ),
-            allowed=conditions.meeting(rules.eligible, cells, "rules.eligible", True)
-            if rules.eligible
-            else [True] * len(ids),
+            title=pa.array(titles, pa.string()),
+            **self._age(cells, before),
+            expires=pa.array(expires, pa.int64()),
+            allowed=allowed.fill_null(False),
             barred=[
-                one in lists.get(parts.BLOCKED, ()) or one not in lists.get(parts.ELIGIBLE, (one,))
-                for one in rows
+                item in lists.get(parts.BLOCKED, ())
+                or item not in lists.get(parts.ELIGIBLE, (item,))
+                for item in rows
             ],
-            **{name: before[name].fill_null(True) for name in ("is_new", "in_scope")},
-            **{
-                name: pa.array([row.text(column) for row in cells], pa.string())
-                for name, column in (("match", rules.same), ("group", rules.group))
-            },
-            boosts=np.sum(bits or [np.zeros(len(ids), int)], axis=0),
-            listed=pa.array(
-                [[row.values(name) for name in settings.listed_columns] for row in cells],
-                pa.list_(pa.list_(pa.string())),
-            ),
+            match=pa.array(map(self._match, cells), pa.string()),
+            group=pa.array(map(self._group, cells), pa.string()),
+            boosts=boosts,
+            listed=pa.array(map(self._listed, cells), pa.list_(pa.list_(pa.string()))),
         )
         terms = self._terms(cells, self._remembered(ids))
         return pa.table([*facts.columns, *terms.values()], [*facts.column_names, *terms])
+
+    def _age(self, rows: Sequence[Cells], before: pa.Table) -> dict[str, pa.Array]:
+        """`published`, `is_new` and `in_scope`. An unknown item without a date is out today."""
+        settings = self.run.snapshot.model.settings
+        given = [row.moment("published") or (np.nan, False) for row in rows]
+        seconds, is_date = np.array(given, float).T
+        today = min(self.run.stamp.moment, int(time.time()))
+        then = np.where(
+            np.asarray(before["item_id"].is_valid()), numbers(before["published"]), today
+        )
+        published = pa.array(np.where(np.isnan(seconds), then, seconds), from_pandas=True)
+        is_new, in_scope = (np.asarray(before[n].fill_null(True)) for n in ("is_new", "in_scope"))
+        is_dated = self.run.facts["published"].null_count < self.run.facts.num_rows
+        if isinstance(settings, ContentSettings) and is_dated:
+            by_date = newness.is_new(settings, seconds, is_date > 0)
+            is_new = np.where(np.isnan(seconds), is_new, by_date)
+            in_scope = np.where(np.isnan(seconds), in_scope, by_date | (settings.scope == "all"))
+        return {"published": published, "is_new": pa.array(is_new), "in_scope": pa.array(in_scope)}
+
+    def _verdicts(self, rows: Sequence[Cells]) -> tuple[pa.Array, Array]:
+        """A row must have each column that `rules.eligible` names. A boost's may be absent."""
+        keyed, layout = (
+            stored_conditions(self.run.snapshot.model.settings.rules),
+            self.layout("catalog"),
+        )
+        for path in conditions.columns_in(keyed.get("rules.eligible", "")):
+            if not all(path.partition(".")[0] in row or path in row for row in rows):
+                raise InputError(f"An item has no '{path}', which rules.eligible needs.")
+        paths = {path for condition in keyed.values() for path in conditions.columns_in(condition)}
+        columns = {path: rule_cells(rows, path, layout.types.get(path)) for path in paths}
+        judge = Judge(columns, len(rows), layout.types, layout.zone)
+        return (judge if paths <= layout.types.keys() else judge.with_own_types(keyed)).facts(keyed)
+
+    def _match(self, row: Cells) -> str | None:
+        same = self.run.snapshot.model.settings.rules.same
+        return self._rule_value(row.as_written(same)) if same else None
+
+    def _group(self, row: Cells) -> str | None:
+        group = self.run.snapshot.model.settings.rules.group
+        return self._rule_value(" ".join(row.values(group))) if group else None
+
+    def _rule_value(self, text: str | None) -> str | None:
+        if self.run.snapshot.is_caseless:
+            return texts.rule_value(text)
+        return re.sub(texts.WHOLE, r"\1", text) if text else None
+
+    def _listed(self, row: Cells) -> list[list[str | None]]:
+        settings, types = self.run.snapshot.model.settings, row.layout.types
+        return [
+            [texts.with_point(row.as_written(name))]
+            if shapes.has_decimal_commas(settings, name, types)
+            else [*row.values(name)]
+            for name in map(column_name, settings.listed_columns)
+        ]
 
     def _terms(self, rows: Sequence[Cells], known: dict[str, pa.Array]) -> dict[str, pa.Array]:
         """A field that the row lacks comes from the run's side table."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 import difflib
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from dataclasses import dataclass, field
+from datetime import date
 from functools import lru_cache
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +19,18 @@ import pyarrow as pa
 from coldrec_spark.columns import loosely
 from coldrec_spark.errors import InputError
 from coldrec_spark.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
+from coldrec_spark.model.cells import arrays, faults, moments, numbers, texts, types
+from coldrec_spark.model.cells.moments import Moment
+from coldrec_spark.model.cells.names import LOOKS_LIKE
+from coldrec_spark.model.cells.texts import as_text
+from coldrec_spark.model.cells.types import ColumnType, Types
 from coldrec_spark.model.content.terms import Vocabulary
+from coldrec_spark.settings.moments import day_end
 
 MAX_ENTRIES = 100_000
+_MOST_BITS, _DEEPEST = 1000, 16
+_UNKNOWN = ColumnType()
+_TEXTS, _FLOATS = pa.list_(pa.string()), pa.list_(pa.float32())
 _NUMBERS = ("weight", "rating", "quantity")
 EVENT_COLUMNS = ("item_id", "type", *_NUMBERS, "time")
 
@@ -30,28 +40,47 @@ History = Iterable[Id | Row]
 
 
 @dataclass(frozen=True)
+class InputLayout:
+    """How the run read one input, and so how a caller's rows of it are read."""
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The config's `columns`, so that the input's own headers will do too."""
+    types: Types = field(default_factory=dict)
+    zone: str = "UTC"
+
+
+@dataclass(frozen=True)
 class Cells:
     """A row by our names for its columns."""
 
     _cells: Mapping[str, object]
+    layout: InputLayout = InputLayout()
 
     @staticmethod
-    def of(
-        row: object, what: str, wanted: Collection[str], names: Mapping[str, str] | None
-    ) -> Cells:
-        """`names` are the config's `columns`, so that the input's own headers will do too."""
+    def of(row: object, what: str, wanted: Collection[str], layout: InputLayout) -> Cells:
         if not isinstance(row, Mapping):
             raise InputError(f"{what} must be a mapping of columns to values, not {_kind(row)}.")
-        cells = {loosely(str(key)): value for key, value in row.items()}
-        cells |= {
-            loosely(ours): cells[loosely(theirs)]
-            for ours, theirs in (names or {}).items()
-            if loosely(theirs) in cells
-        }
-        if slip := _misspelt(tuple(cells), tuple(wanted)):
-            key = next(key for key in row if loosely(str(key)) == slip[0])
-            raise InputError(f"{what} has the key {key!r}, and no '{slip[1]}'. Did you mean that?")
-        return Cells(cells)
+        keys = {loosely(str(key)): key for key in row}
+        cells = {name: row[key] for name, key in keys.items()}
+        for name, key in keys.items():
+            if not isinstance(cells[name], str | int | float):
+                cells = {
+                    loosely(path): part for path, part in _parts(str(key), cells[name])
+                } | cells
+        own = dict(cells)
+        for ours, theirs in layout.names.items():
+            if loosely(theirs) in own:
+                cells[loosely(ours)] = own[loosely(theirs)]
+            elif loosely(ours) in own:
+                cells[loosely(theirs)] = own[loosely(ours)]
+        named = tuple(name for name in keys if name not in map(loosely, layout.names.values()))
+        absent = tuple(name for name in wanted if loosely(name) not in cells)
+        had = tuple(name for name in absent if name in layout.types)
+        if slip := _misspelt(named, tuple(wanted), absent, had):
+            raise InputError(
+                f"{what} has the key {keys[slip[0]]!r}, and no '{slip[1]}'. Did you mean that?"
+            )
+        return Cells(cells, layout)
 
     def __contains__(self, name: str) -> bool:
         return loosely(name) in self._cells
@@ -60,35 +89,109 @@ class Cells:
         value = self._cells.get(loosely(name)) if name else None
         if isinstance(value, str):
             return value.strip() or None
+        if isinstance(value, int) and value.bit_length() > _MOST_BITS:
+            raise InputError(f"'{name}' is not a finite number.")
         return None if value is None or _is_missing(value) else value
 
     def text(self, name: str | None) -> str | None:
-        return None if (value := self.get(name)) is None else _as_text(value)
+        return None if (value := self.get(name)) is None else as_text(value)
 
     def values(self, name: str) -> list[str]:
-        return list(map(_as_text, _values(self.get(name), name)))
+        return list(map(as_text, _values(self.get(name), name)))
 
     def number(self, name: str) -> float | None:
-        if (value := self.get(name)) is None:
+        value = self.get(name)
+        if value is None or (isinstance(value, str) and types.is_blank(value)):
             return None
+        if isinstance(value, str):
+            value = numbers.number_of(value, self._type(name).decimal)
         with suppress(ValueError, TypeError):
-            if abs(number := float(value)) <= 1e30:  # type: ignore[arg-type]
+            if abs(number := float(value)) <= faults.LARGEST_NUMBER:  # type: ignore[arg-type]
                 return number
         raise InputError(f"'{name}' is not a finite number.")
 
+    def moment(self, name: str) -> Moment | None:
+        if (value := self.get(name)) is None:
+            return None
+        is_in_catalog = name != "time"
+        blank = types.BLANK_IN_A_CATALOG if is_in_catalog else types.BLANK
+        if isinstance(value, str | Real) and re.match(blank, as_text(value)):
+            return None
+        return _moment_of(value, name, self._type(name), self.layout.zone, is_in_catalog)
+
     def seconds(self, name: str) -> int | None:
-        return None if (value := self.get(name)) is None else seconds_of(value, name)
+        return None if (moment := self.moment(name)) is None else moment.seconds
+
+    def as_written(self, name: str) -> str | None:
+        """One value, as the run's input would have written it."""
+        value = self.get(name)
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            raise InputError(f"'{name}' must be one value, not {_kind(value)}.")
+        if isinstance(value, Real) and self._type(name).decimal == ",":
+            return as_text(value).replace(".", ",")
+        return None if value is None else as_text(value)
+
+    def entries(self, names: Iterable[str]) -> list[Cells]:
+        """Where the id lies in a list of objects, as an order's items do, a row for each object."""
+        if "." not in self.layout.names.get("item_id", ""):
+            return [self]
+        if not isinstance(ids := self.get("item_id"), list):
+            return [self]
+        columns = {
+            loosely(name): cell
+            for name in names
+            if isinstance(cell := self.get(name), list) and len(cell) == len(ids)
+        }
+        return [
+            Cells({**self._cells, **dict(zip(columns, cells, strict=True))}, self.layout)
+            for cells in zip(*columns.values(), strict=True)
+        ]
+
+    def key_of(self, values: Collection[str]) -> str | None:
+        """A key that holds one of these values, or that is named like a column of event types."""
+        for key, value in self._cells.items():
+            is_known = isinstance(value, str) and value in values and not value.isdigit()
+            if key not in map(loosely, (*EVENT_COLUMNS, "user_id")) and (
+                re.fullmatch(LOOKS_LIKE["type"], key) or is_known
+            ):
+                return key
+        return None
+
+    def _type(self, name: str) -> ColumnType:
+        return self.layout.types.get(name, _UNKNOWN)
+
+
+def _parts(name: str, cell: object, depth: int = 0) -> Iterator[tuple[str, object]]:
+    """Everything inside an object, or inside a list of them, by its dotted name."""
+    parts: Mapping[object, object] = {}
+    if isinstance(cell, Mapping):
+        parts = cell
+    elif isinstance(cell, list | tuple) or (isinstance(cell, np.ndarray) and cell.ndim):
+        objects = [inner for inner in cell if isinstance(inner, Mapping)]
+        keys = dict.fromkeys(key for inner in objects for key in inner)
+        parts = {key: [inner.get(key) for inner in objects] for key in keys}
+    for key, part in parts.items() if depth < _DEEPEST else ():
+        yield f"{name}.{key}", part
+        yield from _parts(f"{name}.{key}", part, depth + 1)
 
 
 @lru_cache(maxsize=256)
-def _misspelt(keys: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[str, str] | None:
-    """A file's row has many other columns, so only a key that is nearly an absent one is a slip."""
-    known = {loosely(name): name for name in wanted}
-    for key in (key for key in keys if key not in known):
-        absent = [name for name in known if name not in keys and abs(len(name) - len(key)) <= 1]
-        for near in difflib.get_close_matches(key, absent, 1, 0.75):
+def _misspelt(
+    keys: tuple[str, ...], wanted: tuple[str, ...], absent: tuple[str, ...], had: tuple[str, ...]
+) -> tuple[str, str] | None:
+    """A file's row has many other columns, so only a key that is nearly an absent one is a slip.
+
+    So is another name, such as `timestamp`, for an absent column that the run `had`.
+    """
+    known = {loosely(name): name for name in absent}
+    for key in (key for key in keys if key not in map(loosely, wanted)):
+        alike = [name for name in known if abs(len(name) - len(key)) <= 1]
+        for near in difflib.get_close_matches(key, alike, 1, 0.75):
             if (key[0], near[0]) != ("h", "w"):  # height is no weight
                 return key, known[near]
+        for name in had:
+            if name in LOOKS_LIKE and re.fullmatch(LOOKS_LIKE[name], key):
+                return key, name
     return None
 
 
@@ -96,12 +199,6 @@ def _is_missing(value: object) -> bool:
     """None, NaN, and what pandas and NumPy have in their place."""
     is_nan = isinstance(value, float | np.floating | np.datetime64) and value != value
     return value is None or bool(is_nan) or type(value).__name__ in ("NaTType", "NAType")
-
-
-def _as_text(value: object) -> str:
-    """pandas gives 2.0 for 2 in a column that has blanks."""
-    text = str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
-    return re.sub(r"^(-?\d+)\.0$", r"\1", text)
 
 
 def as_id(value: object, what: str) -> str:
@@ -113,7 +210,8 @@ def as_id(value: object, what: str) -> str:
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | Integral):
         raise InputError(f"{what} must be a string or an integer, not {_kind(value)}.")
-    if not 0 < len(found := str(value)) <= MAX_ID_CHARACTERS:
+    is_endless = isinstance(value, int) and value.bit_length() > _MOST_BITS
+    if is_endless or not 0 < len(found := str(value)) <= MAX_ID_CHARACTERS:
         raise InputError(f"{what} must have from 1 to {MAX_ID_CHARACTERS:,} characters.")
     return found
 
@@ -128,76 +226,116 @@ def listed(values: object, what: str, most: int = MAX_ENTRIES) -> list[object]:
 
 
 def as_ids(values: object, what: str) -> list[str]:
-    return [as_id(one, f"An id in {what}") for one in listed(values, what, 100 * MAX_ENTRIES)]
+    return [as_id(value, f"An id in {what}") for value in listed(values, what, 100 * MAX_ENTRIES)]
 
 
 def events_of(
-    history: object, names: Mapping[str, str] | None, end: float
-) -> list[dict[str, object]]:
+    history: object, layout: InputLayout, event_types: Mapping[str, object], end: float
+) -> list[dict[str, Any]]:
     """With those of EVENT_COLUMNS that each entry has. Entries after `end` are left out."""
-    events: list[dict[str, object]] = []
+    events: list[dict[str, Any]] = []
     for entry in listed(history, "A history"):
         if isinstance(entry, str) or not isinstance(entry, Mapping):
             events.append({"item_id": as_id(entry, "A history's entry")})
             continue
-        cells = Cells.of(entry, "An event", EVENT_COLUMNS, names)
-        numbers = {name: cells.number(name) for name in _NUMBERS if name in cells}
-        if (numbers.get("weight") or 0) < 0:
-            raise InputError("An event's 'weight' is negative.")
-        item, time = as_id(cells.get("item_id"), "An event's item_id"), cells.seconds("time")
-        event = {"item_id": item, "type": cells.text("type"), "time": time, **numbers}
-        if (time or -math.inf) <= end:
-            events.append({name: value for name, value in event.items() if value is not None})
-    return events
+        row = Cells.of(entry, "An event", EVENT_COLUMNS, layout)
+        if event_types.get(_event_type(row, event_types) or "") != "ignore":
+            events += [_event(cells, event_types) for cells in row.entries(EVENT_COLUMNS)]
+    if any((event.get("time") or -math.inf) > end for event in events):
+        # As in a run, a row whose time is blank may be later too.
+        events = [event for event in events if (event.get("time", end) or math.inf) <= end]
+    return [{key: cell for key, cell in event.items() if cell is not None} for event in events]
+
+
+def _event(cells: Cells, event_types: Mapping[str, object]) -> dict[str, Any]:
+    event: dict[str, Any] = {name: cells.number(name) for name in _NUMBERS if name in cells}
+    if (event.get("weight") or 0) < 0:
+        raise InputError("An event's 'weight' is negative.")
+    if "time" in cells:
+        event["time"] = cells.seconds("time")
+    item = as_id(cells.get("item_id"), "An event's item_id")
+    return {"item_id": item, "type": _event_type(cells, event_types), **event}
+
+
+def _event_type(cells: Cells, event_types: Mapping[str, object]) -> str | None:
+    if not event_types:
+        return None
+    if "type" not in cells and (key := cells.key_of(event_types)):
+        raise InputError(
+            f"An event has a key like '{key}', and no 'type', so it would count as a like. Give "
+            "its type as 'type'."
+        )
+    name = cells.text("type")
+    return name and texts.flag_spellings(event_types).get(name.lower(), name)
 
 
 def field_cells(rows: Sequence[Cells], vocabulary: Vocabulary) -> dict[str, pa.Array]:
     """A column for each field, as `tf_idf.with_fields` makes it."""
     found = {}
-    for field in vocabulary.fields:
-        if field.kind == "category":
-            found[field.column] = pa.array(
-                [row.values(field.source) for row in rows], pa.list_(pa.string())
-            )
-        elif field.kind == "text" or field.embedding:
-            found[field.column] = pa.array(
-                [" ".join(row.values(field.source)) for row in rows], pa.string()
-            )
+    for own in vocabulary.fields:
+        if own.kind == "category":
+            found[own.column] = pa.array([row.values(own.source) for row in rows], _TEXTS)
+        elif own.kind == "text" or own.embedding:
+            joined = [" ".join(row.values(own.source)) for row in rows]
+            found[own.column] = pa.array(joined, pa.string())
+        elif own.kind == "number":
+            given = [row.number(own.source) for row in rows]
+            found[own.column] = pa.array([[] if n is None else [n] for n in given], _FLOATS)
         else:
-            vectors = [
-                _vector(_values(row.get(field.source), field.name), field.name) for row in rows
-            ]
-            if len(sizes := {len(one) for one in vectors} - {0}) > 1 or (
-                field.kind == "number" and sizes - {1}
-            ):
-                raise InputError(
-                    f"The values of '{field.name}' differ in length, or are no single numbers."
-                )
-            found[field.column] = pa.array(vectors, pa.list_(pa.float32()))
+            vectors = [_vector(_values(row.get(own.source), own.name), own.name) for row in rows]
+            if len({len(vector) for vector in vectors} - {0}) > 1:
+                raise InputError(f"The values of '{own.name}' differ in length.")
+            found[own.column] = pa.array(vectors, _FLOATS)
     return found
 
 
-def seconds_of(value: object, name: str) -> int:
-    """What has no zone is in UTC. A number is in seconds, or above 10¹¹ in a thousandth of one."""
-    with suppress(ValueError, OverflowError):
-        if isinstance(value, np.datetime64):
-            return int(value.astype("datetime64[s]").astype(int))
-        if isinstance(value, str | Real) and re.fullmatch(r"\d{9,19}(\.\d+)?", str(value)):
-            seconds = float(value)
-            while seconds >= 1e11:
-                seconds /= 1000
-            return int(seconds)
-        if isinstance(value, str | Real) and re.fullmatch(r"[12]\d{3}", _as_text(value)):
-            value = f"{_as_text(value)}-01-01"
-        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
-        if isinstance(moment, date):
-            moment = (
-                moment
-                if isinstance(moment, datetime)
-                else datetime(moment.year, moment.month, moment.day)
-            )
-            return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-    raise InputError(f"'{name}' is not a date. Give an ISO date or time, or epoch seconds.")
+def rule_cells(rows: Sequence[Cells], name: str, column: ColumnType | None) -> pa.Array:
+    """A column that a rule names. `column` is its type in the run, if that is known."""
+    given = [row.get(name) for row in rows]
+    if column is None and name in ("published", "expires"):
+        return pa.array([row.seconds(name) for row in rows], pa.timestamp("s", "UTC"))
+    has_lists = any(isinstance(cell, list | tuple | np.ndarray) for cell in given)
+    if column.kind == "list" if column else has_lists:
+        cells = zip(rows, given, strict=True)
+        return pa.array([None if cell is None else row.values(name) for row, cell in cells], _TEXTS)
+    if column and column.kind == "other":
+        try:
+            return pa.array(given)
+        except (pa.ArrowException, OverflowError):
+            raise InputError(f"The items' values of '{name}' are of different types.") from None
+    return pa.array([row.as_written(name) for row in rows], pa.string())
+
+
+def as_of_seconds(as_of: object, zone: str) -> int | None:
+    """A date is that day's end."""
+    if as_of is None:
+        return None
+    moment = _moment_of(as_of, "as_of", _UNKNOWN, zone, takes_years=True)
+    return day_end(moment.seconds, zone) if moment.is_date else moment.seconds
+
+
+def _moment_of(
+    value: object, name: str, column: ColumnType, zone: str, takes_years: bool
+) -> Moment:
+    spelling, found = column.spelling(zone, takes_years), None
+    if isinstance(value, np.datetime64):
+        is_date = np.datetime_data(value.dtype)[0] in "YMWD"
+        value = value.astype("datetime64[D]" if is_date else "datetime64[s]").item()
+    if isinstance(value, date):
+        found = moments.of_date(value, zone)
+    elif isinstance(value, str | Real) and not (isinstance(value, int) and abs(value) > 1e30):
+        text = as_text(value)
+        # A caller may write ISO 8601 where the run's file had a `date_format`.
+        found = moments.moment_of_text(text, spelling) if spelling.pattern else None
+        if not found and column.month_first is None and not moments.is_plain(text):
+            findings = moments.evidence_of(text)
+            if "either_order" in findings:
+                raise InputError(f"'{name}' can be read in two ways. Give an ISO date or time.")
+            spelling = spelling._replace(month_first="month_first" in findings)
+        found = found or moments.moment_of_text(text, spelling._replace(pattern=None))
+    if found is None:
+        raise InputError(f"'{name}' is not a date. Give an ISO date or time, or epoch seconds.")
+    return found
 
 
 def _values(cell: object, name: str) -> list[object]:
@@ -207,18 +345,17 @@ def _values(cell: object, name: str) -> list[object]:
         raise InputError(f"'{name}' is over {MAX_FIELD_CHARACTERS:,} characters long.")
     if isinstance(cell, str) or not isinstance(cell, Iterable):
         return [] if cell is None else [cell]
-    return [
-        one for inner in listed(cell, f"'{name}'", MAX_FIELD_VALUES) for one in _values(inner, name)
-    ]
+    inner = listed(cell, f"'{name}'", MAX_FIELD_VALUES)
+    return [value for part in inner for value in _values(part, name)]
 
 
 def _vector(values: list[object], name: str) -> list[float]:
     if len(values) == 1 and isinstance(values[0], str):
-        values = list(filter(None, re.split(r"[\s,;|]+", values[0].strip("[]() \n"))))
-    with suppress(ValueError, TypeError):
-        if (np.abs(numbers := np.array(values, float)) <= 1e18).all():
-            return list(numbers)
-    raise InputError(f"'{name}' holds something that is not a finite number.")
+        values = list(arrays.vector_of(values[0]))
+    with suppress(ValueError, TypeError, OverflowError):
+        if (np.abs(vector := np.array(values, float)) <= faults.LARGEST_IN_A_VECTOR).all():
+            return list(vector)
+    raise InputError(f"'{name}' {faults.BROKEN_VECTOR}.")
 
 
 def _kind(value: object) -> str:

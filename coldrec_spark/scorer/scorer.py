@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import date
 from functools import wraps
 from numbers import Integral
 from typing import NamedTuple, ParamSpec, TypeVar
@@ -25,9 +25,8 @@ from coldrec_spark.model.cross_domain.model import CrossDomainModel
 from coldrec_spark.model.lists import Model, Request
 from coldrec_spark.model.rules.availability import flags
 from coldrec_spark.scorer.batches import Batches
-from coldrec_spark.scorer.rows import Cells, History, Id, Row, as_id, as_ids, listed, seconds_of
+from coldrec_spark.scorer.rows import Cells, History, Id, Row, as_id, as_ids, as_of_seconds, listed
 from coldrec_spark.settings.base import MAX_LIST_LENGTH
-from coldrec_spark.settings.moments import DAY
 from coldrec_spark.stored.after_fork import read_live_anywhere
 from coldrec_spark.stored.live_run import LiveRun
 from coldrec_spark.stored.plain_tables import PlainTables
@@ -138,7 +137,8 @@ class Scorer:
         as_of: date | str | None = None,
     ) -> Recommendations:
         """A history holds ids, or mappings like an event's row; across domains, by domain."""
-        state, moment = self._state, _moment(as_of)
+        state = self._state
+        moment = _moment(state, as_of)
         if state.run.job == "items":
             raise InputError("The job 'items' has lists for items: call for_item.")
         cells = state.batches.cells({} if fields is None else fields, "fields", "users")
@@ -165,7 +165,7 @@ class Scorer:
         rows = state.batches.item(
             state.batches.cells(row, "An item", "catalog"), as_ids(exclude, "exclude")
         )
-        return _answer(state, rows, _Limits(k, only, where), _moment(as_of))
+        return _answer(state, rows, _Limits(k, only, where), _moment(state, as_of))
 
     @_refusing_broken_text
     def predict(
@@ -179,7 +179,7 @@ class Scorer:
         state, ids = self._state, as_ids(item_ids, "item_ids")
         if not isinstance(model := state.model, CrossDomainModel):
             raise InputError(f"The job '{state.run.job}' predicts no ratings.")
-        rows = state.batches.user(model, history, Cells({}), [], _moment(as_of))[0]
+        rows = state.batches.user(model, history, Cells({}), [], _moment(state, as_of))[0]
         ratings = model.predict(rows, np.zeros(len(ids), int), pa.array(ids, pa.string()))
         return dict(zip(ids, ratings.tolist(), strict=True))
 
@@ -285,13 +285,5 @@ def _answer(
     return answer
 
 
-def _moment(as_of: object) -> int | None:
-    """A date is that day's end."""
-    if as_of is None:
-        return None
-    if isinstance(as_of, str):
-        is_date = len(as_of) == 10 and "-" in as_of
-    else:
-        is_date = isinstance(as_of, date) and not isinstance(as_of, datetime)
-    seconds = seconds_of(as_of, "as_of")
-    return seconds + DAY - 1 if is_date else seconds
+def _moment(state: _State, as_of: object) -> int | None:
+    return as_of_seconds(as_of, state.model.settings.timezone)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import datetime, time
-from typing import ClassVar, Self
+from datetime import date, datetime, time
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -13,7 +13,17 @@ from coldrec_spark.settings.base import MAX_LIST_LENGTH, EngineSettings, Setting
 from coldrec_spark.settings.events import EventTypes, RatingSettings
 from coldrec_spark.settings.fields import FieldSettings, TextSettings
 from coldrec_spark.settings.hybrid import HybridSettings
-from coldrec_spark.settings.moments import DAY, End, Start, epoch, now
+from coldrec_spark.settings.moments import (
+    DAY,
+    End,
+    Start,
+    checked_zone,
+    day_end,
+    day_start,
+    epoch,
+    in_zone,
+    now,
+)
 from coldrec_spark.settings.rules import ExplorationSettings, RuleSettings
 
 
@@ -32,6 +42,8 @@ class JobSettings(Settings):
 
     A date is that day's end. Later rows do not exist for it.
     """
+    timezone: str = "UTC"
+    """The zone of dates, and of times without an offset, such as `America/New_York`."""
     lookback_days: float | None = Field(None, gt=0)
     """Only the events of this many days count. Older ones still say what a user has had."""
     seed: int = Field(0, ge=0, lt=2**31)
@@ -51,6 +63,26 @@ class JobSettings(Settings):
     ratings: RatingSettings = RatingSettings()
     engine: EngineSettings = EngineSettings()
     rules: RuleSettings = RuleSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _moments_in_the_zone(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        zone = checked_zone(given.get("timezone", "UTC"))
+
+        def placed(section: Any, ends: Mapping[str, time]) -> Any:
+            if not isinstance(section, dict):
+                return section
+            moments = (key for key in ends if isinstance(section.get(key), str | date))
+            return section | {key: in_zone(section[key], ends[key], zone) for key in moments}
+
+        given = placed(given, {"as_of": time.max, "new_since": time.min})
+        rules = given.get("rules")
+        if isinstance(rules, dict) and isinstance(rules.get("boosts"), list | tuple):
+            ends = {"from": time.min, "until": time.max}
+            given["rules"] = rules | {"boosts": [placed(boost, ends) for boost in rules["boosts"]]}
+        return given
 
     @property
     def moment(self) -> int:
@@ -130,8 +162,13 @@ class ContentSettings(JobSettings):
         """With a date as `as_of`, whole days are calendar days."""
         if self.new_since:
             return epoch(self.new_since)
-        is_by_day = self.as_of.time() == time(23, 59, 59) and self.new_within_days % 1 == 0
-        return self.moment - round(self.new_within_days * DAY) - (DAY - 1) * is_by_day
+        elapsed = self.moment - round(self.new_within_days * DAY)
+        is_by_day = self.new_within_days % 1 == 0 and self.moment == day_end(
+            self.moment, self.timezone
+        )
+        if is_by_day and elapsed > 0:
+            return day_start(self.moment, self.timezone, -int(self.new_within_days))
+        return elapsed
 
     def at(self, moment: datetime) -> Self:
         since = self.new_since and self.new_since + (moment - self.as_of)

@@ -26,7 +26,7 @@ JOBS: dict[str, type[Config]] = {
     "cross_domain": CrossDomainConfig,
     "personal": PersonalConfig,
 }
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 SHORTEST_SECRET = 4
 MAX_VALUES = 200_000
 
@@ -53,7 +53,11 @@ class _Loader(yaml.SafeLoader):
         keys = Counter(str(key.value) for key, _ in node.value)
         if twice := [key for key, count in keys.items() if count > 1]:
             raise yaml.MarkedYAMLError(f"the key '{twice[0]}' is given twice", node.start_mark)
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+        self.flatten_mapping(node)
+        for key, _ in node.value:  # a key is a name, even if it is `true`, `no` or `1.0`
+            if isinstance(key, yaml.ScalarNode):
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
@@ -67,7 +71,7 @@ class Secrets(dict[str, str]):
             return {key: self.expand(inner) for key, inner in value.items()}
         if isinstance(value, list):
             return [self.expand(inner) for inner in value]
-        return _VARIABLE.sub(self._read, value) if isinstance(value, str) else value
+        return VARIABLE.sub(self._read, value) if isinstance(value, str) else value
 
     def hide(self, text: str) -> str:
         """The text with each variable's name in place of its value."""
@@ -75,6 +79,14 @@ class Secrets(dict[str, str]):
             if len(value) >= SHORTEST_SECRET:
                 text = text.replace(value, f"${{{name}}}")
         return text
+
+    def masked(self, written: str) -> str:
+        """A text as it was written, but with the values that are too short to be secrets."""
+
+        def mask(found: re.Match[str]) -> str:
+            return self[found[1]] if len(self[found[1]]) < SHORTEST_SECRET else found[0]
+
+        return VARIABLE.sub(mask, written)
 
     def _read(self, found: re.Match[str]) -> str:
         if found[1] not in os.environ:

@@ -93,6 +93,10 @@ class Source(Settings):
         named = (theirs for name, theirs in self.columns.items() if column_name(name) == ours)
         return str(next(named, ours))
 
+    def label(self, name: str) -> str:
+        """How messages name this input, given its key in the config."""
+        return f"{name} ({self.path or self.table})"
+
     def reads_as(self, other: object) -> bool:
         """Whether both give the same rows, so that one reading serves."""
         return (
@@ -118,6 +122,10 @@ class Source(Settings):
         }
 
 
+IN_MEMORY = Source(table="a DataFrame")
+"""Stands for the settings of an input that a program hands over."""
+
+
 @dataclass(frozen=True)
 class Shape:
     """The columns that a job wants of an input."""
@@ -129,10 +137,21 @@ class Shape:
     """The columns in which an empty cell is no fault."""
     event_types: Collection[str] = ()
     """The values that the column `type` may hold."""
+    ignored_types: Collection[str] = ()
+    """Those of them whose rows mean nothing, and so need nothing else."""
+    is_closed: bool = False
+    """Any other column is an error, since it may be meant to narrow a rule."""
+    may_have_total: bool = False
+    """It has a row for each item, to which a spreadsheet may have added a total."""
 
     @property
     def kinds(self) -> dict[str, Kind]:
         return {**self.optional, **self.required}
+
+    @property
+    def ids(self) -> list[str]:
+        """The columns that are text, whatever their values look like."""
+        return [name for name, kind in self.kinds.items() if kind in ("id", "user", "type")]
 
 
 @dataclass(frozen=True)

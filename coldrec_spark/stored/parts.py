@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from coldrec_spark import storable
 from coldrec_spark.errors import InputError
+from coldrec_spark.model.cells.types import Types
 from coldrec_spark.model.lists import Model
 from coldrec_spark.model.rules.pins import Pins
 from coldrec_spark.stored.tables import Rows
@@ -49,6 +50,22 @@ class Snapshot:
     pins: Pins | None
     columns: Mapping[str, Mapping[str, str]]
     """By input: the config's `columns`."""
+    types: Mapping[str, Types] = field(default_factory=dict)
+    """By input: how the run read its columns. Formats before 4 have none."""
+    is_caseless: bool = False
+    """The values of `rules.same` and `rules.group` are in lower case, as from format 4 on."""
+
+    @staticmethod
+    def of(
+        model: Model,
+        pins: Pins | None,
+        columns: Mapping[str, Mapping[str, str]],
+        types: Mapping[str, Types],
+    ) -> Snapshot:
+        """It holds no user's pins."""
+        if pins and model.settings.KEY == "user_id":
+            pins = pins.general()
+        return Snapshot(model, pins, columns, types, is_caseless=True)
 
 
 def as_rows(cells: Iterable[tuple[str, str, bytes]]) -> pa.Table:

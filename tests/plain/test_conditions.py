@@ -1,6 +1,6 @@
 import pytest
 
-from coldrec_spark.inputs.conditions import conjuncts, mentions
+from coldrec_spark.model.cells.conditions import conjuncts, mentions
 
 
 @pytest.mark.parametrize(

@@ -214,6 +214,31 @@ def test_a_column_is_switched_off_or_pointed_out(read, tmp_path):
     assert "_old.csv is not read" in found.warnings[1]
 
 
+def test_a_well_formed_cell_may_look_like_rows(read):
+    cells = ["Sieb\nFarben: blau;rot", '"Sieb\nblau']
+    text = "".join(
+        f'{at};"{cell.replace(chr(34), 2 * chr(34))}"\n' for at, cell in enumerate(cells)
+    )
+    assert rows(read(f"item_id;text\n{text}"), "text") == sorted((cell,) for cell in cells)
+
+
+def test_where_compares_numbers_as_numbers(read):
+    text = 'item_id,text,stock,price\n1,a,9,"1,299.00"\n2,a,10,$5\n3,b,ask,7\n'
+    found = read(text, where="text = 'a' AND stock > 9 AND price < stock")
+    assert rows(found, "item_id", "price") == [("2", "$5")]
+    with pytest.raises(InputError, match=r"(?s)in.csv.*`where` needs a number in column 'stock'"):
+        read(None, where="stock > 9")
+    with pytest.raises(InputError, match=r"cannot be read.\n  A column.*`stok`[^\[]*\[`stock`"):
+        read(None, where="stok > 9")
+
+
+def test_a_bad_row_of_a_typed_file_has_its_names_and_its_user(spark, tmp_path):
+    pq.write_table(pa.table({"user_id": [7, 8], "item_id": ["a", None]}), tmp_path / "in.parquet")
+    source = Source(path=str(tmp_path / "in.parquet"), max_bad_share=0.5)
+    found = read_input(spark, "events", source, Shape({"user_id": "user", "item_id": "id"}))
+    assert found.rejected.select("row", "user_id").collect() == [('{"user_id":"8"}', "8")]
+
+
 def test_times_that_are_only_positions(read):
     found = read(HEADER + "1,a,0,1\n2,a,7,1")
     assert (found.rows, found.latest) == (2, 7) and "small numbers" in found.warnings[0]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 
@@ -15,7 +17,9 @@ import scipy.sparse as sp
 from coldrec_spark.columns import loosely
 from coldrec_spark.errors import InputError
 from coldrec_spark.kernels import text
-from coldrec_spark.kernels.vectors import Array, csr, flatten, numbers
+from coldrec_spark.kernels.vectors import Array, csr, flatten, spans
+from coldrec_spark.model.cells import types
+from coldrec_spark.model.cells.numbers import CODE, number_of
 from coldrec_spark.settings.base import suggestion
 from coldrec_spark.settings.jobs import JobSettings
 
@@ -35,7 +39,7 @@ class Values:
         cells = cells.take(pa.array(offsets[:-1] + at, mask=np.diff(offsets) <= at))
         distinct = pc.dictionary_encode(pc.binary_join(cells, "\x1e").fill_null(""))
         values = [
-            text.categories(one.split("\x1e"), separator) for one in distinct.dictionary.to_pylist()
+            text.categories(row.split("\x1e"), separator) for row in distinct.dictionary.to_pylist()
         ]
         spelled = {
             text.fold(value): value
@@ -56,49 +60,62 @@ class Values:
 
     @cached_property
     def _numbers(self) -> Array:
-        """Each candidate's value as a number, or NaN."""
-        names = pa.array(self.names, pa.string())
-        is_number = pc.match_substring_regex(names, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-        found = np.full(self.holders.shape[1], np.nan)
-        found[self.holders.indices] = np.repeat(
-            numbers(pc.if_else(is_number, names, None)), np.diff(self.holders.indptr)
-        )
-        return found
+        """Each value as a number, or NaN."""
+        return np.array([_number(name) for name in self.names], float)
+
+    @cached_property
+    def _is_numeric(self) -> bool:
+        return types.kind_of(types.evidence_in(pa.array(self.names, pa.string()))) in types.NUMERIC
 
     def meeting(self, wanted: object, name: str) -> Array:
         """`wanted` is a value, a list of values, or a mapping of `min` and `max`."""
         if isinstance(wanted, Mapping):
-            low, high = (wanted.get(end) for end in ("min", "max"))
-            ends = [end for end in (low, high) if end is not None]
-            if (
-                {*wanted} - {"min", "max"}
-                or not ends
-                or not all(isinstance(e, Real) and not np.isnan(float(e)) for e in ends)
-            ):
-                raise InputError(f"where: a range of '{name}' needs a number in `min` or `max`.")
-            if self.names and np.isnan(self._numbers).all():
-                raise InputError(f"where: '{name}' holds no numbers, so it takes no range.")
-            return np.asarray(
-                (self._numbers >= (-np.inf if low is None else low))
-                & (self._numbers <= (np.inf if high is None else high))
-            )
-        values = (
-            list(wanted)
-            if isinstance(wanted, Iterable) and not isinstance(wanted, str)
-            else [wanted]
-        )
+            places = self._in_range(wanted, name)
+        else:
+            is_list = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+            values = wanted if is_list else [wanted]
+            places = [at for value in values for at in self._equal_to(value, name)]  # type: ignore[attr-defined]
         found = np.zeros(self.holders.shape[1], bool)
-        for value in values:
-            if not isinstance(value, str | Real | np.bool_):
-                raise InputError(
-                    f"where: '{name}' takes a value, a list of values, or `min` and `max`."
-                )
-            for folded in map(text.fold, text.categories([str(value)], None)):
-                if (at := self._places.get(folded)) is not None:
-                    found[
-                        self.holders.indices[self.holders.indptr[at] : self.holders.indptr[at + 1]]
-                    ] = True
+        entries, _ = spans(self.holders.indptr, np.array(places, np.int64))
+        found[self.holders.indices[entries]] = True
         return found
+
+    def _in_range(self, ends: Mapping[object, object], name: str) -> list[int]:
+        given = {key: _number(end) for key, end in ends.items() if end is not None}
+        if not given or {*ends} - {"min", "max"} or np.isnan([*given.values()]).any():
+            raise InputError(f"where: a range of '{name}' needs a number in `min` or `max`.")
+        if self.names and np.isnan(self._numbers).all():
+            raise InputError(f"where: '{name}' holds no numbers, so it takes no range.")
+        low, high = given.get("min", -np.inf), given.get("max", np.inf)
+        return list(np.flatnonzero((self._numbers >= low) & (self._numbers <= high)))
+
+    def _equal_to(self, value: object, name: str) -> list[int]:
+        """9.5 is 9.50, but a code such as 0042 is only itself."""
+        if not isinstance(value, str | Real | Decimal | np.bool_):
+            raise InputError(
+                f"where: '{name}' takes a value, a list of values, or `min` and `max`."
+            )
+        if np.isinf(number := _number(value)):
+            return []
+        spelled = map(text.fold, text.categories([str(value)], None))
+        places = [self._places[folded] for folded in spelled if folded in self._places]
+        is_exact = abs(number) < 2**53 and not re.match(CODE, str(value))
+        if is_exact and (not isinstance(value, str) or self._is_numeric):
+            alike = np.flatnonzero(self._numbers == number).tolist()
+            places += [at for at in alike if not re.match(CODE, self.names[at])]
+        return places
+
+
+def _number(value: object) -> float:
+    """NaN for what is no number. A run has rewritten decimal commas, so 1,299 is 1299."""
+    if isinstance(value, str):
+        value = number_of(value, ".") if number_of(value) is None else number_of(value)
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+        return np.nan
+    try:
+        return float(value)
+    except OverflowError:
+        return -np.inf if value < 0 else np.inf
 
 
 def attribute(name: object, settings: JobSettings) -> str:
