@@ -46,7 +46,7 @@ def check(loaded: Loaded) -> Checked:
                     }
                 )
         checks = [
-            gates.check_future(config.moment),
+            gates.check_future(config.moment, config.timezone),
             *gating.of_inputs(loaded, inputs, job, live, of_model),
         ]
         if config.evaluation.truth:

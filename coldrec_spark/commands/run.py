@@ -94,9 +94,9 @@ def _prepare(
         summary.run_id,
         config.job,
         config.method,
-        moment_text(config.moment),
+        moment_text(config.moment, config.timezone),
     )
-    enforce([gates.check_future(config.moment)])
+    enforce([gates.check_future(config.moment, config.timezone)])
     fingerprint, job = published.fingerprint(config), context.job(inputs, config.mode == "score")
     live, saved = lineage.live_run(store, config.job), saved_model(context)
     enforce([gates.check_backfill(live, config.moment)])

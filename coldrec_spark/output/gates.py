@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from coldrec_spark.errors import GateError
 from coldrec_spark.progress import warn
 from coldrec_spark.settings.gates import GATES, GateSettings
-from coldrec_spark.settings.moments import DAY, duration_text, moment_text
+from coldrec_spark.settings.moments import DAY, day_end, duration_text, moment_text
 from coldrec_spark.stored.stamps import Stamp
 
 # Where no threshold is set, a gate warns above these, and the first two refuse.
@@ -92,12 +92,12 @@ def check_backfill(live: Stamp | None, moment: int) -> Check:
     return refused_if(moment < then, "backfill", max(then - moment, 0) / DAY, message)
 
 
-def check_future(moment: int) -> Check:
+def check_future(moment: int, zone: str = "UTC") -> Check:
     """A date is not in the future while it is today somewhere."""
-    ahead = moment - time.time() - (DAY + 14 * 3600 if (moment + 1) % DAY == 0 else 900)
+    ahead = moment - time.time() - (DAY + 14 * 3600 if moment == day_end(moment, zone) else 900)
     message = (
-        f"as_of, {moment_text(moment)}, is in the future: items would appear early, and expire "
-        "early."
+        f"as_of, {moment_text(moment, zone)}, is in the future: items would appear early, and "
+        "expire early."
     )
     return refused_if(ahead > 0, "future", max(ahead, 0) / DAY, message)
 
