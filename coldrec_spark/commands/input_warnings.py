@@ -7,12 +7,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from coldrec_spark.commands.labels import cause_text
 from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.pipeline.data import Inputs
 from coldrec_spark.settings.config import Config
 from coldrec_spark.settings.moments import moment_of, moment_text
 
 MOST = 0.5
+# A wrong guess at one type's meaning can cost a log all of its purchases, and fewer than half of
+# its rows.
+MANY_IGNORED = 1 / 3
+_LOST_AFTER_READING = ("before_lookback", "weightless", "repeated")
+_LOST_BY_INPUT = {
+    "catalog": ("repeated_catalog_ids",),
+    "users": ("repeated_user_ids",),
+    "coviews": ("repeated_pairs", "self_pairs", "pairs_outside_catalog"),
+}
 _AS_WRITTEN = "Ids are compared as written, so 42, 042 and 42.0 are three ids."
 Counts = Mapping[str, int]
 Scales = Mapping[str, RatingScale]
@@ -29,6 +39,16 @@ def of_run(config: Config, inputs: Inputs, counts: Counts, scales: Scales) -> li
     ]
 
 
+def of_check(config: Config, inputs: Inputs, counts: Counts, scales: Scales) -> list[str]:
+    """Also what may well be meant, and so would be noise in every night's run."""
+    return [
+        *of_run(config, inputs, counts, scales),
+        *_mostly_unused(inputs, counts),
+        *_users_without_lists(counts),
+        *_same_values(config, counts),
+    ]
+
+
 def _lost_rows(rows: Counts, counts: Counts) -> Iterator[str]:
     repeats = counts.get("repeated_catalog_ids", 0)
     if repeats > MOST * rows.get("catalog", 0):
@@ -38,12 +58,65 @@ def _lost_rows(rows: Counts, counts: Counts) -> Iterator[str]:
             "a log, set `from_log: true` on `catalog`; if the id is wrong, name another in "
             "`catalog.columns.item_id`."
         )
+    repeats = counts.get("repeated_user_ids", 0)
+    if repeats > MOST * rows.get("users", 0):
+        yield (
+            f"{_part(repeats, rows['users'])} of the rows of `users` repeat a user_id, and only "
+            "one row of each user is used. To use all rows of a table, make it the `source` of a "
+            "field in `user_fields`."
+        )
     for name, used in rows.items():
         if (lost := counts.get(f"{name}.without_user", 0)) > used:
             yield (
                 f"{_part(lost, lost + used)} of the rows of {name} have no user, and are skipped. "
                 f"A visitor's or a session's id may be fuller: name it in `{name}.columns.user_id`."
             )
+
+
+def _mostly_unused(inputs: Inputs, counts: Counts) -> Iterator[str]:
+    """Causes add up, so an input may lose half of its rows though no single cause takes many."""
+    for name, seen in inputs.seen.items():
+        read = seen.rows + sum(seen.skipped.values())
+        keys = [f"{name}.{why}" for why in (*seen.skipped, *_LOST_AFTER_READING)]
+        keys += _LOST_BY_INPUT.get(name, ())
+        causes = {key: counts[key] for key in keys if counts.get(key)}
+        lost, ignored = min(sum(causes.values()), read), causes.get(f"{name}.ignored", 0)
+        is_told = causes.get(f"{name}.without_user", 0) > seen.rows or any(
+            causes.get(key, 0) > MOST * seen.rows
+            for key in ("repeated_catalog_ids", "repeated_user_ids")
+        )
+        if lost and (lost >= MOST * read or ignored >= MANY_IGNORED * read) and not is_told:
+            listed = "; ".join(f"{cause_text(key)} ({rows:,})" for key, rows in causes.items())
+            hint = " If an ignored type shows liking, give it a weight." if ignored else ""
+            yield (
+                f"{_part(lost, read)} of the rows of {name} are left out or merged: {listed}. Make "
+                f"sure that this is meant.{hint}"
+            )
+
+
+def _users_without_lists(counts: Counts) -> Iterator[str]:
+    outside = counts.get("users_with_events_outside_users", 0)
+    active = counts.get("users_with_events", 0)
+    if MOST * active <= outside < active:
+        yield (
+            f"{_part(outside, active)} of the users with events are not in `users`, and get no "
+            "list. If they should, add them to it."
+        )
+
+
+def _same_values(config: Config, counts: Counts) -> Iterator[str]:
+    column = config.rules.same
+    if blank := counts.get("users_without_same_value"):
+        yield (
+            f"{blank:,} of the listed users have no '{column}', so `rules.same` does not restrict "
+            "their lists."
+        )
+    if unmatched := counts.get("users_with_unmatched_same_value"):
+        yield (
+            f"{unmatched:,} of the listed users have a '{column}' that no item that may be "
+            "recommended has, so `rules.same` leaves their lists empty. See that `users` and "
+            "`catalog` write its values alike."
+        )
 
 
 def _unmatched_ids(rows: Counts, counts: Counts, inputs: Inputs) -> Iterator[str]:

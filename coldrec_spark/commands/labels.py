@@ -11,6 +11,11 @@ _OF_AN_INPUT = {
     "bad": "bad rows, left out",
     "without_user": "rows without a user, skipped",
     "outside_period": "rows after as_of or before the look-back, skipped",
+    "ignored": "rows of an ignored type, skipped",
+    "total_rows": "a spreadsheet's total rows, skipped",
+    "before_lookback": "rows before the look-back, which only hide their items",
+    "weightless": "likes with a weight of 0, skipped",
+    "repeated": "rows that repeat a user and an item, merged",
     "ids_matching_no_item": "rows whose item is not in the catalog",
     "empty": "without a value",
     "users": "users",
@@ -50,6 +55,8 @@ _LABELS = {
     "users_with_events": "Users with events",
     "users_without_events": "Listed users without events",
     "users_with_events_outside_users": "Users with events who are not listed, and get no list",
+    "users_without_same_value": "Listed users without a value for rules.same",
+    "users_with_unmatched_same_value": "Listed users whose value for rules.same no item has",
     "users_without_target_rows": "Users who are new to the target domain",
     "driver_megabytes": "Megabytes that the driver will need",
     "pairs_to_score": "Scores to compute, at most",
@@ -59,6 +66,13 @@ _LABELS = {
 
 def labelled(counts: Mapping[str, int]) -> list[tuple[str, str]]:
     return [(_label(key), f"{n:>15,}") for key, n in counts.items()]
+
+
+def cause_text(key: str) -> str:
+    """A count's label within a sentence that has named its input."""
+    name, _, what = key.rpartition(".")
+    text = _OF_AN_INPUT.get(what, what.replace("_", " ")) if name else _label(key)
+    return text[0].lower() + text[1:]
 
 
 def scale_text(name: str, scale: RatingScale) -> str:
@@ -76,4 +90,4 @@ def _label(key: str) -> str:
     if what == "empty":
         whose = "users" if name.startswith("user_fields.") else "items"
         return f"{name}: {whose} {_OF_AN_INPUT[what]}"
-    return f"{name}: {_OF_AN_INPUT.get(what, what.replace('_', ' '))}"
+    return f"{name}: {cause_text(key)}"

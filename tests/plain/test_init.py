@@ -1,5 +1,7 @@
 import json
 
+import pandas as pd
+import pytest
 import yaml
 from demo_data import write_all
 from helpers import coldrec
@@ -149,3 +151,83 @@ def test_event_types_a_sparse_basket_and_an_empty_expiry_date(tmp_path):
         "gift_wrap": "ignore",
     }
     assert not config.catalog.switches_off("expires") and config.fields["price"].kind == "number"
+
+
+def write(folder, **files):
+    for name, lines in files.items():
+        (folder / f"{name}.csv").write_text("\n".join(lines))
+    return [f"{name}.csv" for name in files]
+
+
+def meanings(config):
+    return config.model_dump(mode="json")["event_types"]
+
+
+def test_a_conversion_is_a_stronger_like_than_a_click(tmp_path):
+    log = (f"u{n % 7},A{n % 9},{'click' if n % 2 else 'conversion'}" for n in range(40))
+    items = (f"A{n},The long item {n}" for n in range(9))
+    names = write(tmp_path, c=["objectID,title", *items], e=["userToken,objectID,eventType", *log])
+    config = guessed(tmp_path, *names)
+    assert config.events.columns["user_id"] == "userToken"
+    assert meanings(config) == {
+        "conversion": {"weight": 5, "hides": True},
+        "click": {"weight": 1, "hides": False},
+    }
+
+
+def test_removals_undo_and_types_without_items_are_ignored(tmp_path):
+    types = ["add_to_cart", "remove_from_cart", "like", "unlike", "dislike", "unfollow", "refund"]
+    log = [f"u{n % 5},A{n % 9},{types[n % 7]},1" for n in range(40)] + ["u1,,home-page-view,"]
+    config = guessed(tmp_path, *write(tmp_path, e=["user_id,item_id,event,qty", *log]))
+    assert config.events.columns == {"type": "event", "quantity": "qty"}
+    assert meanings(config) == {
+        **{name: {"weight": 3, "hides": True} for name in ("add_to_cart", "like")},
+        "remove_from_cart": {"undo": ["add_to_cart"]},
+        "unlike": {"undo": ["like"]},
+        "dislike": "dislike",
+        "refund": "undo",
+        **dict.fromkeys(["unfollow", "home-page-view"], "ignore"),
+    }
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_column_of_true_and_false_gives_likes_and_dislikes(tmp_path, suffix):
+    rows = [(f"u{n % 7}", f"g{n % 9}", n % 3 > 0, f"It is game {n}") for n in range(40)]
+    log = pd.DataFrame(rows, columns=["user_id", "item_id", "recommend", "review"])
+    getattr(log, f"to_{suffix}")(tmp_path / f"e.{suffix}", index=False)
+    config = guessed(tmp_path, f"e.{suffix}")
+    assert config.events.columns == {"type": "recommend"}
+    found = {name.lower(): meaning for name, meaning in meanings(config).items()}
+    assert found == {"true": {"weight": 1, "hides": True}, "false": "dislike"}
+
+
+def test_a_verdict_with_blanks_is_not_passed_over_in_silence(tmp_path):
+    log = (f"u{n % 7},g{n % 9},{['yes', 'no', ''][n % 3]}" for n in range(40))
+    guessed(tmp_path, *write(tmp_path, e=["user_id,item_id,recommend", *log]))
+    assert "recommend is not used" in (tmp_path / "made" / "c.yaml").read_text()
+
+
+@pytest.mark.parametrize(("user", "item"), [("Applicant.ID", "Job.ID"), ("Kunde.ID", "Stelle.ID")])
+def test_a_job_board_s_files(tmp_path, user, item):
+    names = write(
+        tmp_path,
+        jobs=[f"{item},Title", *(f"{700 + n},Cook of the shift {n}" for n in range(9))],
+        views=[
+            f"{user},{item},Created.At",
+            *(f"{n % 7},{700 + n % 9},2024-01-31" for n in range(30)),
+        ],
+        cv=[
+            f"{user},Position.Name,State.Code,Start.Date",
+            *(f"{n % 7},Cashier {n % 3},TX,2020-01-31" for n in range(60)),
+        ],
+    )
+    config = guessed(tmp_path, *names)
+    assert config.events.columns == {"user_id": user, "item_id": item, "time": "Created.At"}
+    assert config.catalog.columns == {"item_id": item}
+    assert "cv.csv: its rows name a user and no item" in (tmp_path / "made" / "c.yaml").read_text()
+
+
+def test_xml_is_refused_by_its_name(tmp_path, capsys):
+    (tmp_path / "feed.xml").write_text('<?xml version="1.0"?>\n<rss>\n<item>1</item>\n</rss>')
+    assert coldrec("init", tmp_path / "feed.xml", "-o", tmp_path / "c.yaml") == 2
+    assert "XML" in capsys.readouterr().err.replace("feed.xml", "").upper()

@@ -69,3 +69,36 @@ def test_check_ends_with_a_judgement(spark, tmp_path, capsys):
         "the catalog's last date is 2020-01-31",
     ):
         assert part in verdict
+
+
+def test_check_adds_up_what_an_input_loses_and_judges_the_same_rule(spark, tmp_path, capsys):
+    """No cause takes half of the log, and together they do."""
+    events = [f"u{n},hat,buy,2024-03-01,1,{n % 4 + 2 if n % 4 else 0}" for n in range(48)]
+    events += [f"u{n},hat,buy,2024-03-02,1,0" for n in range(12)]
+    events += [f"u{n},cap,buy,2020-03-01,1," for n in range(13)]
+    events += [f"u{n},cap,buy,2024-03-01,0," for n in range(14)]
+    events += [f"u{n},cap,buy,2025-03-01,1," for n in range(15)]
+    files = {
+        "e.csv": ["user_id,item_id,type,time,weight,rating", *events],
+        "c.csv": ["item_id,text,state", "hat,red hat,TX", "cap,red cap,TX"],
+        "u.csv": ["user_id,state", *["u1,TX", "u2,", "u3,Texas", "u4,Texas"] * 3],
+        "job.yaml": [
+            "{job: personal, output: out, as_of: 2024-03-02, lookback_days: 30, scope: all,",
+            "catalog: c.csv, events: e.csv, users: u.csv, fields: {text: {kind: text}},",
+            "event_types: {buy: 5}, rules: {same: state}}",
+        ],
+    }
+    for name, lines in files.items():
+        (tmp_path / name).write_text("\n".join(lines))
+    assert coldrec("check", tmp_path / "job.yaml", "--set=text.buckets=4096") == 0
+    verdict = " ".join(capsys.readouterr().out.partition("Look at this")[2].split())
+    for part in (
+        "54 (53%) of the rows of events are left out or merged",
+        *("merged (12)", "hide their items (13)", "weight of 0, skipped (14)", "skipped (15)"),
+        "8 (67%) of the rows of `users` repeat a user_id",
+        "44 (92%) of the users with events are not in `users`",
+        "1 of the listed users have no 'state'",
+        "2 of the listed users have a 'state' that no item",
+        "`ratings.zero_is_unrated: true`",
+    ):
+        assert part in verdict

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from coldrec_spark.columns import loosely
 from coldrec_spark.commands.init import values
 from coldrec_spark.commands.init.draft import Draft
 from coldrec_spark.commands.init.sampling import joined, sample_all
@@ -36,7 +37,15 @@ def guess_config(paths: Sequence[Path], folder: Path, encoding: str, job: str | 
             tables.remove(table)
             unused[table.sample.name] = "its name suggests held-out rows, for `evaluation.truth`."
     catalog = _catalog(tables)
+    tables = [_with_shared_user(table, tables, catalog) for table in tables]
     tables = _with_parts_joined(tables, catalog)
+    if job != "cross_domain":
+        for table in _about_users(with_role(tables, "log"), catalog):
+            tables.remove(table)
+            unused[table.sample.name] = (
+                "its rows name a user and no item. It can be the `source` of a field in "
+                "`user_fields`."
+            )
     logs = with_role(tables, "log")
     if job == "cross_domain" or (not job and len(logs) > 1 and not _are_one_domain(logs, catalog)):
         write_cross_domain(draft, tables)
@@ -70,6 +79,37 @@ def _catalog(tables: Sequence[InputTable]) -> InputTable | None:
         return is_named and bool(kinds), table.has_header, kinds.count("text")
 
     return max(with_role(tables, "catalog"), key=merit, default=None)
+
+
+def _with_shared_user(
+    table: InputTable, tables: Sequence[InputTable], catalog: InputTable | None
+) -> InputTable:
+    """Where no name tells the user, it is the id that other files have and the catalog lacks."""
+    if table.user or table is catalog or not table.has_header or not catalog:
+        return table
+
+    def ids_in(other: InputTable) -> set[str]:
+        return {name for name in map(loosely, other.ids) if re.fullmatch(r"\w+id", name)}
+
+    logs = [(log, found) for log in with_role(tables, "log") if (found := link(log, catalog))]
+    if any(log.user for log, _ in logs):
+        return table
+    shared = {
+        name
+        for log, found in logs
+        for name in ids_in(log) - ids_in(catalog) - {loosely(found.column)}
+        if any(name in ids_in(other) for other in tables if other is not log)
+    }
+    own = [name for name in table.ids if loosely(name) in shared]
+    return InputTable(table.sample, own[0]) if own and len(shared) == 1 else table
+
+
+def _about_users(logs: Sequence[InputTable], catalog: InputTable | None) -> list[InputTable]:
+    """Tables such as the lines of CVs, which look like logs beside a log that has items."""
+    with_items = [log for log in logs if log.named("item_id") or (catalog and link(log, catalog))]
+    others = [log for log in logs if log not in with_items and log.user and log.has_header]
+    described = [log for log in others if not log.rating and log.fields([log.user])]
+    return described if with_items and catalog else []
 
 
 def _are_one_domain(logs: Sequence[InputTable], catalog: InputTable | None) -> bool:

@@ -133,6 +133,10 @@ def _sample(path: Path, encoding: str, rows: int) -> FileSample:
     except (OSError, pa.ArrowException) as error:
         raise unreadable(str(path), str(error)) from None
     text, is_whole = decoded(head, source, f"{path} (see --encoding)"), len(head) < size
+    if re.match(r"\s*<(\?xml|rss|feed)\b", text):
+        raise InputError(
+            f"{path} is XML, which cannot be read. Export it as TSV, CSV or JSON Lines."
+        )
     settings: dict[str, object] = {"encoding": encoding} if encoding != "utf-8" else {}
     end = tail.decode(encoding, "replace")
     if re.match(r'[\s\[]*\{\s*"', text):
@@ -176,8 +180,8 @@ def _flat(value: object, name: str) -> Iterator[tuple[str, Value]]:
     elif isinstance(value, list):
         yield name, tuple(one if isinstance(one, float) else str(one) for one in value) or None
     elif value is not None and value == value:
-        is_whole = isinstance(value, float) and value.is_integer()
-        yield name, str(value).removesuffix(".0" * is_whole) or None
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        yield name, (text.removesuffix(".0") if isinstance(value, float) else text) or None
 
 
 def _delimited(path: Path, text: str, end: str) -> FileSample:

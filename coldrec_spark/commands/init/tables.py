@@ -17,11 +17,13 @@ from coldrec_spark.settings.source import EVENT_TYPE
 
 _KEY = "(id|no|nr|num|number|code|key|ref)"
 _PERSON = "(user|customer|cust|client|member|visitor|account|reviewer|buyer|shopper|reader)"
+_THING = "(item|product|article|stock|movie|film|book|track|song|video|game)"
 # For each role, patterns of its names, the likeliest first.
 _NAMES = {
     "user_id": [
-        f"{_PERSON}({_KEY}|name)?|uid",
+        f"{_PERSON}({_KEY}|name|token)?|uid",
         rf"{_PERSON}\w*id|anonymousid",
+        "(applicant|candidate|jobseeker|student|learner|subscriber|listener|viewer|patron)id",
         r"(customer)?email",
     ],
     "basket_id": [
@@ -29,9 +31,11 @@ _NAMES = {
     ],
     "item_id": [
         "itemid|item|handle",
-        f"(item|product|article|stock|movie|film|book|track|song|video|game){_KEY}",
+        f"{_THING}{_KEY}",
         r"parentasin|\w*sku|asin|isbn\d*|product",
     ],
+    # In a catalog these may as well name what an item belongs to, so they count only in a log.
+    "logged_item": ["(job|vacancy|course|listing|recipe|episode|content|story|object)id"],
     "any_id": ["id", rf"\w+{_KEY}"],
     "item_a": [r"\w*[^\W\d](a|1)", r"(from|source|left)\w*"],
     "item_b": [r"\w*[^\W\d](b|2)", r"(to|target|right)\w*"],
@@ -42,6 +46,9 @@ _NAMES = {
     "count": ["count|frequency|freq|n|coviews|views|weight"],
     "quantity": [r"\w*quantity|qty|units"],
     "type": [EVENT_TYPE],
+    "verdict": [
+        r"(is|would|do)?(recommend|like)(s|d|ed|ation)?|votedup|thumbs?(up)?|(is)?positive"
+    ],
     "number": [r"age|(unit|list)?price"],
     "time": [r"\w*timestamp|time|ts|datetime", r"\w*(time|date|edat)\w*|day"],
     "published": [r"\w*(publi|release)\w*|pub\w*", r"(creat|added|launch)\w*|\w*date\w*|year"],
@@ -52,6 +59,8 @@ Role = Literal["catalog", "log", "coviews", "side", "users", "queries"]
 @dataclass(frozen=True, eq=False)
 class InputTable:
     sample: FileSample
+    known_user: str | None = None
+    """A column that the other files show to be the user, whatever its name."""
 
     def named(self, role: str, among: Iterable[str] | None = None) -> list[str]:
         """The columns whose names fit, the likeliest first. `a.b` and `b:type` count as `b` too."""
@@ -93,6 +102,7 @@ class InputTable:
         taken = {
             *self.dated,
             *self.named("user_id"),
+            self.known_user,
             *self.named("basket_id"),
             self.rating,
             self.type,
@@ -122,7 +132,7 @@ class InputTable:
         """Analytics exports leave `user_id` empty for visitors, and fill another column."""
         named = [name for name in self.named("user_id") if self.filled[name]]
         full = [name for name in named if len(self.filled[name]) >= self.sample.rows / 2]
-        return next(iter(full or named), None)
+        return next(iter(full or named), self.known_user)
 
     @cached_property
     def basket(self) -> str | None:
@@ -137,7 +147,17 @@ class InputTable:
         A product's type has the same name, and other values.
         """
         few = (name for name in self.named("type") if len(self.counts[name]) <= 50)
-        return next((name for name in few if any(map(values.meaning_of, self.counts[name]))), None)
+        meant = (name for name in few if any(map(values.meaning_of, self.counts[name])))
+        is_full = self.verdict and len(self.filled[self.verdict]) == self.sample.rows
+        return next(meant, self.verdict if is_full else None)
+
+    @cached_property
+    def verdict(self) -> str | None:
+        """The column that says, by yes or no, whether the user liked the item."""
+        for name in self.named("verdict"):
+            if self.counts[name] and all(map(values.meaning_of_verdict, self.counts[name])):
+                return name
+        return None
 
     @cached_property
     def rating(self) -> str | None:
@@ -176,9 +196,10 @@ class InputTable:
             if is_one_each and not (self.named("item_id") or self.rating or self.basket):
                 return "users"
             is_item_each = self.key and self.key in self.named("item_id")
-            if is_item_each and self.named("title") and not (self.rating or self.basket):
+            is_judged = self.rating or self.verdict
+            if is_item_each and self.named("title") and not (is_judged or self.basket):
                 return "catalog"
-            return "side" if self.named("remark") and not self.rating and width <= 4 else "log"
+            return "side" if self.named("remark") and not is_judged and width <= 4 else "log"
         items = self.named("item_id")
         if self.key and (self.key in items or not (items and self.time)):  # else it numbers events
             return "catalog"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 
 import numpy as np
@@ -24,23 +24,52 @@ _DATE_FORMATS = {
     r"[\d-]{10} [\d:.]+ \+0000 UTC": "yyyy-MM-dd HH:mm:ss[.SSSSSSSSS] Z 'UTC'",
 }
 _LOOKED_AT = 2000
+PURCHASE = 5
+"""The weight of the strongest kind of like."""
 # The first pattern that an event type's name holds gives its meaning.
 _MEANINGS: dict[str, str | int] = {
     r"dislike|thumbs?.?down|not.?interested|^hide|dismiss": "dislike",
-    r"refund|return|cancel|unlike": "undo",
+    r"refund|return|cancel": "undo",
     r"impression|shown|served|item.?list": "shown",
-    r"remove|heartbeat|scroll|search": "ignore",
-    r"cart|basket|wish|checkout|save|bookmark|fav": 3,
-    r"purchase|buy|bought|order|transaction|sale": 5,
+    r"heartbeat|scroll|search": "ignore",
+    r"cart|basket|wish|checkout|save|bookmark|fav|follow|subscri": 3,
+    r"purchase|buy|bought|order|transaction|sale|conver(sion|t)": PURCHASE,
+    r"^(job.?)?appl(y|ied|ication)$|^enrol": PURCHASE,
     r"like|thumbs?.?up|share|complete|finish": 3,
     r"view|click|visit|play|watch|read|listen|open|rat(e|ing)|^pv$": 1,
 }
+_REMOVAL = re.compile(
+    r"(?i)remov|delet|^undo|^un.?(save|bookmark|fav|follow|subscri|dislike|like|hide)"
+)
+_REMOVABLE = re.compile(
+    r"(?i)cart|basket|wish|save|bookmark|fav|follow|subscri|dislike|like|hide|thumbs?.?(up|down)"
+)
 
 
 def meaning_of(name: Value) -> str | int | None:
-    """Of an event type: a like's weight, or a word of `event_types`."""
-    return next(
-        (one for words, one in _MEANINGS.items() if re.search(words, str(name), re.I)), None
+    """What an event type's name suggests: a like's weight, or a word of `event_types`."""
+    if _REMOVAL.search(str(name)):
+        return "ignore"
+    fitting = (meaning for words, meaning in _MEANINGS.items() if re.search(words, str(name), re.I))
+    return next(fitting, None)
+
+
+def undone_by(name: str, others: Iterable[str]) -> list[str]:
+    """The types that this one takes back, as `remove_from_cart` does `add_to_cart`."""
+
+    def subject(text: str) -> str | None:
+        return found[0].lower() if (found := _REMOVABLE.search(text)) else None
+
+    if not _REMOVAL.search(name) or not subject(name):
+        return []
+    return [other for other in others if subject(other) == subject(name)]
+
+
+def meaning_of_verdict(value: Value) -> str | int | None:
+    if re.fullmatch(r"(?i)true|t|yes|y|1|recommended|up", str(value)):
+        return 1
+    return (
+        "dislike" if re.fullmatch(r"(?i)false|f|no|n|0|not.recommended|down", str(value)) else None
     )
 
 

@@ -76,30 +76,56 @@ def _events(draft: Draft, log: InputTable, item: str | None) -> None:
         )
     if "basket_id" in columns:
         draft.note("`items` pairs the items of a basket, and `personal` follows the user.")
+    draft.source("events", log, columns)
+    _event_types(draft, [(log, item)])
+
+
+def _quantity(draft: Draft, log: InputTable, depth: int) -> dict[str, str]:
+    """Only returns need the quantity."""
     for name in log.named("quantity")[:1]:
         if returns := sum(n for value, n in log.counts[name].items() if str(value).startswith("-")):
-            draft.note(
+            note = (
                 f"{returns:,} sampled rows have a negative {name}: a return cancels its purchase."
             )
-            columns["quantity"] = name
-    draft.source("events", log, columns)
-    _event_types(draft, [log])
+            draft.note(note, depth)
+            return {"quantity": name}
+        if log.type and "undo" in map(values.meaning_of, log.counts[log.type]):
+            return {"quantity": name}
+    return {}
 
 
-def _event_types(draft: Draft, logs: Sequence[InputTable]) -> None:
-    """Where things are bought, one that was only looked at may still be offered."""
-    counts = sum((log.counts[log.type] for log in logs if log.type), Counter[values.Value]())
-    meanings = {name: values.meaning_of(name) for name, _ in counts.most_common()}
-    if meanings:
+def _event_types(draft: Draft, logs: Sequence[tuple[InputTable, str | None]]) -> None:
+    """`logs` are each with its column of items."""
+    counts, with_item = Counter[str](), Counter[str]()
+    meanings: dict[str, str | int | None] = {}
+    for log, item in logs:
+        if not log.type:
+            continue
+        read = values.meaning_of_verdict if log.type == log.verdict else values.meaning_of
+        meanings |= {str(name): read(name) for name in log.counts[log.type]}
+        types, items = log.sample.columns[log.type], log.sample.columns[item or log.type]
+        counts.update(map(str, log.filled[log.type]))
+        with_item.update(str(name) for name, cell in zip(types, items, strict=True) if cell)
+    if counts:
         draft.add("event_types", None, "a like's weight, or dislike, undo, shown or ignore")
-    for name, one in meanings.items():
-        is_step = one in (1, 3) and 5 in meanings.values()
-        note = f"{counts[name]:,} sampled rows" + ". If it shows liking, give it a weight" * (
-            not one
-        )
-        draft.add(
-            str(name), {"weight": one, "hides": False} if is_step else one or "ignore", note, 1
-        )
+    opinions = [
+        name
+        for name, meaning in meanings.items()
+        if with_item[name] and (meaning == "dislike" or isinstance(meaning, int))
+    ]
+    has_purchases = any(meanings[name] == values.PURCHASE for name in opinions)
+    for name, rows in counts.most_common():
+        meaning: object = meanings[name]
+        note = f"{rows:,} sampled rows"
+        if not with_item[name]:
+            meaning, note = "ignore", f"{note}, of which none has an item"
+        elif undone := values.undone_by(name, opinions):
+            meaning = {"undo": undone}
+        elif meaning is None:
+            meaning, note = "ignore", f"{note}. If it shows liking, give it a weight"
+        elif has_purchases and isinstance(meaning, int) and meaning < values.PURCHASE:
+            meaning = {"weight": meaning, "hides": False}  # what was only looked at may be offered
+        draft.add(name, meaning, note, 1)
 
 
 def _coviews(draft: Draft, pairs: InputTable, catalog: InputTable | None, key: str | None) -> None:
@@ -192,7 +218,8 @@ def _item_of(log: InputTable) -> str | None:
     """Without a catalog to hold it against, only a name can tell."""
     repeated = [name for name in log.named("any_id", log.ids) if name.lower() != "id"]
     only = repeated or (log.ids if log.user and len(log.sample.columns) <= 4 else [])
-    return next(iter(log.named("item_id", log.ids) or (only if len(only) == 1 else [])), None)
+    named = [*log.named("item_id", log.ids), *log.named("logged_item", log.ids)]
+    return next(iter(named or (only if len(only) == 1 else [])), None)
 
 
 def _log_columns(
@@ -202,6 +229,12 @@ def _log_columns(
     user = log.user or log.basket
     if not user and not log.has_header and item and len(others) == 1:
         user = others[0]
+    if log.verdict and log.verdict != log.type:
+        draft.note(
+            f"{log.verdict} is not used, so a row where it says no counts as liking. To leave such "
+            "rows out, set `where`.",
+            depth,
+        )
     return {
         "user_id": user or draft.gap("the user", log, others, depth),
         **({"basket_id": log.basket} if log.user and log.basket else {}),
@@ -209,6 +242,7 @@ def _log_columns(
         "time": log.time,
         "rating": log.rating,
         **({"type": log.type} if log.type else {}),
+        **_quantity(draft, log, depth),
         **{
             n: None
             for n in ("weight",)
@@ -245,7 +279,7 @@ def write_cross_domain(draft: Draft, tables: Sequence[InputTable]) -> None:
         if not log.rating:
             draft.note("No column holds ratings, so each row means liking.", 1)
         draft.source(name, log, columns, depth=1)
-    _event_types(draft, logs)
+    _event_types(draft, [(log, _item_of(log)) for log in logs])
     draft.add("target", names[-1], "the domain to recommend in; the last file was taken")
     links = [(found, t) for t in with_role(tables, "catalog") if (found := link(target, t))]
     for found, catalog in sorted(links, key=lambda pair: -pair[0].share)[:1]:
