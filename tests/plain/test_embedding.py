@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -70,3 +71,58 @@ Embedder({str(folder)!r}, None)
 """
     unset = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     assert subprocess.check_output([sys.executable, "-c", program], env=unset) == b"1\n"
+
+
+def test_a_layer_that_the_graph_leaves_out_is_refused(folder):
+    def modules(*kinds):
+        listed = [{"type": f"sentence_transformers.models.{kind}"} for kind in kinds]
+        (folder / "modules.json").write_text(json.dumps(listed))
+
+    modules("Transformer", "Pooling", "Normalize")
+    assert Embedder(str(folder), None).version == Embedding(DEFAULT_MODEL).load().version
+    modules("Transformer", "Pooling", "Dense", "Normalize")
+    with pytest.raises(ConfigError, match=r"has a Dense layer in modules\.json"):
+        Embedder(str(folder), None)
+
+
+def test_a_graph_that_holds_all_layers_gives_its_own_vectors(folder, monkeypatch):
+    class WholeModel:
+        def __init__(self, *_, **__):
+            pass
+
+        def get_inputs(self):
+            return [SimpleNamespace(name="input_ids")]
+
+        def get_outputs(self):
+            return [SimpleNamespace(name=n) for n in ("token_embeddings", "sentence_embedding")]
+
+        def run(self, _, given):
+            ids = given["input_ids"]
+            return np.ones((*ids.shape, 5)), np.tile([3.0, 4.0], (len(ids), 1))
+
+    monkeypatch.setattr("onnxruntime.InferenceSession", WholeModel)
+    before = Embedder(str(folder), None).version
+    (folder / "modules.json").write_text(json.dumps([{"type": "models.Dense"}]))
+    whole = Embedder(str(folder), None)
+    assert np.allclose(whole.embed(["a dog"]), [[0.6, 0.8]]) and whole.version != before
+
+
+def test_without_a_home_a_model_goes_to_a_folder_of_this_user(folder, tmp_path, monkeypatch):
+    def download(model, name, revision, cache_dir, token):
+        assert cache_dir.parent == tmp_path and cache_dir.stat().st_mode & 0o777 == 0o700
+        (path := cache_dir / "snapshots" / "abc" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(folder / path.name)
+        return str(path)
+
+    def fail(*_, **__):
+        raise OSError("No space left on device")
+
+    (tmp_path / "home").touch()  # a file in the way stops even root
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "home" / "hub"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("HF_XET_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert Embedder(DEFAULT_MODEL, None).revision == "abc"
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", fail)
+    with pytest.raises(ConfigError, match="The cause: No space left on device"):
+        Embedder(DEFAULT_MODEL, None)

@@ -22,13 +22,14 @@ import pyarrow as pa
 
 from coldrec_spark.errors import ConfigError
 from coldrec_spark.kernels.vectors import Array, row_lists, unit_dense
+from coldrec_spark.model.content.model_cache import spare_cache, token_choice
 from coldrec_spark.settings.fields import DEFAULT_MODEL
 from coldrec_spark.storable import storable
 
 MAX_TOKENS = 256
 TOKENS_AT_A_TIME = 2048
 _PACKAGES = ("onnxruntime", "tokenizers", "huggingface_hub")
-
+_KNOWN_MODULES = ("Transformer", "Pooling", "Normalize")
 
 _POOLINGS = {
     "cls_token": "cls",
@@ -79,7 +80,7 @@ class Embedder:
         self.model, self.revision = model, revision
         vocabulary = self._required("tokenizer.json")
         weights = self._required("onnx/model.onnx", "model.onnx")
-        folder = "onnx/" * (weights.parent.name == "onnx" and weights.parent != Path(model))
+        folder = "onnx/" if weights.parent.name == "onnx" and weights.parent != Path(model) else ""
         graph, names = weights.read_bytes(), ("model.onnx_data", "model.onnx.data")
         more = [self._required(folder + name) for name in names if name.encode() in graph]
         self._files = [vocabulary, weights, *more]
@@ -95,11 +96,14 @@ class Embedder:
             raise ConfigError(f"The embedding model '{model}' does not load.\n{error}") from None
         tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
+        self._output = self._output_place()
 
     @cached_property
     def version(self) -> str:
         """Stored vectors are reused only while it stays the same."""
         digest = hashlib.sha256(f"{self._pooling} {self._prefix}".encode())
+        if self._output:
+            digest.update(f"output {self._output}".encode())
         for path in self._files:
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
@@ -133,13 +137,28 @@ class Embedder:
     def _pooled(self, ids: Array) -> Array:
         ids = ids.astype(np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
-        wanted = {one.name for one in self._session.get_inputs()}
-        states = self._session.run(None, {name: given[name] for name in wanted & {*given}})[0]
+        wanted = {port.name for port in self._session.get_inputs()} & {*given}
+        states = self._session.run(None, {name: given[name] for name in wanted})[self._output]
         if states.ndim == 2:  # the export pools by itself
             return np.asarray(states)
         if self._pooling in ("mean", "max"):
             return np.asarray(getattr(states, self._pooling)(axis=1))
         return np.asarray(states[:, 0 if self._pooling == "cls" else -1])
+
+    def _output_place(self) -> int:
+        """Which of the graph's outputs to use. Most exports end before the pooling, and so lack any
+        layer that the model has after it."""
+        kinds = [module["type"].rpartition(".")[2] for module in self._json("modules.json")]
+        if not (layers := [kind for kind in kinds if kind not in _KNOWN_MODULES]):
+            return 0
+        for place, output in enumerate(self._session.get_outputs()):
+            if output.name == "sentence_embedding":
+                return place
+        raise ConfigError(
+            f"The embedding model '{self.model}' has a {layers[0]} layer in modules.json, which "
+            "its ONNX file leaves out. Choose another model, or export this one with the output "
+            "`sentence_embedding`."
+        )
 
     def _pooling_mode(self) -> str:
         given = self._json("1_Pooling/config.json")
@@ -162,11 +181,11 @@ class Embedder:
         given = self._json("config_sentence_transformers.json")
         prompt = (given.get("prompts") or {}).get(given.get("default_prompt_name"))
         is_e5 = re.search(r"(?i)\be5-(small|base|large)(?!-instruct)", self.model)
-        return str(prompt or "query: " * bool(is_e5))
+        return str(prompt or ("query: " if is_e5 else ""))
 
-    def _json(self, name: str) -> dict[str, Any]:
+    def _json(self, name: str) -> Any:
         path = None if self.model == DEFAULT_MODEL else self._find(name)
-        return dict(json.loads(path.read_bytes())) if path else {}
+        return json.loads(path.read_bytes()) if path else {}
 
     def _required(self, *names: str) -> Path:
         if found := next(filter(None, map(self._find, names)), None):
@@ -177,23 +196,30 @@ class Embedder:
         """None only if the file is known not to exist. The first file settles the revision."""
         if Path(self.model).is_dir():
             return path if (path := Path(self.model, name)).is_file() else None
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-        if self.revision and (
-            cached := try_to_load_from_cache(self.model, name, revision=self.revision)
-        ):
-            return Path(cached) if isinstance(cached, str) else None
+        # A cache that is read-only may still hold the model, as in an image.
+        spare = spare_cache(constants.HF_HUB_CACHE)
         try:
-            path = Path(hf_hub_download(self.model, name, revision=self.revision))
+            for folder in (None, spare) if self.revision or spare else ():
+                if cached := try_to_load_from_cache(self.model, name, folder, self.revision):
+                    return self._settled(Path(cached), name) if isinstance(cached, str) else None
+            fetched = hf_hub_download(
+                self.model, name, revision=self.revision, cache_dir=spare, token=token_choice()
+            )
         except Exception as error:  # the hub's errors share no narrower class
-            answers = (getattr(one, "response", None) for one in (error, error.__cause__))
-            if self.revision and 404 in (getattr(one, "status_code", None) for one in answers):
+            answers = (getattr(cause, "response", None) for cause in (error, error.__cause__))
+            if self.revision and any(getattr(got, "status_code", 0) == 404 for got in answers):
                 return None
             raise ConfigError(
-                f"The embedding model '{self.model}' is no folder, and Hugging Face did not give "
-                f"its {name}. Check the name and the network, or download the model elsewhere and "
-                "set `embed` to its folder."
+                f"The embedding model '{self.model}' is no folder, and its {name} could not be "
+                "fetched from Hugging Face. Check the name, the network and HF_HOME, or download "
+                f"the model elsewhere and set `embed` to its folder.\n  The cause: {error}"
             ) from None
+        return self._settled(Path(fetched), name)
+
+    def _settled(self, path: Path, name: str) -> Path:
+        """A cached file lies in a folder that is named after its revision."""
         self.revision = path.parents[name.count("/")].name
         return path
 
