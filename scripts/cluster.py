@@ -36,6 +36,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BLOCK_BY_BLOCK = ("engine.broadcast_mb=0", "engine.block_mb=0.02")
 WHOLE_ONLY = {"personal": ("audiences=null", "shelves=null")}
 KILL_AFTER = {"items": "known items:", "personal": "known items:", "cross_domain": "row blocks:"}
+EXECUTOR_CLASS = "org.apache.spark.executor.CoarseGrainedExecutorBackend"
 # Three JVMs on one small machine: the optimising compiler would starve a small job.
 SMALL = {
     "spark.executor.memory": "1g",
@@ -77,12 +78,24 @@ class Cluster:
                 print(text, end="", flush=True)
                 if kill and KILL_AFTER[job] in text:
                     time.sleep(1)
-                    (executor,) = psutil.Process(self.workers[0].pid).children()
+                    executor = self.executor()
                     executor.kill()
                     kill = False
                     print(f"killed executor process {executor.pid}", flush=True)
         if run.returncode or kill:
             raise RuntimeError(f"exit status {run.returncode}; executor still to kill: {kill}")
+
+    def executor(self) -> psutil.Process:
+        """A worker also has other children, such as those that unpack or clean up, and its executor
+        may not have started yet."""
+        for _ in range(600):
+            for worker in self.workers:
+                for child in psutil.Process(worker.pid).children():
+                    with suppress(psutil.NoSuchProcess):
+                        if EXECUTOR_CLASS in child.cmdline():
+                            return child
+            time.sleep(0.1)
+        raise RuntimeError("No worker has started an executor.")
 
 
 @contextmanager

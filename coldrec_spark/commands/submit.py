@@ -29,18 +29,22 @@ class Submission:
     local_jars: bool
 
     def line(self, config: Path, overrides: Sequence[str]) -> str:
-        """Delta's extension is left to the job, which adds it to the cluster's own."""
+        """Its `--packages` and `--conf` arguments also give a `pyspark` shell all that it needs."""
         words, settings = [str(stack.spark_home() / "bin" / "spark-submit")], self._settings()
-        words += ["--master", self.master] * bool(self.master)  # type: ignore[list-item]
+        if self.master:
+            words += ["--master", self.master]
         given = [str(config.absolute())]
         if self.deploy_mode == "cluster":  # the driver finds the config in its working folder
             self._check_cluster_mode()
             words += ["--deploy-mode", "cluster", "--files", config.absolute().as_uri()]
             has_base = "base" in self.loaded.written and not is_local(str(self.loaded.config.base))
-            given = [config.name, *["--set", f"base={self.loaded.config.base}"] * (not has_base)]
+            given = [config.name]
+            if not has_base:
+                given += ["--set", f"base={self.loaded.config.base}"]
         elif self.deploy_mode != "client":
             raise ConfigError("--deploy-mode is client or cluster.")
-        words += ["--archives", f"{self.archive}#{ENVIRONMENT}"] * bool(self.archive)
+        if self.archive:
+            words += ["--archives", f"{self.archive}#{ENVIRONMENT}"]
         words += self._jars(settings.pop("spark.jars.packages", None))
         words += [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
         given += [word for override in overrides for word in ("--set", override)]
@@ -62,7 +66,8 @@ class Submission:
         python = "python3" if is_kubernetes else sys.executable
         settings = {"spark.pyspark.python": f"./{ENVIRONMENT}/python" if self.archive else python}
         if self.deploy_mode == "cluster":  # Python lives outside the heap, on the driver too
-            overheads = (f"spark.{role}.memoryOverhead" for role in ("driver", "executor"))
+            # A minimum yields to any size or factor that the site or a properties file sets.
+            overheads = (f"spark.{role}.minMemoryOverhead" for role in ("driver", "executor"))
             settings |= {key: "2g" for key in overheads if key not in site}
             if "spark.pyspark.driver.python" in site:
                 settings["spark.pyspark.driver.python"] = settings["spark.pyspark.python"]
@@ -75,15 +80,16 @@ class Submission:
             settings |= {_IMAGE: self.image} if self.image else {}
             if not is_local(self.loaded.config.output.path or "") and _UPLOADS not in site:
                 settings[_UPLOADS] = self.loaded.config.output.where("_uploads")
-        return settings | self._public
+        # `--conf` replaces the site's extensions and catalog, so it must repeat them.
+        return settings | self._public | stack.delta_properties(site | self._public)
 
     def _jars(self, more: str | None) -> list[str]:
         """An image with coldrec in it has the jars too."""
         if self.local_jars:
             jars = stack.jars(self._public)
-            return ["--jars", ",".join(map(str, jars))] * bool(jars)
+            return ["--jars", ",".join(map(str, jars))] if jars else []
         own = [] if self._master.startswith("k8s:") and not self.archive else stack.packages()
-        return ["--packages", ",".join(filter(None, [*own, more]))] * bool(own or more)
+        return ["--packages", ",".join(filter(None, [*own, more]))] if own or more else []
 
     def _check_cluster_mode(self) -> None:
         config, settings = self.loaded.config, stack.site_properties() | self._settings()
@@ -96,7 +102,7 @@ class Submission:
                 f"Kubernetes ships the config through shared storage: set {_UPLOADS} under "
                 "`spark:`."
             )
-        places = filter(None, [*(one.path for one in config.sources), config.output.path])
+        places = filter(None, [*(source.path for source in config.sources), config.output.path])
         if local := [path for path in places if is_local(path)]:
             log.warning("Every node must have these local paths: %s", ", ".join(local))
         if self.loaded.secrets:

@@ -18,7 +18,8 @@ from coldrec_spark.log import log
 
 SPARK_MINORS = ("4.0", "4.1", "4.2")
 DELTA_VERSION, GRAPHFRAMES_VERSION = "4.4.1", "0.12.3"
-JAVA_VERSIONS = (17, 21)
+OLDEST_JAVA = 17
+NEWEST_JAVA = {"4.0": 21, "4.1": 21, "4.2": 25}
 MISMATCH = (
     "This Delta was built for another Spark, and cannot read a table's log after ten commits. "
     "Replace it with Delta 4.3 or later, or take it out, and coldrec brings its own"
@@ -66,7 +67,7 @@ def packages() -> list[str]:
     A Spark with a Delta of its own gets neither, as it may not reach Maven.
     """
     own = [jar.name for jar in spark_home().glob("jars/*.jar")]
-    paths = (one for key, one in site_properties().items() if re.search("ClassPath|jars", key))
+    paths = (value for key, value in site_properties().items() if re.search("ClassPath|jars", key))
     if any(re.search(r"delta-(spark|lake)|/delta/", name) for name in (*own, *paths)):
         return []
     version = next(name for name in own if name.startswith("spark-core_")).split("-")[2]
@@ -87,14 +88,22 @@ def check_delta(snapshot: bytes, converter: bytes) -> None:
 
 
 def check_java() -> None:
+    import pyspark
+
     home = os.environ.get("JAVA_HOME")
+    newest = NEWEST_JAVA.get(
+        ".".join(pyspark.__version__.split(".")[:2]), max(NEWEST_JAVA.values())
+    )
     java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
-    advice = "Spark needs Java 17 or 21: install one, and set JAVA_HOME or put it on PATH."
+    advice = (
+        "Spark needs Java 17 or 21, and from Spark 4.2 also takes 25: install one, and set "
+        "JAVA_HOME or put it on PATH."
+    )
     if java is None:
         raise ConfigError(f"No java in {f'JAVA_HOME ({home})' if home else 'PATH'}. {advice}")
     banner = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
     found = re.search(r'version "(?:1\.)?(\d+)', banner)
-    if not found or not JAVA_VERSIONS[0] <= int(found[1]) <= JAVA_VERSIONS[-1]:
+    if not found or not OLDEST_JAVA <= int(found[1]) <= newest:
         raise ConfigError(
             f"{java} is Java {found[1] if found else 'of no known version'}. {advice}"
         )

@@ -1,6 +1,7 @@
 """Run a coldrec job every night: fit once a week, and score on the other days.
 
-Copy this file into Airflow 3's DAG folder. It reads these environment variables:
+Copy this file into Airflow 3's DAG folder. It needs apache-airflow-providers-apache-spark 6.2.0 or
+later, and reads these environment variables:
 
     COLDREC_SUBMIT      what `coldrec submit-command CONFIG` prints
     COLDREC_OUTPUT      the config's output, for the assets
@@ -11,16 +12,19 @@ Copy this file into Airflow 3's DAG folder. It reads these environment variables
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from airflow.exceptions import AirflowException, AirflowFailException
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import DAG, Asset
+from packaging.version import Version
 
 FIT_ON_WEEKDAY = 6  # Sunday
 TABLES = {
@@ -29,7 +33,20 @@ TABLES = {
     "cross_domain": ("user_recommendations",),
 }
 
+PROVIDER = "apache-airflow-providers-apache-spark"
+if Version(version(PROVIDER)) < Version("6.2.0"):  # earlier operators do not take `durable`
+    raise ImportError(f"This DAG needs {PROVIDER} 6.2.0 or later, not {version(PROVIDER)}.")
+
 words = shlex.split(os.environ["COLDREC_SUBMIT"])
+# The operator lacks this flag. Giving the file's properties by --conf has the same effect.
+properties = {}
+if "--load-spark-defaults" in words:
+    words.remove("--load-spark-defaults")
+    if "--properties-file" in words:
+        at = words.index("--properties-file")
+        text = Path(words[at + 1]).read_text()
+        properties = dict(re.findall(r"(?m)^\s*(spark\.[^\s=]+)[ \t=]+(.*?)\s*$", text))
+        del words[at : at + 2]
 start = next(at for at, word in enumerate(words) if word.endswith(".py"))
 options = list(zip(words[1:start:2], words[2:start:2], strict=True))
 # The operator's name for each option. Any other is an error here, and is never dropped.
@@ -90,7 +107,7 @@ with DAG(
             + " else 'score' }}",
             "--tag={{ run_id }}-{{ ti.try_number }}",
         ],
-        conf=dict(value.split("=", 1) for name, value in options if name == "--conf"),
+        conf=properties | dict(value.split("=", 1) for name, value in options if name == "--conf"),
         spark_binary=words[0],
         durable=False,  # a retry starts a new run, which is always safe
         **{ARGUMENTS[name]: value for name, value in options if name in ARGUMENTS},
