@@ -87,7 +87,7 @@ def running_tasks() -> tuple[int, int]:
         stages = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
     except Exception:  # the JVM has died, which the command itself will report
         return 0, 0
-    return sum(one.numCompletedTasks for one in stages), sum(one.numTasks for one in stages)
+    return sum(stage.numCompletedTasks for stage in stages), sum(stage.numTasks for stage in stages)
 
 
 @contextmanager
@@ -244,7 +244,7 @@ def _submitted(given: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str,
     SparkContext._ensure_initialized()
     jvm = SparkContext._jvm
     assert jvm is not None
-    submitted = {one._1(): one._2() for one in jvm.org.apache.spark.SparkConf().getAll()}
+    submitted = {pair._1(): pair._2() for pair in jvm.org.apache.spark.SparkConf().getAll()}
     # Delta would make 50 tasks to read the log of each table, however small.
     usual = {**wanted, "spark.log.level": "ERROR", "spark.databricks.delta.snapshotPartitions": "2"}
     needed = {key: value for key, value in usual.items() if key not in submitted}

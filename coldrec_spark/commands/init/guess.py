@@ -121,7 +121,9 @@ def _are_one_domain(logs: Sequence[InputTable], catalog: InputTable | None) -> b
     if not values.mostly(first.filled[first.ids[0]], re.compile(r"\d{1,6}").fullmatch):
         return all(log.share_in(log.ids[0], first, first.ids[0]) > 0.3 for log in logs[1:])
     links = [link(log, catalog) if catalog else None for log in logs]
-    return all(one and one.share > 0.9 for one in links) and not any(log.rating for log in logs)
+    return all(found and found.share > 0.9 for found in links) and not any(
+        log.rating for log in logs
+    )
 
 
 def _with_parts_joined(tables: list[InputTable], catalog: InputTable | None) -> list[InputTable]:

@@ -47,7 +47,7 @@ class FileSample:
 
     @property
     def name(self) -> str:
-        more = f" and {len(self.paths) - 1:,} more" * (len(self.paths) > 1)
+        more = f" and {len(self.paths) - 1:,} more" if len(self.paths) > 1 else ""
         return f"{self.paths[0].name}{more}"
 
 
@@ -67,10 +67,12 @@ def sample_all(paths: Sequence[Path], encoding: str) -> tuple[list[FileSample], 
     for path in dict.fromkeys(paths):
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        inside = [one for one in sorted(path.iterdir()) if _is_data(one)] if path.is_dir() else []
-        is_table = (path / "_delta_log").exists() or all(one.is_dir() for one in inside)
-        for one in [path] if is_table else inside:
-            series[one.parent, _SERIAL.sub("", one.name.lower())].append(one)
+        inside = (
+            [entry for entry in sorted(path.iterdir()) if _is_data(entry)] if path.is_dir() else []
+        )
+        is_table = (path / "_delta_log").exists() or all(entry.is_dir() for entry in inside)
+        for entry in [path] if is_table else inside:
+            series[entry.parent, _SERIAL.sub("", entry.name.lower())].append(entry)
     samples, unused = [], {}
     for files in series.values():
         if re.search(r"(?i)readme|licen[cs]e|\.(md|ya?ml)$", files[0].name):
@@ -176,9 +178,9 @@ def _flat(value: object, name: str) -> Iterator[tuple[str, Value]]:
     elif isinstance(value, list) and value and isinstance(value[0], dict):
         yield from _flat(value[0], name)
     elif isinstance(value, list) and value and isinstance(value[0], list):
-        yield from _flat([one for inner in value for one in inner or ()], name)
+        yield from _flat([part for inner in value for part in inner or ()], name)
     elif isinstance(value, list):
-        yield name, tuple(one if isinstance(one, float) else str(one) for one in value) or None
+        yield name, tuple(part if isinstance(part, float) else str(part) for part in value) or None
     elif value is not None and value == value:
         text = str(value).lower() if isinstance(value, bool) else str(value)
         yield name, (text.removesuffix(".0") if isinstance(value, float) else text) or None
@@ -195,7 +197,7 @@ def _delimited(path: Path, text: str, end: str) -> FileSample:
 
     if not text.strip(' \t\r\n,;|"'):
         raise InputError(f"{path} is empty.")
-    separator = max((*SEPARATORS, "::"), key=lambda one: shape(rows_of(one, False, 1 << 16)))
+    separator = max((*SEPARATORS, "::"), key=lambda mark: shape(rows_of(mark, False, 1 << 16)))
     rows = rows_of(separator, False, len(text))
     width, options = shape(rows)[2], {"sep": separator} if separator == "::" else {}
     rows = [row for row in rows if len(row) == width]

@@ -120,8 +120,8 @@ class InputTable:
         rows = [at for at, v in enumerate(self.sample.columns[titles[0]]) if v] if titles else []
         rows = rows or list(range(self.sample.rows))
         named = self.named("item_id", self.ids)
-        first = next(iter(self.sample.columns))
-        for name in [*named, *self.named("any_id", self.ids), *[first] * (first in self.ids)]:
+        first = [name for name in list(self.sample.columns)[:1] if name in self.ids]
+        for name in [*named, *self.named("any_id", self.ids), *first]:
             cells = self.sample.columns[name]
             if len({cells[at] for at in rows} - {None}) > 0.9 * len(rows):
                 return name
@@ -270,17 +270,19 @@ def link(table: InputTable, catalog: InputTable, key: str | None = None) -> Link
     keys = [key] if key else list(dict.fromkeys([str(catalog.key), *unique]))
     found = [Link(n, key, table.share_in(n, catalog, key)) for key in keys for n in table.ids]
     least = 0.2 if catalog.sample.is_whole else 0.001
-    found = [one for one in found if one.share >= max(least, 0.5 * max(f.share for f in found))]
+    found = [pair for pair in found if pair.share >= max(least, 0.5 * max(f.share for f in found))]
     named = {*table.named("item_id"), *table.named("any_id")}
-    same = [one for one in found if table.has_header and loosely(one.column) == loosely(one.key)]
-    same = [one for one in same if loosely(one.key) != "id"]
-    if chosen := same or [one for one in found if one.column in table.named("item_id")]:
+    same = [
+        pair for pair in found if table.has_header and loosely(pair.column) == loosely(pair.key)
+    ]
+    same = [pair for pair in same if loosely(pair.key) != "id"]
+    if chosen := same or [pair for pair in found if pair.column in table.named("item_id")]:
         return chosen[0]
 
-    def covered(one: Link) -> float:
-        return catalog.share_in(one.key, table, one.column)
+    def covered(pair: Link) -> float:
+        return catalog.share_in(pair.key, table, pair.column)
 
-    found = [one for one in found if one.column in named] or found
+    found = [pair for pair in found if pair.column in named] or found
     found.sort(key=covered, reverse=True)
     is_clear = len(found) == 1 or (found and covered(found[0]) > 1.5 * covered(found[1]))
     return found[0] if is_clear else None

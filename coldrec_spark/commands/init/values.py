@@ -76,9 +76,8 @@ def meaning_of_verdict(value: Value) -> str | int | None:
 def mostly(values: Sequence[Value], test: Callable[[str], object], share: float = 0.95) -> bool:
     """Nearly all: a guess should survive a stray value."""
     some = values[:: 1 + len(values) // _LOOKED_AT]
-    return bool(some) and sum(isinstance(v, str) and bool(test(v)) for v in some) >= share * len(
-        some
-    )
+    passing = sum(isinstance(value, str) and bool(test(value)) for value in some)
+    return bool(some) and passing >= share * len(some)
 
 
 def is_date(text: str) -> bool:
@@ -125,11 +124,11 @@ def field_of(values: Sequence[Value]) -> dict[str, object]:
     """The settings of a field with these values, one for each item. Empty if they are no field."""
     values = values[:: 1 + len(values) // _LOOKED_AT]
     lists = [value for value in values if isinstance(value, tuple)]
-    if lists and all(isinstance(part, float) for one in lists for part in one):
+    if lists and all(isinstance(part, float) for cell in lists for part in cell):
         return {"kind": "vector"}
     if lists:
         return {
-            "kind": "category" if _are_short([str(p) for one in lists for p in one]) else "text"
+            "kind": "category" if _are_short([str(p) for cell in lists for p in cell]) else "text"
         }
     is_flag = re.compile(r"(?i)yes|no|y|n|true|false").fullmatch  # a flag is for rules
     others = (is_date, is_number, is_flag, lambda text: "://" in text[:9] or text.startswith("{"))
