@@ -160,7 +160,9 @@ def _by_evidence(rows: TypedRows, typed: DataFrame, unread: list[str]) -> dict[s
             found[name] = types.as_moments(first, evidence, source, source.theirs(name))
         else:
             is_count = kind == "count"
-            found[name] = types.as_numbers(first, evidence, source, source.theirs(name), is_count)
+            found[name] = types.as_numbers(
+                first, evidence, source, source.theirs(name), is_count, name == "quantity"
+            )
     return {name: own for name, own in found.items() if own.is_spelled or own.decimal}
 
 

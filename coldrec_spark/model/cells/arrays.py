@@ -132,7 +132,9 @@ def _numbers(name: str, given: pa.Array, may_be_blank: bool, is_count: bool) -> 
     column = ColumnType("number", is_written=False)
     if pa.types.is_string(given.type):
         given = without_blanks(given) if may_be_blank else given
-        column = types.as_numbers(column, types.evidence_in(given), IN_MEMORY, name, is_count)
+        column = types.as_numbers(
+            column, types.evidence_in(given), IN_MEMORY, name, is_count, name == "quantity"
+        )
         values = np.asarray(numbers.numbers_of(given, column.decimal or "."))
         is_empty = np.asarray(given.is_null())
     elif pa.types.is_temporal(given.type):

@@ -117,10 +117,17 @@ def kind_of(evidence: Evidence) -> ValueKind:
 
 
 def as_numbers(
-    column: ColumnType, evidence: Evidence, source: Source, name: str, is_count: bool = False
+    column: ColumnType,
+    evidence: Evidence,
+    source: Source,
+    name: str,
+    is_count: bool = False,
+    counts_units: bool = False,
 ) -> ColumnType:
     """With its decimal sign. A rating of 3.500 is three and a half, but a count may be 3500."""
     doubts = ["comma_or_not", "point_or_not"] if is_count else ["comma_or_not"]
+    if counts_units:  # 1,000 is a thousand unless a value says otherwise, as 0,500 does
+        doubts = []
     decimal = source.decimal or _proved(evidence, name, "decimal", (",", "."), doubts)
     return replace(
         column,
