@@ -231,3 +231,9 @@ def test_xml_is_refused_by_its_name(tmp_path, capsys):
     (tmp_path / "feed.xml").write_text('<?xml version="1.0"?>\n<rss>\n<item>1</item>\n</rss>')
     assert coldrec("init", tmp_path / "feed.xml", "-o", tmp_path / "c.yaml") == 2
     assert "XML" in capsys.readouterr().err.replace("feed.xml", "").upper()
+
+
+def test_a_price_with_its_currency_is_a_number(tmp_path):
+    items = (f"A{n},The long item {n},{n % 4 + 5}.00 USD" for n in range(20))
+    config = guessed(tmp_path, *write(tmp_path, feed=["id,title,price", *items]))
+    assert config.fields["price"].kind == "number"

@@ -7,9 +7,11 @@ from helpers import coldrec
 
 from coldrec_spark.commands.context import Context
 from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.model.events.fold import Meaning, histories
 from coldrec_spark.pipeline.data import Inputs
 from coldrec_spark.settings.items import ItemSettings
 from coldrec_spark.settings.loading import load
+from coldrec_spark.settings.personal import PersonalSettings
 from coldrec_spark.settings.source import Source
 
 HEADER = "InvoiceNo,StockCode,Description,Quantity,CustomerID,InvoiceDate\n"
@@ -102,3 +104,22 @@ def test_check_adds_up_what_an_input_loses_and_judges_the_same_rule(spark, tmp_p
         "`ratings.zero_is_unrated: true`",
     ):
         assert part in verdict
+
+
+def test_returns_and_undos_from_a_file(engine, tmp_path):
+    lines = [
+        "user_id,item_id,type,quantity",
+        *['u,nails,buy,"1,000"', "u,nails,back,2", "u,saw,buy,1", "u,saw,buy,-1"],
+        *["u,axe,cart,", "u,axe,uncart,", ",,ping,"],
+    ]
+    (tmp_path / "e.csv").write_text("\n".join(lines))
+    types = {"buy": 5, "back": "undo", "cart": 3, "uncart": {"undo": ["cart"]}, "ping": "ignore"}
+    settings = PersonalSettings(scope="all", event_types=types)
+    log = Inputs(engine, settings).data({"events": Source(path=str(tmp_path / "e.csv"))})
+    found = histories(log.frames["events"].toArrow(), Meaning(settings, {}))
+    items = found.items.take(found.item).to_pylist()
+    assert dict(zip(items, zip(found.strength, found.hides, strict=True), strict=True)) == {
+        "nails": (5, True),
+        "saw": (0, True),
+        "axe": (0, False),
+    }

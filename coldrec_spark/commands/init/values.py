@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from coldrec_spark.kernels.text import listed
+from coldrec_spark.model.cells.numbers import number_of
 
 Value = str | tuple[str | float, ...] | None
 _EPOCH = r"([89]\d{8}|1\d{9})(\d{3}){0,3}(\.\d+)?"
@@ -89,7 +90,8 @@ def is_year(text: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?\d[\d.,]*", text))
+    """With either decimal sign, and perhaps a currency."""
+    return number_of(text, ".") is not None or number_of(text, ",") is not None
 
 
 def is_id(text: str) -> bool:
