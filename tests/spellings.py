@@ -81,6 +81,7 @@ RULES = {
     "published >= '2025-06-01'": "bc",
     "published < '2025-06-01T03:30:00Z'": "a",
     "unix_seconds(published) = 1748746800": "a",
+    "unix_seconds(now()) - cast(published as long) > 86400": "abc",
     "serial = 9007199254740993": "a",
     "details.pages > 99.5": "b",
     "size(tags) > 0 AND array_contains(tags, 'x')": "a",

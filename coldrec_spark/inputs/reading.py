@@ -15,7 +15,7 @@ from coldrec_spark.inputs.naming import overlooked, renamed
 from coldrec_spark.inputs.raw import Raw, open_source
 from coldrec_spark.inputs.rows import RowCounts, TypedRows
 from coldrec_spark.inputs.views import Views
-from coldrec_spark.model.cells import faults, moments, types
+from coldrec_spark.model.cells import conditions, faults, moments, types
 from coldrec_spark.model.cells.types import ColumnType, Types
 from coldrec_spark.settings.moments import DAY
 from coldrec_spark.settings.source import IN_MEMORY, EmptyInputError, Period, Shape, Source
@@ -71,6 +71,8 @@ def read_input(
     zone: str = "UTC",
 ) -> Input:
     """Inputs that share `versions` read a Delta table that they share at one version."""
+    if isinstance(given, Source) and given.where:  # partitions and rows then go by one clock
+        given = given.model_copy(update={"where": conditions.at_present(given.where, zone)})
     source = given if isinstance(given, Source) else IN_MEMORY
     label = source.label(name)
     versions = {} if versions is None else versions

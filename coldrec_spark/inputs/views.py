@@ -60,7 +60,7 @@ class Views:
             frame, cells = frame.where(anywhere), {}
             for path, guard in guards.items():
                 frame, holds = views.holding(frame, guard)
-                cells[path] = F.when(holds, _cell(path).cast("string"))
+                cells[path] = F.when(holds, cell(path).cast("string"))
             evidence = spelled.evidence(frame, cells)
         return replace(views, types=conditions.settled(keyed, stored, evidence, source, ids))
 
@@ -83,11 +83,11 @@ class Views:
         return frame, F.expr(bound.sql)
 
     def _values(self, frame: DataFrame, view: View) -> Column:
-        cell, column = _cell(view.column), self.types[view.column]
+        given, column = cell(view.column), self.types[view.column]
         if not column.is_written:
             stored = _stored(frame.schema, view.column)
-            return times.wall_time(cell, self.zone) if stored == T.TimestampType() else cell
-        text = F.trim(cell.cast("string"))
+            return times.wall_time(given, self.zone) if stored == T.TimestampType() else given
+        text = F.trim(given.cast("string"))
         text = F.when(~text.rlike(BLANK), text)
         if view.kind == "flag":
             truths = F.create_map(*(F.lit(part) for pair in FLAGS.items() for part in pair))
@@ -112,7 +112,8 @@ def in_words(error: Exception) -> str:
     return conditions.with_column_names(line)
 
 
-def _cell(path: str) -> Column:
+def cell(path: str) -> Column:
+    """A column, or with dots a part of one."""
     return F.col(".".join(map(quoted, path.split("."))))
 
 

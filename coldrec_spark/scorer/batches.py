@@ -73,7 +73,8 @@ class Batches:
     def cells(self, row: object, what: str, table: str) -> Cells:
         wanted = self.columns(table)
         cells = Cells.of(row, what, wanted, self.layout(table))
-        if row and wanted and not any(name in cells for name in (*wanted, "user_id")):
+        given = (name for name in (*wanted, "user_id") if name not in cells.layout.switched_off)
+        if row and wanted and not any(name in cells for name in given):
             raise InputError(f"{what} has none of the keys {', '.join(wanted)}.")
         return cells
 
@@ -157,10 +158,9 @@ class Batches:
         allowed, boosts = self._verdicts(cells)
         ends = zip(cells, before["expires"].to_pylist(), strict=True)
         expires = [row.seconds("expires") if "expires" in row else then for row, then in ends]
-        titles = [(row.text("title") or "")[:TITLE_LENGTH] or None for row in cells]
         facts = plain_facts(
             ids,
-            title=pa.array(titles, pa.string()),
+            title=pa.array(map(self._title, cells), pa.string()),
             **self._age(cells, before),
             expires=pa.array(expires, pa.int64()),
             allowed=allowed.fill_null(False),
@@ -197,6 +197,11 @@ class Batches:
 
     def _verdicts(self, rows: Sequence[Cells]) -> tuple[pa.Array, Array]:
         """A row must have each column that `rules.eligible` names. A boost's may be absent."""
+        if keys := self.run.snapshot.spark_only:
+            raise InputError(
+                f"{keys[0]} gives other results without Spark, so no item can be added. Put what "
+                "it works out into a column of the catalog."
+            )
         keyed, layout = (
             stored_conditions(self.run.snapshot.model.settings.rules),
             self.layout("catalog"),
@@ -208,6 +213,11 @@ class Batches:
         columns = {path: rule_cells(rows, path, layout.types.get(path)) for path in paths}
         judge = Judge(columns, len(rows), layout.types, layout.zone)
         return (judge if paths <= layout.types.keys() else judge.with_own_types(keyed)).facts(keyed)
+
+    def _title(self, row: Cells) -> str | None:
+        names = shapes.title_columns(self.run.snapshot.model.settings)
+        title = next((row.text(name) for name in names if name in row), None) or ""
+        return " ".join(title[:TITLE_LENGTH].split()) or None
 
     def _match(self, row: Cells) -> str | None:
         same = self.run.snapshot.model.settings.rules.same

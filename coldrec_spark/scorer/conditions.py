@@ -147,11 +147,16 @@ def _instants(cells: pa.Array, column: ColumnType, zone: str) -> pa.Array:
 
 
 def _as_spark_casts(node: exp.Expression) -> exp.Expression:
-    """Spark cuts 9.7 to 9 where DuckDB rounds it, and DuckDB's zones are not the config's."""
+    """Spark cuts 9.7 to 9 where DuckDB rounds it, and casts a moment to its epoch seconds.
+
+    DuckDB's own zone is not the config's, so it must play no part.
+    """
     if not isinstance(node, exp.Cast):
         return node
     if node.to.is_type("timestamptz"):
         node.set("to", exp.DataType.build("timestamp"))
+    if node.to.is_type(*exp.DataType.NUMERIC_TYPES) and node.this.name.startswith("_other_x"):
+        node.set("this", exp.Anonymous(this="epoch", expressions=[node.this]))
     is_whole_view = re.match(r"_(integer|text|flag)_x", node.this.name)
     if node.to.is_type(*exp.DataType.INTEGER_TYPES) and not is_whole_view:
         node.set("this", exp.Anonymous(this="trunc", expressions=[exp.cast(node.this, "double")]))

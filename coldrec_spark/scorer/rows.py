@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -48,6 +48,15 @@ class InputLayout:
     types: Types = field(default_factory=dict)
     zone: str = "UTC"
 
+    @cached_property
+    def renamed(self) -> dict[str, str]:
+        """Our names to the input's, both as `loosely` has them."""
+        return {loosely(ours): loosely(theirs) for ours, theirs in self.names.items() if theirs}
+
+    @cached_property
+    def switched_off(self) -> set[str]:
+        return {loosely(ours) for ours, theirs in self.names.items() if not theirs}
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -68,12 +77,13 @@ class Cells:
                     loosely(path): part for path, part in _parts(str(key), cells[name])
                 } | cells
         own = dict(cells)
-        for ours, theirs in layout.names.items():
-            if loosely(theirs) in own:
-                cells[loosely(ours)] = own[loosely(theirs)]
-            elif loosely(ours) in own:
-                cells[loosely(theirs)] = own[loosely(ours)]
-        named = tuple(name for name in keys if name not in map(loosely, layout.names.values()))
+        for ours, theirs in layout.renamed.items():
+            if theirs in own:
+                cells[ours] = own[theirs]
+            elif ours in own:
+                cells[theirs] = own[ours]
+        cells |= dict.fromkeys(layout.switched_off)
+        named = tuple(name for name in keys if name not in layout.renamed.values())
         absent = tuple(name for name in wanted if loosely(name) not in cells)
         had = tuple(name for name in absent if name in layout.types)
         if slip := _misspelt(named, tuple(wanted), absent, had):
@@ -135,7 +145,7 @@ class Cells:
         """Where the id lies in a list of objects, as an order's items do, a row for each object."""
         if "." not in self.layout.names.get("item_id", ""):
             return [self]
-        if not isinstance(ids := self.get("item_id"), list):
+        if not isinstance(ids := self.get("item_id"), list) or not ids:
             return [self]
         columns = {
             loosely(name): cell
@@ -239,22 +249,24 @@ def events_of(
             events.append({"item_id": as_id(entry, "A history's entry")})
             continue
         row = Cells.of(entry, "An event", EVENT_COLUMNS, layout)
-        if event_types.get(_event_type(row, event_types) or "") != "ignore":
-            events += [_event(cells, event_types) for cells in row.entries(EVENT_COLUMNS)]
+        for cells in row.entries(EVENT_COLUMNS):
+            event_type = _event_type(cells, event_types)
+            if event_type is None or event_types.get(event_type) != "ignore":
+                events.append({"type": event_type, **_event(cells)})
     if any((event.get("time") or -math.inf) > end for event in events):
         # As in a run, a row whose time is blank may be later too.
         events = [event for event in events if (event.get("time", end) or math.inf) <= end]
     return [{key: cell for key, cell in event.items() if cell is not None} for event in events]
 
 
-def _event(cells: Cells, event_types: Mapping[str, object]) -> dict[str, Any]:
+def _event(cells: Cells) -> dict[str, Any]:
     event: dict[str, Any] = {name: cells.number(name) for name in _NUMBERS if name in cells}
     if (event.get("weight") or 0) < 0:
         raise InputError("An event's 'weight' is negative.")
-    if "time" in cells:
+    if "time" in cells and "time" not in cells.layout.switched_off:
         event["time"] = cells.seconds("time")
     item = as_id(cells.get("item_id"), "An event's item_id")
-    return {"item_id": item, "type": _event_type(cells, event_types), **event}
+    return {"item_id": item, **event}
 
 
 def _event_type(cells: Cells, event_types: Mapping[str, object]) -> str | None:

@@ -24,6 +24,7 @@ from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.cross_domain.model import CrossDomainModel
 from coldrec_spark.model.lists import Model, Request
 from coldrec_spark.model.rules.availability import flags
+from coldrec_spark.model.rules.filters import unknown_values
 from coldrec_spark.scorer.batches import Batches
 from coldrec_spark.scorer.rows import Cells, History, Id, Row, as_id, as_ids, as_of_seconds, listed
 from coldrec_spark.settings.base import MAX_LIST_LENGTH
@@ -50,6 +51,8 @@ class Recommendations(list[Recommendation]):
     run_id: str
     unknown_ids: list[str]
     """The history's ids of which the run knew nothing, and which were therefore ignored."""
+    unknown_values: dict[str, list[object]]
+    """By attribute, the values in `where` that no candidate has."""
 
 
 @dataclass(frozen=True)
@@ -282,6 +285,11 @@ def _answer(
         cells = (found[name].to_pylist() for name in ("item_id", "score", "origin", "reasons"))
         answer += map(Recommendation, *cells)
     answer.run_id, answer.unknown_ids = state.run.stamp.run_id, list(unknown)
+    answer.unknown_values = unknown_values(
+        where,
+        state.model.settings,
+        lambda column: [block.values(state.model.settings, column) for block in state.blocks],
+    )
     return answer
 
 

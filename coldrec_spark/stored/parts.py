@@ -49,11 +49,13 @@ class Snapshot:
     model: Model
     pins: Pins | None
     columns: Mapping[str, Mapping[str, str]]
-    """By input: the config's `columns`."""
+    """By input: the config's `columns`, with an empty name for one that is switched off."""
     types: Mapping[str, Types] = field(default_factory=dict)
     """By input: how the run read its columns. Formats before 4 have none."""
     is_caseless: bool = False
     """The values of `rules.same` and `rules.group` are in lower case, as from format 4 on."""
+    spark_only: Sequence[str] = ()
+    """The keys of the conditions that DuckDB judged otherwise than Spark, on the run's catalog."""
 
     @staticmethod
     def of(

@@ -72,6 +72,16 @@ def test_the_example_configs_load(path, monkeypatch):
     assert load(path).config.job_settings().method == "hybrid"
 
 
+def test_a_key_is_a_name_and_a_timezone_must_exist(tmp_path):
+    config = tmp_path / "job.yaml"
+    config.write_text(
+        "job: personal\noutput: o\nscope: all\nevents: e\nevent_types: {true: 1, no: undo}"
+    )
+    assert list(load(config).config.event_types) == ["true", "no"]
+    with pytest.raises(ConfigError, match=r"timezone: .*Did you mean 'America/New_York'"):
+        load(config, overrides=["timezone=America/NewYork"])
+
+
 def test_the_config_reference_is_current():
     assert (ROOT / "docs" / "config.md").read_text() == config_reference.page()
 

@@ -11,6 +11,7 @@ from helpers import coldrec, ids, published
 from spellings import MOMENTS, NUMBERS, RULED, RULES
 
 from coldrec_spark import ConfigError, InputError, Scorer
+from coldrec_spark.commands.snapshot import spark_only
 from coldrec_spark.inputs.reading import read_input
 from coldrec_spark.inputs.values import plain_number
 from coldrec_spark.model.cells.moments import date_flag
@@ -50,10 +51,14 @@ def test_a_run_s_rules_see_typed_values(spark, engine):
 
     def judged(**given):
         settings = PersonalSettings(scope="all", as_of="2025-06-30", timezone=NEW_YORK, rules=given)
-        return Inputs(engine, settings).data(catalog).frames["catalog"]
+        return Inputs(engine, settings).data(catalog), settings
 
-    boosts = [{"where": rule, "factor": 2} for rule in RULES]
-    bits = sorted(judged(boosts=boosts).select("item_id", "_boosts").collect())
+    # DuckDB has another hash, so the last rule is one that only Spark can judge.
+    data, settings = judged(
+        boosts=[{"where": r, "factor": 2} for r in (*RULES, "hash(zip) < 0 OR hash(code) < 0")]
+    )
+    assert spark_only(data, settings) == [f"rules.boosts.{len(RULES)}"]
+    bits = sorted(data.frames["catalog"].select("item_id", "_boosts").collect())
     met = ["".join(item for item, own in bits if own >> at & 1) for at in range(len(RULES))]
     assert dict(zip(RULES, met, strict=True)) == RULES
     for rule, error, message in [
@@ -162,7 +167,10 @@ def test_the_scorer_reads_a_row_as_the_run_read_its_file(spark, tmp_path, monkey
             "path": "catalog-${STAGE}.jsonl",
             "columns": {"item_id": "sku", "published": "launch", "price": "details.price"},
         },
-        "events": {"path": "events.jsonl", "columns": {"item_id": "lines.sku", "type": "liked"}},
+        "events": {
+            "path": "events.jsonl",
+            "columns": {"item_id": "lines.sku", "type": "liked", "quantity": None},
+        },
         "event_types": {True: 1, False: "dislike", "visit": "ignore"},
         "users": "users.csv",
         "fields": {"title": {"kind": "text"}},
@@ -195,6 +203,8 @@ def test_the_scorer_reads_a_row_as_the_run_read_its_file(spark, tmp_path, monkey
     assert served() == {"new", "dear", "new2", "dear2", "typed"}
     assert served(where={"price": 9.5}) == {"new", "new2"}
     assert served(where={"price": {"min": 1000}}) == {"dear", "dear2"}
+    assert scorer.for_user([], where={"price": [9.5, 3]}).unknown_values == {"price": [3]}
+    assert served([{"item_id": "old", "quantity": "a few"}]) == served()
     assert served(events) == {"dear", "new2", "dear2", "typed"}
     for call, message in [
         (lambda: served(state=["TX", "CA"]), "'state' must be one value"),

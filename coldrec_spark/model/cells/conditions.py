@@ -207,6 +207,11 @@ def settled(
     return found
 
 
+def at_present(condition: str, zone: str) -> str:
+    """With the zone's date and time in place of `current_date()` and `now()`."""
+    return _edited(condition, dict(_present(condition, zone)))
+
+
 def unreadable(key: str, column: str, kind: ValueKind, example: str) -> InputError:
     return InputError(
         f"{key} needs {_CANNOT_BE[_family(kind)][1]} in column '{column}', and a cell holds "
@@ -233,9 +238,14 @@ def bound(condition: str, known: Types, zone: str, keeps: Callable[[View], bool]
         for peer in _place(reference)[1]:
             if peer.is_string and (constant := _constant(peer.name, view.kind, zone)):
                 edits[peer.meta["start"], peer.meta["end"]] = constant
+    return Bound(_edited(condition, edits), list(dict.fromkeys(views)))
+
+
+def _edited(condition: str, edits: Mapping[tuple[int, int], str]) -> str:
+    """`edits` go by the first and the last character that each replaces."""
     for (start, end), text in sorted(edits.items(), reverse=True):
         condition = condition[:start] + text + condition[end + 1 :]
-    return Bound(condition, list(dict.fromkeys(views)))
+    return condition
 
 
 def _path(reference: exp.Column) -> str:
@@ -262,14 +272,19 @@ def _seen_as(reference: exp.Column, known: Types) -> ValueKind:
     column = known.get(_path(reference), ColumnType("other", False))
     node, peers = _place(reference)
     if not column.is_written:
-        is_instant = (
-            isinstance(node.parent, exp.Func) and "unix" in node.parent.sql("spark").lower()
-        )
-        return "other" if is_instant and column.kind == "moment" else column.kind
+        is_instant = column.kind == "moment" and _counts_seconds(node.parent)
+        return "other" if is_instant else column.kind
     wanted = _wanted(node, peers, column.kind, known)
     if wanted in NUMERIC:
         return "integer" if column.is_whole else "number"
     return column.kind if _family(wanted) == _family(column.kind) else wanted
+
+
+def _counts_seconds(node: Any) -> bool:
+    """Whether it takes a moment as seconds since 1970, which no zone changes."""
+    if isinstance(node, exp.Cast):
+        return _kind_of_type(node.to) == "number"
+    return isinstance(node, exp.Func) and "unix" in node.sql("spark").lower().partition("(")[0]
 
 
 def _wanted(node: Any, peers: list[Any], own: ValueKind, known: Types) -> ValueKind:
@@ -357,6 +372,7 @@ def _present(condition: str, zone: str) -> Iterator[tuple[tuple[int, int], str]]
     words = [condition[token.start : token.end + 1].lower() for token in tokens]
     for at, word in enumerate(words):
         is_called = words[at + 1 : at + 3] == ["(", ")"]
-        if word in _NOW and (is_called or word.startswith("current_")):
+        is_counted = at > 1 and "unix" in words[at - 2] and words[at - 1] == "("
+        if word in _NOW and (is_called or word.startswith("current_")) and not is_counted:
             value = f"DATE '{present.date()}'" if _NOW[word] == "date" else _wall_time(present)
             yield (tokens[at].start, tokens[at + 2 if is_called else at].end), value

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +19,8 @@ from coldrec_spark.columns import loosely
 from coldrec_spark.errors import InputError
 from coldrec_spark.kernels import text
 from coldrec_spark.kernels.vectors import Array, csr, flatten, spans
-from coldrec_spark.model.cells import types
 from coldrec_spark.model.cells.numbers import CODE, number_of
+from coldrec_spark.model.cells.types import is_blank
 from coldrec_spark.settings.base import suggestion
 from coldrec_spark.settings.jobs import JobSettings
 
@@ -65,20 +66,21 @@ class Values:
 
     @cached_property
     def _is_numeric(self) -> bool:
-        return types.kind_of(types.evidence_in(pa.array(self.names, pa.string()))) in types.NUMERIC
+        return all(is_blank(self.names[at]) for at in np.flatnonzero(np.isnan(self._numbers)))
 
     def meeting(self, wanted: object, name: str) -> Array:
         """`wanted` is a value, a list of values, or a mapping of `min` and `max`."""
         if isinstance(wanted, Mapping):
             places = self._in_range(wanted, name)
         else:
-            is_list = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-            values = wanted if is_list else [wanted]
-            places = [at for value in values for at in self._equal_to(value, name)]  # type: ignore[attr-defined]
+            places = [at for value in _as_list(wanted) for at in self._equal_to(value, name)]
         found = np.zeros(self.holders.shape[1], bool)
         entries, _ = spans(self.holders.indptr, np.array(places, np.int64))
         found[self.holders.indices[entries]] = True
         return found
+
+    def has(self, value: object, name: str) -> bool:
+        return bool(self._equal_to(value, name))
 
     def _in_range(self, ends: Mapping[object, object], name: str) -> list[int]:
         given = {key: _number(end) for key, end in ends.items() if end is not None}
@@ -104,6 +106,24 @@ class Values:
             alike = np.flatnonzero(self._numbers == number).tolist()
             places += [at for at in alike if not re.match(CODE, self.names[at])]
         return places
+
+
+def unknown_values(
+    where: Mapping[str, object], settings: JobSettings, columns: Callable[[str], list[Values]]
+) -> dict[str, list[object]]:
+    """The values in `where` that no candidate has. `columns` gives an attribute in each block."""
+    found = {}
+    for name, wanted in where.items():
+        blocks = columns(attribute(name, settings))
+        values = [] if isinstance(wanted, Mapping) else _as_list(wanted)
+        if unknown := [v for v in values if not any(block.has(v, name) for block in blocks)]:
+            found[name] = unknown
+    return found
+
+
+def _as_list(wanted: object) -> list[object]:
+    is_list = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    return list(cast("Iterable[object]", wanted)) if is_list else [wanted]
 
 
 def _number(value: object) -> float:
