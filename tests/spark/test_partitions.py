@@ -71,6 +71,7 @@ def test_parts_that_differ(spark, tmp_path):
         read(spark, tmp_path)
     found = read(spark, tmp_path, columns={"rating": None}).frame.sort("item_id").toArrow()
     assert found.to_pydict() == {
+        "_is_date_time": [True, False],
         "item_id": ["007", "42"],
         "time": [datetime(2025, 6, 1, tzinfo=UTC), datetime(1971, 1, 1, tzinfo=UTC)],
         "note": ["x", None],
