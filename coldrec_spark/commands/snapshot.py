@@ -17,31 +17,16 @@ from coldrec_spark.pipeline.job import Job
 from coldrec_spark.scorer.conditions import Judge
 from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.settings.loading import Loaded
+from coldrec_spark.settings.rules import RuleSettings
 from coldrec_spark.stored.parts import Snapshot
 
 COMPARED_ITEMS = 1000
 
 
 def snapshot_of(loaded: Loaded, job: Job[Any]) -> Snapshot:
-    """Its rules are as they were written, so it holds no secret from the environment."""
-    rules, written, masked = job.settings.rules, loaded.written.get("rules"), loaded.secrets.masked
-    if written:
-        boosts = tuple(
-            boost.model_copy(update={"where": masked(as_written["where"])})
-            for boost, as_written in zip(rules.boosts, written.get("boosts", ()), strict=True)
-        )
-        eligible = rules.eligible and masked(written["eligible"])
-        rules = rules.model_copy(update={"eligible": eligible, "boosts": boosts})
+    rules = rules_as_written(loaded, job.settings.rules)
     model = replace(job.fitted.model, settings=job.settings.model_copy(update={"rules": rules}))
-    names = {
-        name: {
-            ours: theirs or ""
-            for ours, theirs in source.columns.items()
-            if not isinstance(theirs, int)
-        }
-        for name, source in loaded.config.inputs.items()
-    }
-    snapshot = Snapshot.of(model, job.data.pins, names, job.data.types)
+    snapshot = Snapshot.of(model, job.data.pins, column_names(loaded), job.data.types)
     return replace(snapshot, spark_only=spark_only(job.data, job.settings))
 
 
@@ -65,3 +50,28 @@ def spark_only(data: Data, settings: JobSettings) -> list[str]:
             if not judge.verdicts(condition, key).fill_null(False).equals(single(on_spark)):
                 found.append(key)
     return found
+
+
+def rules_as_written(loaded: Loaded, rules: RuleSettings) -> RuleSettings:
+    """The rules to store, which hold no secret from the environment."""
+    written, masked = loaded.written.get("rules"), loaded.secrets.masked
+    if not written:
+        return rules
+    boosts = tuple(
+        boost.model_copy(update={"where": masked(as_written["where"])})
+        for boost, as_written in zip(rules.boosts, written.get("boosts", ()), strict=True)
+    )
+    eligible = rules.eligible and masked(written["eligible"])
+    return rules.model_copy(update={"eligible": eligible, "boosts": boosts})
+
+
+def column_names(loaded: Loaded) -> dict[str, dict[str, str]]:
+    """By input: the config's `columns`."""
+    return {
+        name: {
+            ours: theirs or ""
+            for ours, theirs in source.columns.items()
+            if not isinstance(theirs, int)
+        }
+        for name, source in loaded.config.inputs.items()
+    }
