@@ -296,10 +296,11 @@ def rollback(
     """Restore an earlier run's tables, under today's rules."""
     from coldrec_spark.commands.rollback import rollback
 
-    done = rollback(_load(config, overrides, as_of), run_id, accepted or ())
+    loaded = _load(config, overrides, as_of)
+    done = rollback(loaded, run_id, accepted or ())
+    moment = done.as_of_text(loaded.config.timezone)
     terminal.say(
-        f"Restored run {done.model['restored_run_id']}, as of {done.as_of_text}: "
-        f"{', '.join(done.versions)}"
+        f"Restored run {done.model['restored_run_id']}, as of {moment}: {', '.join(done.versions)}"
     )
 
 

@@ -26,18 +26,9 @@ from coldrec_spark.stored.stamps import Stamp
 
 CHANGE_SAMPLE = 50_000
 _WITHOUT_POPULARITY = ("paper", "cosine", "trending")
-_PER_ITEM = (
-    "rows",
-    "lists",
-    "fallback_rows",
-    "fallback_lists",
-    "exploration_rows",
-    "pinned_rows",
-    "control_lists",
-    "broken",
-    "chosen",
-    "leading",
-)
+_ALWAYS_COUNTED = ("rows", "lists", "fallback_rows", "fallback_lists")
+_COUNTED_IF_ANY = ("exploration_rows", "pinned_rows", "control_lists")
+_PER_ITEM = (*_ALWAYS_COUNTED, *_COUNTED_IF_ANY, "broken", "chosen", "leading")
 
 
 def of_inputs(
@@ -55,7 +46,7 @@ def of_inputs(
     config, rows = loaded.config, {name: seen.rows for name, seen in inputs.seen.items()}
     for name, seen in inputs.seen.items():
         if is_log(name) and loaded.has_fixed_moment:
-            yield gates.check_ignored(name, seen.rows, seen.later, config.moment)
+            yield gates.check_ignored(name, seen.rows, seen.later, config.moment, config.timezone)
     # Across domains, scoring some users with another output's model needs only their own rows.
     theirs = [name for name in rows if of_model and "users" in rows and name.startswith("domains.")]
     if of_model and of_model.as_of_moment <= config.moment:
@@ -82,6 +73,7 @@ def of_staleness(inputs: Inputs, horizon: float, settings: GateSettings) -> Iter
                 inputs.settings.moment,
                 horizon if is_log(name) else np.inf,
                 settings,
+                inputs.settings.timezone,
             )
 
 
@@ -144,13 +136,14 @@ def of_lists(job: Job[Any], settings: GateSettings) -> tuple[list[Check], int]:
     """With the number of lists. Each batch is summed by item where it lies."""
     name = columns.LISTS[job.settings.JOB]
     sums = job.batches.emit(_by_item, f"item_id string, {' long, '.join(_PER_ITEM)} long", name)
-    per_item = sums.groupBy("item_id").agg(*(F.sum(one).alias(one) for one in _PER_ITEM))
-    peaks = {f"most_{one}": F.max(F.struct(one, "item_id")) for one in _PER_ITEM[-2:]}
-    found = totals(per_item, **peaks, **{one: F.sum(one) for one in _PER_ITEM})
-    most = [found.pop(one) or (0, "") for one in peaks]
-    found = {one: n or 0 for one, n in found.items()}
-    checks = [gates.check_finite("scores", found.pop("broken"))]
-    count({one: found[one] for at, one in enumerate(_PER_ITEM[:7]) if found[one] or at < 4})
+    per_item = sums.groupBy("item_id").agg(*(F.sum(what).alias(what) for what in _PER_ITEM))
+    peaks = {f"most_{what}": F.max(F.struct(what, "item_id")) for what in ("chosen", "leading")}
+    found = totals(per_item, **peaks, **{what: F.sum(what) for what in _PER_ITEM})
+    most = [found.pop(peak) or (0, "") for peak in peaks]
+    found = {what: n or 0 for what, n in found.items()}
+    checks = [gates.check_finite("scores", found["broken"])]
+    count({what: found[what] for what in _ALWAYS_COUNTED})
+    count({what: found[what] for what in _COUNTED_IF_ANY if found[what]})
     commonest, leader = (Peak(n, _named(job, item)) for n, item in most)
     own = job.settings
     popularity = 0 if own.method in _WITHOUT_POPULARITY else own.popularity
@@ -185,7 +178,7 @@ def _by_item(batch: Batch, name: str) -> Columns:
         ~is_pinned,
         is_first & ~is_pinned,
     )
-    sums = (np.bincount(np.asarray(items.indices), one).astype(np.int64) for one in marks)
+    sums = (np.bincount(np.asarray(items.indices), mark).astype(np.int64) for mark in marks)
     return {"item_id": items.dictionary, **dict(zip(_PER_ITEM, sums, strict=True))}
 
 

@@ -61,6 +61,8 @@ def fingerprint(config: Config) -> str | None:
     if any(_READS_THE_CLOCK.search(condition or "") for condition in conditions):
         return None
     parts = [config.rules.model_dump_json()]
+    if config.timezone != "UTC":  # it moves every date in them
+        parts.append(config.timezone)
     for source in config.rule_inputs.values():
         if not source.path or not is_local(source.path):
             return None

@@ -33,7 +33,8 @@ def results(config: Config, report_path: Path, limit: int) -> None:
         found = live.results(job, periods)
     span = (
         f"{len(periods)} {'run' if len(periods) == 1 else 'runs'}, live from "
-        f"{moment_text(periods[0].start)} to {moment_text(periods[-1].end)}"
+        f"{moment_text(periods[0].start, config.timezone)} to "
+        f"{moment_text(periods[-1].end, config.timezone)}"
     )
     report_path.write_text(report.of_results(found, span), encoding="utf-8")
     terminal.say("\n".join([f"{config.job}: {span}\n", *found.verdict]))
@@ -65,6 +66,6 @@ def _periods(store: Store, config: Config, limit: int) -> list[LivePeriod]:
     if not periods:
         raise InputError(
             f"{store.where(columns.LISTS[config.job])} has no run from before "
-            f"{moment_text(config.moment)} within its retention."
+            f"{moment_text(config.moment, config.timezone)} within its retention."
         )
     return periods[::-1]

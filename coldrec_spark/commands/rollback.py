@@ -12,6 +12,7 @@ from coldrec_spark import columns
 from coldrec_spark.commands import gating, published
 from coldrec_spark.commands.context import Context
 from coldrec_spark.commands.current_rules import CurrentRules
+from coldrec_spark.commands.snapshot import column_names, rules_as_written
 from coldrec_spark.engine.frames import together
 from coldrec_spark.errors import InputError
 from coldrec_spark.model.rules.outgoing import RulesInForce
@@ -19,8 +20,9 @@ from coldrec_spark.output import archive, gates, publishing, runs, stored_frames
 from coldrec_spark.output.store import Store
 from coldrec_spark.progress import warn
 from coldrec_spark.settings.loading import Loaded
-from coldrec_spark.settings.moments import moment_of
+from coldrec_spark.settings.moments import local_time, moment_of
 from coldrec_spark.stored import lineage, parts
+from coldrec_spark.stored.amendment import Amendment
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.summary import ROLLED_BACK, RunSummary
 
@@ -46,11 +48,11 @@ def rollback(loaded: Loaded, run_id: str | None, accepted: Collection[str]) -> R
         )
         gates.enforce(gates.accepting([lost, *checks], accepted), _REFUSAL)
         if snapshot in tables:
-            in_force = _to_store(loaded, today)
             tables[snapshot] = stored_frames.under_current_rules(
-                tables[snapshot], in_force, today.facts, today.data
+                tables[snapshot], _amendment(loaded, today), today.facts, today.data
             )
-        summary = RunSummary.of(job, "rollback", moment_of(chosen.as_of_moment), loaded.written)
+        as_of = local_time(chosen.as_of_moment, config.timezone)
+        summary = RunSummary.of(job, "rollback", as_of, loaded.written)
         summary.model_run_id = chosen.model_run_id
         summary.model = {"restored_run_id": chosen.run_id}
         runs.begin(store, summary)
@@ -90,14 +92,12 @@ def _items_in(tables: dict[str, DataFrame], snapshot: str) -> DataFrame:
     return together(*items)
 
 
-def _to_store(loaded: Loaded, today: CurrentRules) -> RulesInForce:
-    """As in a run's snapshot, there is no secret in them, and no user's pin."""
-    rules, hide, pins = today.settings.rules, loaded.secrets.hide, today.data.pins
-    boosts = tuple(boost.model_copy(update={"where": hide(boost.where)}) for boost in rules.boosts)
-    rules = rules.model_copy(
-        update={"eligible": rules.eligible and hide(rules.eligible), "boosts": boosts}
-    )
-    return RulesInForce(rules, pins.general() if pins and today.settings.KEY == "user_id" else pins)
+def _amendment(loaded: Loaded, today: CurrentRules) -> Amendment:
+    settings, pins = today.settings, today.data.pins
+    if pins and settings.KEY == "user_id":
+        pins = pins.general()
+    in_force = RulesInForce(rules_as_written(loaded, settings.rules), pins)
+    return Amendment(in_force, settings.timezone, column_names(loaded), today.data.types)
 
 
 def _had(context: Context, moment: int) -> DataFrame | None:

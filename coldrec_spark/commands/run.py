@@ -99,7 +99,7 @@ def _prepare(
     enforce([gates.check_future(config.moment, config.timezone)])
     fingerprint, job = published.fingerprint(config), context.job(inputs, config.mode == "score")
     live, saved = lineage.live_run(store, config.job), saved_model(context)
-    enforce([gates.check_backfill(live, config.moment)])
+    enforce([gates.check_backfill(live, config.moment, config.timezone)])
     _keep_rejected(inputs, context, summary.run_id)
     job = replace(job, saved=saved.fitted) if saved else job
     of_model = saved.stamp if saved and config.scores_elsewhere else None

@@ -23,21 +23,21 @@ def show(config: Config, run_id: str | None, limit: int) -> None:
         terminal.say(found[0].to_json())
         return
     live = lineage.live_run(tables, config.job)
-    is_live = [one for one in found if live and one.run_id == live.run_id]
+    is_live = [run for run in found if live and run.run_id == live.run_id]
     rows = [
         (
-            one.run_id,
-            one.mode,
-            one.as_of_text,
-            one.status + " (live)" * (one in is_live),
-            one.counts.get("rows"),
-            f"{sum(one.seconds.values()):.0f}",
-            one.error or one.model.get("restored_run_id"),
+            run.run_id,
+            run.mode,
+            run.as_of_text(config.timezone),
+            f"{run.status} (live)" if run in is_live else run.status,
+            run.counts.get("rows"),
+            f"{sum(run.seconds.values()):.0f}",
+            run.error or run.model.get("restored_run_id"),
         )
-        for one in found
+        for run in found
     ]
     terminal.table(["run", "mode", "as of", "status", "rows", "seconds", "note"], rows)
-    for line in (line for one in is_live for line in learned(one)):
+    for line in (line for run in is_live for line in learned(run)):
         terminal.say(line)
 
 

@@ -138,7 +138,7 @@ class Results:
             lines.append(
                 f"In {len(skewed)} of {len(self.groups)} runs the groups do not have their "
                 "intended sizes, so those runs are in no lift. In that of "
-                f"{moment_text(self.periods[last.period].start)}, the control group has "
+                f"{moment_text(self.periods[last.period].start)} UTC, the control group has "
                 f"{last.theirs:,} of the {last.ours + last.theirs:,} lists, and `control` was "
                 f"{last.intended:g}. Has a rule or a filter taken users from one group only?"
             )

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from coldrec_spark.errors import GateError
 from coldrec_spark.progress import warn
 from coldrec_spark.settings.gates import GATES, GateSettings
-from coldrec_spark.settings.moments import DAY, day_end, duration_text, moment_text
+from coldrec_spark.settings.moments import DAY, day_end, day_start, duration_text, moment_text
 from coldrec_spark.stored.stamps import Stamp
 
 # Where no threshold is set, a gate warns above these, and the first two refuse.
@@ -81,13 +81,13 @@ def enforce(
         raise GateError(f"{opening} {' '.join(check.message for check in refused)}{remedy}")
 
 
-def check_backfill(live: Stamp | None, moment: int) -> Check:
+def check_backfill(live: Stamp | None, moment: int, zone: str = "UTC") -> Check:
     """A date as `as_of` lasts until its day's end, so runs of one day can follow each other in
     any order."""
     then = min(live.as_of_moment, live.moment) if live else moment
     message = (
-        f"The published tables are of {moment_text(then)}, and this run is of "
-        f"{moment_text(moment)}, which is earlier."
+        f"The published tables are of {moment_text(then, zone)}, and this run is of "
+        f"{moment_text(moment, zone)}, which is earlier."
     )
     return refused_if(moment < then, "backfill", max(then - moment, 0) / DAY, message)
 
@@ -102,12 +102,12 @@ def check_future(moment: int, zone: str = "UTC") -> Check:
     return refused_if(ahead > 0, "future", max(ahead, 0) / DAY, message)
 
 
-def check_ignored(name: str, rows: int, later: int, moment: int) -> Check:
+def check_ignored(name: str, rows: int, later: int, moment: int, zone: str) -> Check:
     share = later / max(rows + later, 1)
     message = (
         f"{later:,} rows of {name} ({share:.0%}) are later than the config's `as_of: "
-        f"{moment_text(moment)}`, and are ignored. Remove that line to run as of now, or give the "
-        "date with --as-of."
+        f"{moment_text(moment, zone)}`, and are ignored. Remove that line to run as of now, or "
+        "give the date with --as-of."
     )
     return refused_if(share > MOST_IGNORED, "ignored_log", share, message)
 
@@ -159,10 +159,12 @@ def check_event_kinds(
 
 
 def check_staleness(
-    name: str, latest: int, moment: int, horizon: float, settings: GateSettings
+    name: str, latest: int, moment: int, horizon: float, settings: GateSettings, zone: str = "UTC"
 ) -> Check:
     """Without a setting, a log is stale once the clock's horizon has passed, or a week."""
-    age = max(moment - latest - (DAY - 1) * (latest % DAY == 0), 0) / DAY
+    if latest == day_start(latest, zone):  # a date lasts until its day's end
+        latest = day_end(latest, zone)
+    age = max(moment - latest, 0) / DAY
     span = duration_text(age * DAY if age < 1 else round(age) * DAY)
     message = (
         f"The latest row of {name} is {span if span[0].isdigit() else f'1 {span}'} before as_of"

@@ -17,7 +17,6 @@ from coldrec_spark import storable
 from coldrec_spark.engine import paths
 from coldrec_spark.engine.frames import from_columns, keep, map_batches, together
 from coldrec_spark.engine.properties import with_property
-from coldrec_spark.model.rules.outgoing import RulesInForce
 from coldrec_spark.output.store import Store
 from coldrec_spark.pipeline.data import Data
 from coldrec_spark.pipeline.job import Fitted, Job
@@ -25,6 +24,7 @@ from coldrec_spark.pipeline.stop_words import stop_words
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.stored import lineage, parts
+from coldrec_spark.stored.amendment import Amendment
 from coldrec_spark.stored.parts import SCHEMA, Snapshot
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.tables import RowsInMemory
@@ -93,12 +93,12 @@ def snapshot_rows(job: Job[Any], snapshot: Snapshot, held: Collection[str]) -> D
 
 
 def under_current_rules(
-    snapshot: DataFrame, in_force: RulesInForce, facts: DataFrame, data: Data
+    snapshot: DataFrame, amendment: Amendment, facts: DataFrame, data: Data
 ) -> DataFrame:
     """An earlier run's snapshot with today's rules, for a rollback."""
     return together(
         snapshot.where(~F.col("part").isin(*_RULE_PARTS)),
-        *from_driver(snapshot.sparkSession, parts.rows_of(parts.CURRENT_RULES, in_force)),
+        *from_driver(snapshot.sparkSession, parts.rows_of(parts.CURRENT_RULES, amendment)),
         item_rows(parts.CURRENT, facts),
         _streams(parts.CURRENT_VALUES, facts.select("item_id", "match", "group", "boosts")),
         *rule_rows(data),

@@ -13,13 +13,14 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.kernels.vectors import lookup, single, taken
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.rules.availability import plain_facts
-from coldrec_spark.model.rules.outgoing import RulesInForce
 from coldrec_spark.stored import lineage, parts
+from coldrec_spark.stored.amendment import Amendment
 from coldrec_spark.stored.parts import Snapshot
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.tables import Rows, Table, Tables
 from coldrec_spark.stored.upgrade import upgrade, with_item_rows
 
+_AVAILABILITY = ("published", "expires", "allowed", "barred")
 _FIT_AGAIN = "Run the job once more with mode: fit, and the Scorer can load it."
 
 
@@ -53,8 +54,8 @@ class LiveRun:
         facts = _facts(rows).combine_chunks()
         if stamp.action == "rollback":
             current = [facts.select(["item_id", *_AVAILABILITY])]
-            if in_force := _rules_at_rollback(table):
-                snapshot = _under(snapshot, in_force)
+            if amendment := _amendment(table):
+                snapshot = amendment.applied_to(snapshot)
                 current += parts.streams_in(table, parts.CURRENT_VALUES)
             for values in current:
                 blocks = [replace(block, facts=_overruled(block.facts, values)) for block in blocks]
@@ -95,9 +96,6 @@ def item_facts(tables: Tables[Table], job: str, live: Stamp | None) -> pa.Table:
     return _facts(with_item_rows(table)) if table else plain_facts(pa.array([], pa.string()))
 
 
-_AVAILABILITY = ("published", "expires", "allowed", "barred")
-
-
 def _facts(rows: Rows) -> pa.Table:
     def part(name: str) -> pa.Table:
         found = rows.matching("part", [name], ["id", "item"])
@@ -120,12 +118,7 @@ def _overruled(facts: pa.Table, current: pa.Table) -> pa.Table:
     return facts
 
 
-def _rules_at_rollback(table: Rows) -> RulesInForce | None:
-    """None where the rollback was made by a release that did not store them."""
+def _amendment(table: Rows) -> Amendment | None:
+    """None where the rollback was made by a release that stored none."""
     (found,) = parts.values_in([table], parts.CURRENT_RULES) if "data" in table.names else ([],)
     return found[0] if found else None
-
-
-def _under(snapshot: Snapshot, in_force: RulesInForce) -> Snapshot:
-    settings = snapshot.model.settings.model_copy(update={"rules": in_force.rules})
-    return replace(snapshot, model=replace(snapshot.model, settings=settings), pins=in_force.pins)

@@ -61,9 +61,10 @@ class RunSummary:
         moment = as_of if 1700 < as_of.year < 2200 else None
         return RunSummary(job, mode, as_of.date(), config, as_of_time=moment)
 
-    @property
-    def as_of_text(self) -> str:
-        return moment_text(epoch(self.as_of_time)) if self.as_of_time else self.as_of.isoformat()
+    def as_of_text(self, zone: str) -> str:
+        if self.as_of_time is None:
+            return self.as_of.isoformat()
+        return moment_text(epoch(self.as_of_time), zone)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), default=_iso, indent=2)

@@ -146,6 +146,6 @@ def test_a_clash_among_the_most_pins_is_found_soon_and_names_its_rows():
     first_line, *rows = str(refusal.value).splitlines()
     assert "ann" not in first_line
     assert rows == [
-        f"  The row: {pin}, from 1992-10-25T06:00, until 1992-10-25T06:59:59."
+        f"  The row: {pin}, from 1992-10-25T06:00 UTC, until 1992-10-25T06:59:59 UTC."
         for pin in ("'late' at rank 1 in the list of 'ann'", "'i199998' at rank 1 in every list")
     ]

@@ -60,6 +60,8 @@ def _why_spark(
     live = lineage.live_run(tables, config.job)
     if live is None or live.rules is None or live.rules != published.fingerprint(config):
         return "the rules or their inputs may have changed since the run"
+    if lineage.as_of_run(tables, columns.SNAPSHOTS[config.job], live) is None:
+        return "the run has no snapshot to tell which items have expired"
     if config.rules.pins and (live.pins_until is None or moment > live.pins_until):
         return "a pin may have ended since the run"
     return None

@@ -123,6 +123,8 @@ class Pins:
         (pin,) = self.rows.slice(row, 1).to_pylist()
         whose = "every list" if pin["key"] is None else f"the list of '{pin['key']}'"
         dates = [
-            f", {end} {moment_text(pin[end])}" for end in ("from", "until") if pin[end] is not None
+            f", {end} {moment_text(pin[end])} UTC"
+            for end in ("from", "until")
+            if pin[end] is not None
         ]
         return f"\n  The row: {self._named(row)} in {whose}{''.join(dates)}."
