@@ -298,7 +298,7 @@ def rollback(
 
     loaded = _load(config, overrides, as_of)
     done = rollback(loaded, run_id, accepted or ())
-    moment = done.as_of_text(loaded.config.timezone)
+    moment = done.as_of_in(loaded.config.timezone)
     terminal.say(
         f"Restored run {done.model['restored_run_id']}, as of {moment}: {', '.join(done.versions)}"
     )

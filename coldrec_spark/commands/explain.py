@@ -84,7 +84,7 @@ def _why_no_list(config: ItemsConfig, item: str, titles: Titles) -> str:
         return "The live run's catalog has no such item."
     if is_new and config.scope != "all":
         return "New items get one only with `scope: all`."
-    return "The rules left it no candidate."
+    return "The live run gave it none, or its rules left no candidate."
 
 
 def what_if(

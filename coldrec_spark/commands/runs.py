@@ -28,7 +28,7 @@ def show(config: Config, run_id: str | None, limit: int) -> None:
         (
             run.run_id,
             run.mode,
-            run.as_of_text(config.timezone),
+            run.as_of_in(config.timezone),
             f"{run.status} (live)" if run in is_live else run.status,
             run.counts.get("rows"),
             f"{sum(run.seconds.values()):.0f}",

@@ -135,10 +135,10 @@ def from_driver(spark: SparkSession, rows: pa.Table, most: int = TASK_BYTES) -> 
     ends = np.cumsum(np.asarray(pc.binary_length(rows["data"]).fill_null(0)))
     edges = [0, *(np.flatnonzero(np.diff(ends // most)) + 1).tolist(), rows.num_rows]
     with with_property(spark, "spark.sql.session.localRelationCacheThreshold", str(PLAN_BYTES)):
-        return [from_columns(spark, piece, SCHEMA) for piece in _copied(rows, edges)]
+        return [from_columns(spark, piece, SCHEMA) for piece in copied_pieces(rows, edges)]
 
 
-def _copied(rows: pa.Table, edges: list[int]) -> Iterator[pa.Table]:
+def copied_pieces(rows: pa.Table, edges: list[int]) -> Iterator[pa.Table]:
     """A mere slice would keep its offsets, which past 2 GiB do not fit Spark's `binary`."""
     for start, end in pairwise(edges):
         yield rows.take(np.arange(start, end))

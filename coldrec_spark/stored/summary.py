@@ -61,7 +61,11 @@ class RunSummary:
         moment = as_of if 1700 < as_of.year < 2200 else None
         return RunSummary(job, mode, as_of.date(), config, as_of_time=moment)
 
-    def as_of_text(self, zone: str) -> str:
+    @property
+    def as_of_text(self) -> str:
+        return self.as_of_in("UTC")
+
+    def as_of_in(self, zone: str) -> str:
         if self.as_of_time is None:
             return self.as_of.isoformat()
         return moment_text(epoch(self.as_of_time), zone)

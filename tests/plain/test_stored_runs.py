@@ -7,9 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from coldrec_spark import Scorer
+from coldrec_spark.output.stored_frames import copied_pieces
 from coldrec_spark.stored.live_run import read_live
 from coldrec_spark.stored.plain_tables import PlainTable, PlainTables
 
@@ -79,3 +82,11 @@ def test_a_feature_that_asks_nothing_of_readers_is_no_obstacle(out):
     assert table.delta.protocol().reader_features == ["vacuumProtocolCheck"]
     assert table.head(10**6).equals(before.head(10**6)) and table.count()
     assert PlainTable(table.delta, "as if in an object store", None).count() == table.count()
+
+
+def test_a_piece_that_lies_past_2_gib_fits_spark_s_binary():
+    untouched = np.zeros(2**31 + 8, np.uint8)  # it takes no memory
+    ends = pa.py_buffer(np.array([0, 2**31 + 5, 2**31 + 8]))
+    data = pa.Array.from_buffers(pa.large_binary(), 2, [None, ends, pa.py_buffer(untouched)])
+    (piece,) = copied_pieces(pa.table({"data": data}), [1, 2])
+    assert piece["data"].cast(pa.binary()).to_pylist() == [bytes(3)]

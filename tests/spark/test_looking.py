@@ -55,6 +55,11 @@ def test_explain_gives_titles_and_what_ifs(ran, capsys):
     assert explained("cosine", title.lower()) == explained("cosine", "talk-004")
     assert "users of similar club" in explained("personal", "--field=club=baking club")
     assert coldrec("explain", ran("cosine") / "job.yaml", "nothing") == 2
+    assert "has no such item" in capsys.readouterr().err
+    new = published(ran("cosine") / "out/item_recommendations").item_id[0]
+    for scope, is_advised in (("old_to_new", True), ("all", False)):
+        assert coldrec("explain", ran("cosine") / "job.yaml", new, f"--set=scope={scope}") == 2
+        assert ("only with `scope: all`" in capsys.readouterr().err) == is_advised
     assert coldrec("explain", ran("cosine") / "job.yaml", "--field=title") == 2
     assert coldrec("explain", ran("cosine") / "job.yaml", "--field=titel=Compost") == 2
     assert "not 'titel'" in capsys.readouterr().err
