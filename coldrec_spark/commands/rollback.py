@@ -12,7 +12,7 @@ from coldrec_spark import columns
 from coldrec_spark.commands import gating, published
 from coldrec_spark.commands.context import Context
 from coldrec_spark.commands.current_rules import CurrentRules
-from coldrec_spark.commands.snapshot import column_names, rules_as_written
+from coldrec_spark.commands.snapshot import column_names, rules_as_written, spark_only
 from coldrec_spark.engine.frames import together
 from coldrec_spark.errors import InputError
 from coldrec_spark.model.rules.outgoing import RulesInForce
@@ -97,7 +97,13 @@ def _amendment(loaded: Loaded, today: CurrentRules) -> Amendment:
     if pins and settings.KEY == "user_id":
         pins = pins.general()
     in_force = RulesInForce(rules_as_written(loaded, settings.rules), pins)
-    return Amendment(in_force, settings.timezone, column_names(loaded), today.data.types)
+    return Amendment(
+        in_force,
+        settings.timezone,
+        column_names(loaded),
+        today.data.types,
+        spark_only(today.data, settings),
+    )
 
 
 def _had(context: Context, moment: int) -> DataFrame | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from coldrec_spark.model.cells.types import Types
@@ -21,6 +21,8 @@ class Amendment:
     timezone: str
     columns: Mapping[str, Mapping[str, str]]
     types: Mapping[str, Types]
+    spark_only: Sequence[str]
+    """As in a Snapshot, of that day's conditions."""
 
     def applied_to(self, snapshot: Snapshot) -> Snapshot:
         """The model's own columns are still read as in its run, unless they were read that day."""
@@ -31,4 +33,5 @@ class Amendment:
             columns[name] = {**columns.get(name, {}), **self.columns.get(name, {})}
             types[name] = {**types.get(name, {}), **today}
         model = replace(snapshot.model, settings=settings)
-        return Snapshot.of(model, self.in_force.pins, columns, types)
+        amended = Snapshot.of(model, self.in_force.pins, columns, types)
+        return replace(amended, spark_only=self.spark_only)
