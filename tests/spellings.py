@@ -59,6 +59,8 @@ RULED = {
 # Each rule on that catalog, in New York, and the items that it allows.
 RULES = {
     "stock > reserved": "b",
+    "zip < serial AND code < in_stock": "ab",
+    "coalesce(stock, reserved) = 1": "c",
     "stock - reserved > 0": "b",
     "coalesce(stock, 0) < 10": "ac",
     "price > 10.0": "b",

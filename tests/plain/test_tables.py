@@ -49,6 +49,16 @@ def test_a_rule_sees_typed_values(rule, allowed):
         ({"rules.pins": {"item_id": ["a"], "rank": 1, "end": ""}}, {}, "not read: end"),
         ({"rules.blocked": EVENTS}, {}, "rules.blocked .*not read: user_id"),
         (
+            {"catalog": {"item_id": ["a", "b"], "x": ["9", "many"], "y": ["10", "few"]}},
+            {"rules": {"eligible": "x > y"}},
+            "needs a number in column 'x'",
+        ),
+        (
+            {"catalog": {"item_id": ["a", "b"], "launch": ["31.12.2024", "soon"]}},
+            {"rules": {"eligible": "launch > '2025-01-01'"}},
+            "needs a date in column 'launch'",
+        ),
+        (
             {"catalog": RULED},
             {"rules": {"boosts": [{"where": "note > 1", "factor": 2}]}},
             r"(?s)catalog .*rules.boosts.0 needs a number in column 'note'.*'ask'",

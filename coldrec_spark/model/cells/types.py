@@ -60,6 +60,8 @@ class ColumnType:
     date_format: str | None = None
     takes_small: bool = False
     """It is a column of times that holds positions, such as 1, 2, 3."""
+    leans_to: ValueKind = "text"
+    """Of a text column, what it would be without its stray words and its codes."""
     element: ValueKind = "text"
     """The kind of a list's values."""
 
@@ -114,6 +116,18 @@ def kind_of(evidence: Evidence) -> ValueKind:
     if {"date", "moment"} & {*evidence} and "no_moment" not in evidence:
         return "moment" if "moment" in evidence else "date"
     return "text"
+
+
+def of_values(evidence: Evidence, source: Source) -> ColumnType:
+    """The type of a text column that no setting has typed."""
+    has_commas = "," in evidence and "." not in evidence
+    leans_to: ValueKind = "text"
+    if "spelled_moment" in evidence:  # dates in ISO 8601 are in order as text too
+        leans_to = "moment"
+    elif "number" in evidence or not evidence:
+        leans_to = "number"
+    decimal = source.decimal or ("," if has_commas else None)
+    return ColumnType(kind_of(evidence), decimal=decimal, leans_to=leans_to)
 
 
 def as_numbers(
