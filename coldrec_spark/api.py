@@ -3,38 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 from pyspark.sql import DataFrame, SparkSession
 
 from coldrec_spark import columns
 from coldrec_spark.engine import stack
+from coldrec_spark.engine.broadcast import broadcast
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.errors import ColdrecError, ConfigError
 from coldrec_spark.output import publishing, stored_frames
 from coldrec_spark.output.store import Store
-from coldrec_spark.pipeline.cross_domain.job import CrossDomainJob
+from coldrec_spark.pipeline.cross_domain import job as cross_domain
+from coldrec_spark.pipeline.cross_domain.predictions import predictions
 from coldrec_spark.pipeline.data import Inputs
-from coldrec_spark.pipeline.items.job import ItemJob
-from coldrec_spark.pipeline.job import Fitted, Job
-from coldrec_spark.pipeline.personal.audiences import audiences_of
-from coldrec_spark.pipeline.personal.job import PersonalJob
+from coldrec_spark.pipeline.job import Counted, Fitted, Job, Results
+from coldrec_spark.pipeline.jobs import steps_of
+from coldrec_spark.pipeline.personal import job as personal
+from coldrec_spark.settings.arguments import RULE_TABLES, by_config_key
 from coldrec_spark.settings.base import validated
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 from coldrec_spark.settings.items import ItemSettings
 from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.settings.moments import moment_text
 from coldrec_spark.settings.output import Output
-from coldrec_spark.settings.personal import AudienceSettings, PersonalSettings
+from coldrec_spark.settings.personal import PersonalSettings
 from coldrec_spark.settings.rules import RuleSettings
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.summary import new_run_id
 
-J = TypeVar("J", bound=Job[Any])
 Frames = Mapping[str, DataFrame]
-_RULES = ("eligible_items", "blocked", "exclusions", "pins")
-_SECTIONS = {"sides": "fields", "user_sides": "user_fields", "domains": "domains"}
 
 
 class _PersonalTables(TypedDict, total=False):
@@ -48,8 +46,7 @@ class _PersonalTables(TypedDict, total=False):
     pins: DataFrame | None
 
 
-class _Recommender(Generic[J]):
-    _JOB: type[J]
+class _Recommender:
     _SETTINGS: type[JobSettings]
 
     def __init__(self, spark: SparkSession, **settings: Any) -> None:
@@ -87,30 +84,35 @@ class _Recommender(Generic[J]):
             raise ColdrecError("There is no model yet: call fit or load first.")
         return self._fitted
 
-    def _job(
+    def _counted(
         self, saved: Fitted | None, as_of: object, tables: Mapping[str, Any], **changes: Any
-    ) -> J:
-        settings = validated(
-            self._SETTINGS, {**self._given, **changes, **({"as_of": as_of} if as_of else {})}
-        )
-        given = {
-            f"rules.{n}" if n in _RULES else n: one
-            for n, one in tables.items()
-            if n not in _SECTIONS and one is not None
-        }
-        for argument, section in _SECTIONS.items():
-            frames = tables.get(argument) or {}
-            if unknown := sorted({*frames} - {*getattr(settings, section, frames)}):
-                raise ConfigError(f"{argument}: {unknown} are not among the fields.")
-            given |= {f"{section}.{name}": one for name, one in frames.items()}
+    ) -> Counted:
+        moment = {"as_of": as_of} if as_of else {}
+        settings = validated(self._SETTINGS, {**self._given, **changes, **moment})
         inputs = Inputs(Engine(self._spark, settings.engine), settings)
-        return self._JOB(inputs.engine, inputs.data(given, saved is not None), settings, saved)
+        job = Job(
+            inputs.engine,
+            inputs.data(by_config_key(tables, settings), saved is not None),
+            settings,
+            saved,
+        )
+        return steps_of(job).count(job)
+
+    def _fit(self, tables: Mapping[str, Any]) -> Self:
+        counted = self._counted(None, None, tables)
+        self._fitted = steps_of(counted.job).learn(counted)
+        return self
+
+    def _results(self, as_of: object, tables: Mapping[str, Any], **changes: Any) -> Results:
+        counted = self._counted(self._saved, as_of, tables, **changes)
+        steps = steps_of(counted.job)
+        return steps.apply(counted, steps.learn(counted))
 
 
-class ItemRecommender(_Recommender[ItemJob]):
+class ItemRecommender(_Recommender):
     """Which new items belong beside this item?"""
 
-    _JOB, _SETTINGS = ItemJob, ItemSettings
+    _SETTINGS = ItemSettings
 
     def fit(
         self,
@@ -121,10 +123,7 @@ class ItemRecommender(_Recommender[ItemJob]):
         sides: Frames | None = None,
     ) -> Self:
         """`sides` holds, by field name, the tables of fields that are not in the catalog."""
-        self._fitted = self._job(
-            None, None, {"catalog": catalog, "coviews": coviews, "events": events, "sides": sides}
-        ).fitted
-        return self
+        return self._fit({"catalog": catalog, "coviews": coviews, "events": events, "sides": sides})
 
     def recommend(
         self,
@@ -151,11 +150,11 @@ class ItemRecommender(_Recommender[ItemJob]):
             "sides": sides,
             "queries": queries,
         }
-        rules = dict(zip(_RULES, (eligible_items, blocked, exclusions, pins), strict=True))
-        return self._job(self._saved, as_of, tables | rules).lists
+        rules = dict(zip(RULE_TABLES, (eligible_items, blocked, exclusions, pins), strict=True))
+        return self._results(as_of, tables | rules).lists
 
 
-class PersonalRecommender(_Recommender[PersonalJob]):
+class PersonalRecommender(_Recommender):
     """Which new items will this user like, and who should hear of this new item?
 
     Every method takes the `events`, and by name any of `catalog`, `users`, `eligible_items`,
@@ -163,24 +162,23 @@ class PersonalRecommender(_Recommender[PersonalJob]):
     fields that are not in the catalog or in `users`.
     """
 
-    _JOB, _SETTINGS = PersonalJob, PersonalSettings
+    _SETTINGS = PersonalSettings
 
     def fit(self, events: DataFrame, **tables: Unpack[_PersonalTables]) -> Self:
-        self._fitted = self._job(None, None, _personal(events, tables)).fitted
-        return self
+        return self._fit(_personal(events, tables))
 
     def recommend(
         self, events: DataFrame, *, as_of: Any = None, **tables: Unpack[_PersonalTables]
     ) -> DataFrame:
         """`user_id, rank, item_id, score, origin, reasons`, from all of today's events."""
-        return self._job(self._saved, as_of, _personal(events, tables), shelves=None).lists
+        return self._results(as_of, _personal(events, tables), shelves=None, audiences=None).lists
 
     def audiences(
         self, events: DataFrame, *, as_of: Any = None, **tables: Unpack[_PersonalTables]
     ) -> DataFrame:
         """`item_id, rank, user_id, score, origin, reasons`, for each new item."""
-        job = self._job(self._saved, as_of, _personal(events, tables))
-        return audiences_of(job, job.settings.audiences or AudienceSettings())
+        counted = self._counted(self._saved, as_of, _personal(events, tables))
+        return personal.audiences(counted, personal.learn(counted))
 
     def shelves(
         self, events: DataFrame, *, as_of: Any = None, **tables: Unpack[_PersonalTables]
@@ -188,8 +186,8 @@ class PersonalRecommender(_Recommender[PersonalJob]):
         """`user_id, shelf_rank, shelf, rank, item_id, score, origin, reasons`"""
         if not self._given.get("shelves"):
             raise ConfigError("Give the setting `shelves`, as in shelves={'by': 'genre'}.")
-        job = self._job(self._saved, as_of, _personal(events, tables), audiences=None)
-        return job.other_tables()[columns.PERSONAL_SHELVES]
+        results = self._results(as_of, _personal(events, tables), audiences=None)
+        return results.tables[columns.PERSONAL_SHELVES]
 
 
 def _personal(events: DataFrame, tables: Mapping[str, Any]) -> dict[str, Any]:
@@ -198,17 +196,17 @@ def _personal(events: DataFrame, tables: Mapping[str, Any]) -> dict[str, Any]:
     return {**tables, "events": events}
 
 
-class CrossDomainRecommender(_Recommender[CrossDomainJob]):
+class CrossDomainRecommender(_Recommender):
     """What will this user, new to a domain, like there?"""
 
-    _JOB, _SETTINGS = CrossDomainJob, CrossDomainSettings
+    _SETTINGS = CrossDomainSettings
 
     def fit(self, domains: Frames) -> Self:
         """It also fits the rating model if the target has ratings, unless `ratings.fit` is off."""
-        self._fitted = replace(
-            self._job(None, None, {"domains": domains}, rules=RuleSettings(), attributes=()),
-            predicts=True,
-        ).fitted
+        counted = self._counted(
+            None, None, {"domains": domains}, rules=RuleSettings(), attributes=()
+        )
+        self._fitted = cross_domain.learn(counted, predicts_if_rated=True)
         return self
 
     def recommend(
@@ -224,18 +222,15 @@ class CrossDomainRecommender(_Recommender[CrossDomainJob]):
         as_of: Any = None,
     ) -> DataFrame:
         """`user_id, rank, item_id, score, origin, reasons`, from today's ratings."""
-        rules = dict(zip(_RULES, (eligible_items, blocked, exclusions, pins), strict=True))
-        return self._job(
-            self._saved, as_of, {"domains": domains, "users": users, "catalog": catalog, **rules}
+        rules = dict(zip(RULE_TABLES, (eligible_items, blocked, exclusions, pins), strict=True))
+        return self._results(
+            as_of, {"domains": domains, "users": users, "catalog": catalog, **rules}
         ).lists
 
     def predict(self, domains: Frames, pairs: DataFrame, *, as_of: Any = None) -> DataFrame:
         """`user_id, item_id, prediction` for each distinct pair."""
-        job = self._job(
-            self._saved,
-            as_of,
-            {"domains": domains, "predict": pairs},
-            rules=RuleSettings(),
-            attributes=(),
-        )
-        return job.predict(job.data.frames["predict"])
+        tables = {"domains": domains, "predict": pairs}
+        counted = self._counted(self._saved, as_of, tables, rules=RuleSettings(), attributes=())
+        assert counted.events
+        model = broadcast(self._spark, cross_domain.learn(counted).model)
+        return predictions(counted.events, model, counted.job.data.frames["predict"])

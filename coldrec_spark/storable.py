@@ -26,6 +26,13 @@ def storable(kind: type[T]) -> type[T]:
     return kind
 
 
+class WithoutCaches:
+    """A dataclass that is pickled with its fields alone, and so without its cached properties."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+
+
 def described(value: Any, name_of: Callable[[Any], str]) -> Any:
     """The value as JSON, in which each array stands by the name that `name_of` gives it."""
 
@@ -48,9 +55,11 @@ def described(value: Any, name_of: Callable[[Any], str]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def restored(found: Any, blob: Callable[[str], Any]) -> Any:
+def restored(found: Any, blob: Callable[[str], Any], earlier: Mapping[str, Any]) -> Any:
+    """The inverse of `described`. `earlier` makes the classes of an earlier format, by name."""
+
     def parts(named: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: restored(inner, blob) for name, inner in named.items()}
+        return {name: restored(inner, blob, earlier) for name, inner in named.items()}
 
     match found:
         case {"blob": name}:
@@ -61,11 +70,11 @@ def restored(found: Any, blob: Callable[[str], Any]) -> Any:
         case {"settings": name, "of": values}:
             return _KINDS[name].model_validate(values)
         case {"class": name, "of": named}:
-            return _KINDS[name](**parts(named))
+            return (earlier.get(name) or _KINDS[name])(**parts(named))
         case {"mapping": named}:
             return parts(named)
         case list():
-            return [restored(inner, blob) for inner in found]
+            return [restored(inner, blob, earlier) for inner in found]
     return found
 
 

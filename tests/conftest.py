@@ -1,3 +1,11 @@
+import os
+from pathlib import Path
+
+# Before Numba loads, here and in Spark's workers. Its cache does not know of bounds checks.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / ".checked_kernel_cache")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import pytest
 from helpers import SMALL_SESSION
 from hypothesis import settings

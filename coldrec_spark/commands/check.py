@@ -14,6 +14,7 @@ from coldrec_spark.evaluation.splits import given_truth
 from coldrec_spark.model.content.embedding import Embedding
 from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.output import gates
+from coldrec_spark.pipeline.jobs import steps_of
 from coldrec_spark.pipeline.rules import rule_value
 from coldrec_spark.progress import count
 from coldrec_spark.settings.config import Config
@@ -42,30 +43,31 @@ def check(loaded: Loaded) -> Checked:
             if config.model and config.scores_elsewhere
             else None
         )
-        job.inspect()
+        counted = steps_of(job).count(job)
+        count(steps_of(job).inspect(counted))
         for name, seen in inputs.seen.items():
             if name.startswith(("fields.", "rules.", "predict")):
-                unmatched = seen.frame.join(job.catalog.items, "item_id", "left_anti")
+                unmatched = seen.frame.join(counted.catalog.items, "item_id", "left_anti")
                 count({f"{name}.ids_matching_no_item": unmatched.count()})
         for name, log in job.data.logs.items():
             idle = _idle_rows(log, inputs.settings)
             count({f"{name}.{why}": rows for why, rows in idle.items() if rows})
         if config.rules.same and (users := job.data.get("users")) is not None:
-            count(_same_counts(users, job.catalog.items, config.rules.same))
+            count(_same_counts(users, counted.catalog.items, config.rules.same))
         checks = [
             gates.check_future(config.moment, config.timezone),
-            *gating.of_inputs(loaded, inputs, job, live, of_model),
+            *gating.of_inputs(loaded, inputs, counted, live, of_model),
         ]
         if config.evaluation.truth:
             given_truth(inputs, config.evaluation.truth, job)
-        lists, candidates = job.query_count, job.catalog.candidates
+        lists, candidates = counted.query_count, counted.catalog.candidates
         count(
             {
                 "pairs_to_score": lists * candidates,
                 "rows_to_publish_at_most": lists * min(config.k, candidates),
             }
         )
-        scales = dict(job.scales)
+        scales = dict(counted.scales)
     counts = {**{f"{name}.rows": seen.rows for name, seen in inputs.seen.items()}, **record.counts}
     refusals = [
         f"A run would be refused: {gate.message}" for gate in checks if gate.outcome == "refused"

@@ -15,22 +15,14 @@ from coldrec_spark.log import log
 from coldrec_spark.output import retention
 from coldrec_spark.output.embeddings import EmbeddingTable
 from coldrec_spark.output.store import Store
-from coldrec_spark.pipeline.cross_domain.job import CrossDomainJob
 from coldrec_spark.pipeline.data import Inputs
-from coldrec_spark.pipeline.items.job import ItemJob
 from coldrec_spark.pipeline.job import Job
-from coldrec_spark.pipeline.personal.job import PersonalJob
 from coldrec_spark.progress import Record, recording
 from coldrec_spark.settings.config import Config
 from coldrec_spark.settings.moments import DAY
 from coldrec_spark.stored.summary import new_run_id, started
 
 CHECKPOINT_DAYS = 2
-JOBS: dict[str, type[Job[Any]]] = {
-    "items": ItemJob,
-    "cross_domain": CrossDomainJob,
-    "personal": PersonalJob,
-}
 
 
 @dataclass(frozen=True)
@@ -50,10 +42,8 @@ class Context:
     def inputs(self, **changes: Any) -> Inputs:
         return Inputs(self.engine, self.config.job_settings().model_copy(update=changes))
 
-    def job(self, inputs: Inputs, is_scoring: bool = False) -> Job[Any]:
-        return JOBS[self.config.job](
-            self.engine, inputs.data(self.config.inputs, is_scoring), inputs.settings
-        )
+    def job(self, inputs: Inputs, is_scoring: bool = False) -> Job:
+        return Job(self.engine, inputs.data(self.config.inputs, is_scoring), inputs.settings)
 
     @contextmanager
     def working(self, record: Record | None = None, run_id: str | None = None) -> Iterator[Record]:

@@ -86,9 +86,9 @@ def tune(loaded: Loaded, written: dict[str, Any], destination: Path) -> tuning.T
                     update={"new_since": getattr(split.job.settings, "new_since", None)}
                 ),
             )
-            if "events" in vars(split.job) and not settings.person_fields:
-                vars(job).update(events=split.job.events, scales=split.job.scales)
-            marker = Marker(Rivals(replace(split, job=job)), config.evaluation)
+            marker = Marker(
+                Rivals.of(replace(split, counted=splits.counted_of(job))), config.evaluation
+            )
             return marker.quality(
                 settings.method,
                 "RMSE"

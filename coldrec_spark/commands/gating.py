@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ from coldrec_spark.output import gates
 from coldrec_spark.output.gates import Check, Peak
 from coldrec_spark.pipeline import rules
 from coldrec_spark.pipeline.data import Data, Inputs, is_log
-from coldrec_spark.pipeline.job import Batch, Job
+from coldrec_spark.pipeline.job import Batch, Counted, Results
 from coldrec_spark.progress import count
 from coldrec_spark.settings.gates import GateSettings
 from coldrec_spark.settings.loading import Loaded
@@ -34,7 +33,7 @@ _PER_ITEM = (*_ALWAYS_COUNTED, *_COUNTED_IF_ANY, "broken", "chosen", "leading")
 def of_inputs(
     loaded: Loaded,
     inputs: Inputs,
-    job: Job[Any],
+    counted: Counted,
     live: Stamp | None,
     of_model: Stamp | None,
     events: Mapping[str, int] | None = None,
@@ -57,11 +56,13 @@ def of_inputs(
     if gates.check_backfill(live, config.moment).outcome == "refused":
         rows = {name: n for name, n in rows.items() if inputs.seen[name].latest is None}
     elif live and live.events:
-        events = event_kinds(job) if events is None else events
+        events = event_kinds(counted) if events is None else events
         yield from gates.check_event_kinds(events, live.events, config.gates, not theirs)
     yield from gates.check_shrinkage(rows, (live and live.rows) or {}, config.gates, theirs)
-    yield from of_spelling(job.data, config.KEY, job.catalog.items, lambda: _active_users(job))
-    yield gates.check_candidates(job.catalog.eligible, job.catalog.in_scope)
+    yield from of_spelling(
+        counted.job.data, config.KEY, counted.catalog.items, lambda: _active_users(counted)
+    )
+    yield gates.check_candidates(counted.catalog.eligible, counted.catalog.in_scope)
 
 
 def of_staleness(inputs: Inputs, horizon: float, settings: GateSettings) -> Iterator[Check]:
@@ -77,9 +78,9 @@ def of_staleness(inputs: Inputs, horizon: float, settings: GateSettings) -> Iter
             )
 
 
-def event_kinds(job: Job[Any]) -> dict[str, int]:
+def event_kinds(counted: Counted) -> dict[str, int]:
     """The logs' events of each kind, by its name in a message. A log of plain likes has none."""
-    logs = job.data.logs
+    job, logs = counted.job, counted.job.data.logs
     found: dict[str, int] = {}
     types = [name for name, meaning in job.settings.event_types.items() if meaning != "ignore"]
     for name, log in logs.items():
@@ -87,8 +88,7 @@ def event_kinds(job: Job[Any]) -> dict[str, int]:
         if "type" in log.columns:
             kinds = {f"rows of the type '{t}' in {name}": F.col("type") == t for t in types}
         if "quantity" in log.columns:
-            is_negative = F.trim(F.col("quantity").cast("string")).startswith("-")
-            kinds[f"returns in {name}"] = is_negative
+            kinds[f"returns in {name}"] = F.col("quantity") < 0
         if kinds:
             sums = counts(
                 log, **{f"n{n}": F.count_if(is_it) for n, is_it in enumerate(kinds.values())}
@@ -96,13 +96,14 @@ def event_kinds(job: Job[Any]) -> dict[str, int]:
             found.update(zip(kinds, sums.values(), strict=True))
     # Within `lookback_days`, the likes also shrink when a shop is merely quiet.
     has_grades = any({"weight", "rating", "quantity"} & {*log.columns} for log in logs.values())
-    if has_grades and not job.settings.lookback_days:
-        found["likes"] = job.events.totals.likes
+    if has_grades and counted.events and not job.settings.lookback_days:
+        found["likes"] = counted.events.totals.likes
     return found
 
 
-def _active_users(job: Job[Any]) -> DataFrame:
-    return job.events.blocks.emit(
+def _active_users(counted: Counted) -> DataFrame:
+    assert counted.events
+    return counted.events.blocks.emit(
         lambda block: {"user_id": block.ids.filter(block.events > 0)}, "user_id string"
     )
 
@@ -132,10 +133,11 @@ def of_spelling(
         yield from gates.check_spelling(name, column, *rules.misspelt(listed, known, column))
 
 
-def of_lists(job: Job[Any], settings: GateSettings) -> tuple[list[Check], int]:
+def of_lists(results: Results, settings: GateSettings) -> tuple[list[Check], int]:
     """With the number of lists. Each batch is summed by item where it lies."""
-    name = columns.LISTS[job.settings.JOB]
-    sums = job.batches.emit(_by_item, f"item_id string, {' long, '.join(_PER_ITEM)} long", name)
+    own = results.counted.job.settings
+    name = columns.LISTS[own.JOB]
+    sums = results.batches.emit(_by_item, f"item_id string, {' long, '.join(_PER_ITEM)} long", name)
     per_item = sums.groupBy("item_id").agg(*(F.sum(what).alias(what) for what in _PER_ITEM))
     peaks = {f"most_{what}": F.max(F.struct(what, "item_id")) for what in ("chosen", "leading")}
     found = totals(per_item, **peaks, **{what: F.sum(what) for what in _PER_ITEM})
@@ -144,11 +146,10 @@ def of_lists(job: Job[Any], settings: GateSettings) -> tuple[list[Check], int]:
     checks = [gates.check_finite("scores", found["broken"])]
     count({what: found[what] for what in _ALWAYS_COUNTED})
     count({what: found[what] for what in _COUNTED_IF_ANY if found[what]})
-    commonest, leader = (Peak(n, _named(job, item)) for n, item in most)
-    own = job.settings
+    commonest, leader = (Peak(n, _named(results, item)) for n, item in most)
     popularity = 0 if own.method in _WITHOUT_POPULARITY else own.popularity
     checks += gates.check_lists(
-        found, commonest, leader, settings, job.catalog.eligible, own.k, popularity
+        found, commonest, leader, settings, results.counted.catalog.eligible, own.k, popularity
     )
     return checks, found["lists"]
 
@@ -182,8 +183,8 @@ def _by_item(batch: Batch, name: str) -> Columns:
     return {"item_id": items.dictionary, **dict(zip(_PER_ITEM, sums, strict=True))}
 
 
-def _named(job: Job[Any], item: str) -> str:
-    for block in job.merged or ():
+def _named(results: Results, item: str) -> str:
+    for block in results.merged or ():
         if (at := block.index.find(pa.array([item]))[0]) >= 0 and (
             title := block.facts["title"][at].as_py()
         ):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from coldrec_spark import columns
@@ -29,7 +30,7 @@ def results(config: Config, report_path: Path, limit: int) -> None:
         if (
             source := config.inputs.get("catalog")
         ) and source.from_log:  # its items wait for nothing
-            job = job.changed(data=job.data.having({"catalog": None}))
+            job = replace(job, data=job.data.having({"catalog": None}))
         found = live.results(job, periods)
     span = (
         f"{len(periods)} {'run' if len(periods) == 1 else 'runs'}, live from "

@@ -18,6 +18,7 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.model.rules.outgoing import RulesInForce
 from coldrec_spark.output import archive, gates, publishing, runs, stored_frames
 from coldrec_spark.output.store import Store
+from coldrec_spark.pipeline.histories import events_of, scales_of
 from coldrec_spark.progress import warn
 from coldrec_spark.settings.loading import Loaded
 from coldrec_spark.settings.moments import local_time, moment_of
@@ -111,7 +112,8 @@ def _had(context: Context, moment: int) -> DataFrame | None:
     if context.config.KEY != "user_id":
         return None
     try:
-        return context.job(context.inputs(as_of=moment_of(moment))).events.cells.where("hides")
+        job = context.job(context.inputs(as_of=moment_of(moment)))
+        return events_of(job, scales_of(job)).cells().where("hides")
     except InputError as error:
         warn(
             "What users have had since that run stays in their lists, as the log cannot be read: "

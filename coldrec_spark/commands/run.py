@@ -21,6 +21,7 @@ from coldrec_spark.log import log
 from coldrec_spark.output import gates, publishing, retention, runs, stored_frames
 from coldrec_spark.output.stored_frames import Saved
 from coldrec_spark.pipeline.data import Inputs
+from coldrec_spark.pipeline.jobs import steps_of
 from coldrec_spark.progress import Record, stage, warn
 from coldrec_spark.settings.loading import Loaded
 from coldrec_spark.settings.moments import moment_text
@@ -103,16 +104,20 @@ def _prepare(
     _keep_rejected(inputs, context, summary.run_id)
     job = replace(job, saved=saved.fitted) if saved else job
     of_model = saved.stamp if saved and config.scores_elsewhere else None
-    events = gating.event_kinds(job)
-    enforce(list(gating.of_inputs(loaded, inputs, job, live, of_model, events)))
+    steps = steps_of(job)
+    counted = steps.count(job)
+    events = gating.event_kinds(counted)
+    enforce(list(gating.of_inputs(loaded, inputs, counted, live, of_model, events)))
     summary.model_run_id = saved.stamp.model_run_id if saved else summary.run_id
-    summary.model = job.fitted.model.summary
-    tables = {name: job.lists, **job.other_tables()}
-    for warning in input_warnings.of_run(config, inputs, summary.counts, job.scales):
+    fitted = steps.learn(counted)
+    summary.model = fitted.model.summary
+    results = steps.apply(counted, fitted)
+    tables = dict(results.tables)
+    for warning in input_warnings.of_run(config, inputs, summary.counts, counted.scales):
         warn(warning)
     with stage("gates"):
-        checks, lists = gating.of_lists(job, config.gates)
-        checks += gating.of_staleness(inputs, job.fitted.model.clock.horizon, config.gates)
+        checks, lists = gating.of_lists(results, config.gates)
+        checks += gating.of_staleness(inputs, fitted.model.clock.horizon, config.gates)
         if columns.RATING_PREDICTIONS in tables:
             checks.append(gating.of_predictions(tables[columns.RATING_PREDICTIONS]))
         if live:
@@ -132,10 +137,10 @@ def _prepare(
     if saved is None:  # a run's rules are that day's business
         plain = job.settings.model_copy(update={"rules": RuleSettings()})
         tables[columns.MODELS[config.job]], held = stored_frames.model_rows(
-            store.spark, job.fitted, plain
+            store.spark, fitted, plain
         )
     tables[columns.SNAPSHOTS[config.job]] = stored_frames.snapshot_rows(
-        job, snapshot_of(loaded, job), held
+        results, snapshot_of(loaded, job, fitted.model), held
     )
     rows = {name: seen.rows for name, seen in inputs.seen.items()}
     stamp = Stamp(

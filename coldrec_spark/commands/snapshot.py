@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from pyspark.sql import functions as F
 
@@ -12,6 +11,7 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.views import Views, cell
 from coldrec_spark.kernels.vectors import single
 from coldrec_spark.model.cells import conditions
+from coldrec_spark.model.method import Model
 from coldrec_spark.pipeline.data import Data
 from coldrec_spark.pipeline.job import Job
 from coldrec_spark.scorer.conditions import Judge
@@ -23,9 +23,9 @@ from coldrec_spark.stored.parts import Snapshot
 COMPARED_ITEMS = 1000
 
 
-def snapshot_of(loaded: Loaded, job: Job[Any]) -> Snapshot:
+def snapshot_of(loaded: Loaded, job: Job, fitted: Model) -> Snapshot:
     rules = rules_as_written(loaded, job.settings.rules)
-    model = replace(job.fitted.model, settings=job.settings.model_copy(update={"rules": rules}))
+    model = replace(fitted, settings=job.settings.model_copy(update={"rules": rules}))
     snapshot = Snapshot.of(model, job.data.pins, column_names(loaded), job.data.types)
     return replace(snapshot, spark_only=spark_only(job.data, job.settings))
 

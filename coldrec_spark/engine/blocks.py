@@ -98,6 +98,11 @@ class Blocks(Generic[B]):
         packed = map_batches(rows, lambda batch: {"block": [_dumps(pack(batch))]}, _BLOCK)
         return Blocks(engine, count, packed)
 
+    @staticmethod
+    def of_batches(engine: Engine, rows: DataFrame, count: int) -> Blocks[pa.Table]:
+        """The rows' own Arrow batches, which are in about `count` partitions."""
+        return Blocks.of(engine, rows, count, _itself)
+
     def kept(self) -> Blocks[B]:
         """Computed once, at their first use."""
         # Under any other limit Spark measures its batch after each row, which doubles the cost.
@@ -146,6 +151,25 @@ class Blocks(Generic[B]):
         packed = _gathered(dealt, count, lambda pieces: gather(pieces, *sent.value))
         return replace(self, _packed=packed, _load=pickle.loads)  # type: ignore[return-value]
 
+    def joined(
+        self,
+        other: Blocks[Any],
+        deal: Callable[..., list[Any]],
+        gather: Callable[..., C],
+        *arguments: Any,
+    ) -> Blocks[C]:
+        """As `regroup`, of our blocks and the other's."""
+        count, sent = max(self.count, other.count), broadcast(self.engine.spark, arguments)
+        ours, theirs = (
+            side.emit(lambda block: _dealt(deal(block, count, *sent.value)), _DEALT)
+            for side in (self, other)
+        )
+        return Blocks(
+            self.engine,
+            count,
+            _gathered(ours.union(theirs), count, lambda pieces: gather(pieces, *sent.value)),
+        )
+
     def solve(self, function: Callable[..., C], *arguments: Any) -> C:
         """`function(passes, *arguments)`: on the driver, or in one task if there is one block."""
         if self.count > 1:
@@ -187,7 +211,6 @@ class Blocks(Generic[B]):
             sums = sums.groupBy("part", "span").applyInArrow(_added, _PIECES)
         return _whole(_from_rows(sums.toArrow()))
 
-    @cached_property
     def size(self) -> int:
         """In bytes."""
         return counts(self.frame, size=F.sum(F.octet_length("block")))["size"]
@@ -209,6 +232,10 @@ class Blocks(Generic[B]):
         """In Python's own form, which a pass reads without the JVM converting or copying it."""
         load, rows = self._load, self._packed.coalesce(self._tasks).rdd
         return rows.map(lambda row: _dumps(load(row[0]))).persist(StorageLevel.DISK_ONLY)
+
+
+def _itself(batch: pa.Table) -> pa.Table:
+    return batch
 
 
 def _joined(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -243,7 +270,9 @@ def _gathered(dealt: DataFrame, count: int, gather: Callable[[list[Any]], Any]) 
         for pieces in buckets.values():
             yield {"block": [_dumps(gather(pieces))]}
 
-    return map_tasks(dealt.repartition(count, "bucket"), of_task, _BLOCK)
+    return map_tasks(
+        dealt.repartition(count, "bucket") if count > 1 else dealt.coalesce(1), of_task, _BLOCK
+    )
 
 
 def _partial_sums(

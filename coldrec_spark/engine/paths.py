@@ -7,7 +7,6 @@ first, which also tames hubs. Both engines order by (distance, id), and count th
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -24,18 +23,12 @@ from coldrec_spark.kernels import paths
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.vectors import (
     Array,
-    is_among_largest,
     lists,
-    lookup,
-    offsets_of,
-    with_data,
 )
 from coldrec_spark.progress import warn
 
 NEIGHBORS = "item_id string, neighbor_ids array<string>, distances array<double>, hops array<int>"
 BYTES_PER_EDGE = 12
-# Costs are multiples of this, so that a path's sum is exact from whichever end it is added up.
-COST_STEP = 2.0**-28
 
 
 def nearest(
@@ -51,7 +44,7 @@ def nearest(
 
     `cost` is of the edges' counts.
     """
-    engine, pruned = graph.engine, graph.map(_cheapest, cost, k + 1, limit)
+    engine, pruned = graph.engine, graph.map(paths.cheapest, cost, k + 1, limit)
     faults = _faults(engine, size * (k + 2) * BYTES_PER_EDGE)
     order = ["graphframes", "compiled"] if prefers_pregel else ["compiled", "graphframes"]
     order = order if engine.settings.neighbors == "auto" else [engine.settings.neighbors]
@@ -68,14 +61,6 @@ def nearest(
     if usable != order and prefers_pregel:
         warn("Spark has no GraphFrames here, so the compiled search finds the same neighbours.")
     return _compiled(pruned, k, limit)
-
-
-def _cheapest(block: Edges, cost: Callable[[Array], Array], size: int, limit: float) -> Edges:
-    """With costs in the place of counts."""
-    exact = cost(block.counts.data.astype(np.float64))
-    costs = with_data(block.counts, np.maximum(np.rint(exact / COST_STEP), 1) * COST_STEP)
-    block = replace(block, counts=costs).only(exact <= limit)
-    return block.only(is_among_largest(block.counts.indptr, -block.counts.data, size))
 
 
 def _as_vertices(block: Edges) -> Columns:
@@ -100,31 +85,11 @@ def _compiled(pruned: Blocks[Edges], k: int, limit: float) -> DataFrame:
     blocks, spark = pruned.collect(), pruned.engine.spark  # bound: engine.broadcast_mb
     if not blocks:
         return spark.createDataFrame([], NEIGHBORS)
-    ends = pa.concat_arrays([ids for one in blocks for ids in (one.sources, one.targets)])
-    ids = ends.unique().sort()
-    where = np.split(
-        lookup(ends, ids), np.cumsum([len(i) for b in blocks for i in (b.sources, b.targets)])
-    )
-    rows = np.concatenate([where[2 * at][one.rows] for at, one in enumerate(blocks)])
-    targets = np.concatenate(
-        [where[2 * at + 1][one.counts.indices] for at, one in enumerate(blocks)]
-    )
-    order, costs = np.argsort(rows, kind="stable"), np.concatenate([b.counts.data for b in blocks])
-    graph = paths.Graph(offsets_of(rows[order], len(ids)), targets[order], costs[order])
+    ids, graph = paths.whole_graph(blocks)
     sent = broadcast(spark, (ids, graph))
 
-    def search(batch: pa.Table) -> Columns:
-        (names, whole), sources = sent.value, np.asarray(batch["id"])
-        sources = sources[np.diff(whole.offsets)[sources] > 0]
-        found, distances, hops = paths.nearest(whole, sources, k, limit)
-        is_there = found >= 0
-        offsets = np.append(0, np.cumsum(is_there.sum(axis=1)))
-        return {
-            "item_id": names.take(sources),
-            "neighbor_ids": lists(offsets, names.take(found[is_there])),
-            "distances": lists(offsets, distances[is_there]),
-            "hops": lists(offsets, hops[is_there]),
-        }
+    def search(batch: pa.Table) -> pa.Table:
+        return paths.neighbors_of(*sent.value, np.asarray(batch["id"]), k, limit)
 
     numbers = spark.range(0, len(ids), 1, pruned.engine.tasks(len(ids) * k * 64))
     return keep(map_batches(numbers, search, NEIGHBORS), eager=False)

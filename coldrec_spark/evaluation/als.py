@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.frames import from_columns, keep, totals
 from coldrec_spark.kernels.vectors import Array, lookup, matrix_of, single, taken
 from coldrec_spark.model.events.histories import APART
-from coldrec_spark.pipeline.job import Job
+from coldrec_spark.pipeline.events import Events
+from coldrec_spark.pipeline.job import Counted
 from coldrec_spark.progress import stage
 
 DAMPING = 5
@@ -26,9 +27,13 @@ CONFIDENCES = (5.0, 40.0)
 Ids: TypeAlias = pa.Array | pa.ChunkedArray
 
 
-def _cells(job: Job[Any], is_joined: bool) -> DataFrame:
+def _cells(counted: Counted, is_joined: bool) -> DataFrame:
     """Of the target, which is the domain '', or of all."""
-    cells = job.events.cells.withColumn("domain", F.regexp_extract("item_id", f"^{APART}\\d+", 0))
+    cells = (
+        _events(counted)
+        .cells()
+        .withColumn("domain", F.regexp_extract("item_id", f"^{APART}\\d+", 0))
+    )
     return cells if is_joined else cells.where("domain = ''")
 
 
@@ -41,23 +46,25 @@ def _by_id(rows: DataFrame, ids: Ids) -> Array:
 
 @stage("ALS")
 def of_likes(
-    job: Job[Any], is_joined: bool, confidence: float, users: Ids, items: Ids
+    counted: Counted, is_joined: bool, confidence: float, users: Ids, items: Ids
 ) -> tuple[Array, Array]:
     """The factors of implicit ALS."""
     als = ALS(implicitPrefs=True, alpha=confidence, regParam=0.1)
     tastes, features = _factors(
-        job, keep(_cells(job, is_joined).where("strength > 0").withColumn("value", F.lit(1.0))), als
+        counted,
+        keep(_cells(counted, is_joined).where("strength > 0").withColumn("value", F.lit(1.0))),
+        als,
     )
     return _by_id(tastes, users), _by_id(features, items)
 
 
 @stage("ALS")
-def predictions(job: Job[Any], method: str, ridge: float, pairs: pd.DataFrame) -> Array:
+def predictions(counted: Counted, method: str, ridge: float, pairs: pd.DataFrame) -> Array:
     """The mean, plus an item's bias, plus a user's bias and factors.
 
     Joined domains share a user's bias.
     """
-    rows = _cells(job, method == "cd_svd").where("rating IS NOT NULL")
+    rows = _cells(counted, method == "cd_svd").where("rating IS NOT NULL")
     scale = totals(
         rows.where("domain = ''"), mean=F.mean("rating"), low=F.min("rating"), high=F.max("rating")
     )
@@ -88,12 +95,12 @@ def predictions(job: Job[Any], method: str, ridge: float, pairs: pd.DataFrame) -
         for n in ids
     )
     if method != "item_means":
-        tastes, features = map(_by_id, _factors(job, rows, ALS(regParam=ridge)), ids.values())
+        tastes, features = map(_by_id, _factors(counted, rows, ALS(regParam=ridge)), ids.values())
         found += (tastes * features).sum(axis=1) if tastes.size and features.size else 0
     return np.asarray(np.clip(found, scale["low"], scale["high"]))
 
 
-def _factors(job: Job[Any], rows: DataFrame, als: ALS) -> tuple[DataFrame, DataFrame]:
+def _factors(counted: Counted, rows: DataFrame, als: ALS) -> tuple[DataFrame, DataFrame]:
     """Of the users and of the items, fitted to `value`."""
     users, items = (
         keep(
@@ -104,9 +111,14 @@ def _factors(job: Job[Any], rows: DataFrame, als: ALS) -> tuple[DataFrame, DataF
         for n in ("user", "item")
     )
     als.setRank(RANK).setMaxIter(ITERATIONS).setRatingCol("value").setNumBlocks(
-        job.events.blocks.count
-    ).setSeed(job.settings.seed)
+        _events(counted).blocks.count
+    ).setSeed(counted.job.settings.seed)
     model = als.fit(rows.join(users, "user_id").join(items, "item_id"))
     return users.join(model.userFactors.toDF("user", "list"), "user").drop("user"), items.join(
         model.itemFactors.toDF("item", "list"), "item"
     ).drop("item")
+
+
+def _events(counted: Counted) -> Events:
+    assert counted.events
+    return counted.events

@@ -18,7 +18,7 @@ _COLOURS = {
     "hybrid": "#1f5fbf", "paper": "#0a9396", "lcca": "#0a9396", "cosine": "#2e8b57",
     "sd_svd": "#2e8b57", "cd_svd": "#8e44ad", "newest": "#8e44ad", "item_means": "#b03060",
     "popularity": "#b03060", "candidates": "#222222", "trending": "#e0a000",
-    "cooccurrence": "#d9730d", "average_list": "#7fb0f0",
+    "mix": "#7a4fb5", "cooccurrence": "#d9730d", "average_list": "#7fb0f0",
 }  # fmt: skip
 
 

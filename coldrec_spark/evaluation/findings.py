@@ -11,7 +11,7 @@ EVERYONE = "all"
 ONE_LIST = ("popularity", "trending", "newest", "average_list")
 BASELINES = (
     *ONE_LIST,
-    *("cooccurrence", "cosine", "random", "mean", "item_means", "sd_svd", "cd_svd"),
+    *("mix", "cooccurrence", "cosine", "random", "mean", "item_means", "sd_svd", "cd_svd"),
     "most_active",
 )
 OVERLAP = "overlap"

@@ -16,6 +16,7 @@ from coldrec_spark.columns import CONTROL, PINNED
 from coldrec_spark.engine.frames import from_columns, keep, together
 from coldrec_spark.evaluation.metrics import ratio
 from coldrec_spark.model.events.histories import APART
+from coldrec_spark.pipeline.histories import events_of, scales_of
 from coldrec_spark.pipeline.job import Job
 from coldrec_spark.settings.moments import DAY, moment_text
 
@@ -153,12 +154,12 @@ class Results:
         ]
 
 
-def results(job: Job[Any], periods: Sequence[LivePeriod]) -> Results:
+def results(job: Job, periods: Sequence[LivePeriod]) -> Results:
     """A row is taken up if its user first likes its item while it is live.
 
     In the item job, that is a user who liked the list's own item no later, in the same period.
     """
-    key, spark = job.settings.KEY, job.engine.spark
+    key, spark, events = job.settings.KEY, job.engine.spark, events_of(job, scales_of(job))
     spans = from_columns(
         spark,
         {
@@ -168,12 +169,10 @@ def results(job: Job[Any], periods: Sequence[LivePeriod]) -> Results:
         },
         "period int, start long, end long",
     )
-    every = job.events.cells.where((F.col("strength") > 0) & ~F.col("item_id").startswith(APART))
+    every = events.cells().where((F.col("strength") > 0) & ~F.col("item_id").startswith(APART))
     # An event that has only a date counts from that day's noon.
     every = keep(
-        every.select(
-            "user_id", "item_id", (F.col("time") + job.events.totals.step / 2).alias("time")
-        )
+        every.select("user_id", "item_id", (F.col("time") + events.totals.step / 2).alias("time"))
     )
     likes = keep(
         every.join(F.broadcast(spans), F.expr("time > start AND time <= end")).select(
@@ -205,7 +204,7 @@ def results(job: Job[Any], periods: Sequence[LivePeriod]) -> Results:
         .toArrow()
         .to_pandas()
     )
-    waits = _waits(job, every, periods[0].start)
+    waits = _waits(job, events.totals.step, every, periods[0].start)
     if not ((uptake["origin"] == CONTROL).any() or any(period.control for period in periods)):
         return Results(periods, uptake, waits, [], [])
     # Both groups get the same pins, which therefore say nothing of either.
@@ -267,7 +266,7 @@ def _lifts(lists: DataFrame, likes: DataFrame, key: str, groups: list[Groups]) -
         yield Lift(measure, ours, theirs, error, sizes)
 
 
-def _waits(job: Job[Any], likes: DataFrame, since: int) -> dict[str, int]:
+def _waits(job: Job, step: float, likes: DataFrame, since: int) -> dict[str, int]:
     """The items that were published since then, by their wait for a first like."""
     if not job.data.is_dated:
         return {}
@@ -277,7 +276,7 @@ def _waits(job: Job[Any], likes: DataFrame, since: int) -> dict[str, int]:
         .where(F.col("published") > since - DAY)
     )
     # A like that has only a date stands at noon, and may have come half a day later.
-    wait, slack = F.col("first") - F.col("published"), job.events.totals.step / 2
+    wait, slack = F.col("first") - F.col("published"), step / 2
     name = F.lit(NONE_YET)
     for most, text in reversed(WAITS.items()):
         name = F.when(wait.isNotNull() & (F.greatest(wait, F.lit(slack)) <= most), text).otherwise(

@@ -18,14 +18,14 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.evaluation import als, metrics
 from coldrec_spark.evaluation.findings import FIRST_TIME, NO_EVENTS, POPULARITY
 from coldrec_spark.evaluation.metrics import CUT
-from coldrec_spark.evaluation.rivals import BY_ALS, OWN_METHODS, Ranker, Rivals
+from coldrec_spark.evaluation.rivals import BY_ALS, OWN_METHODS, Ranking, Rivals
 from coldrec_spark.kernels import vectors as v
 from coldrec_spark.model.events.histories import APART
-from coldrec_spark.pipeline.personal.audiences import audiences_of
+from coldrec_spark.pipeline.personal import job as personal
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.evaluation import EvaluationSettings
 
-SIMPLE = ("trending", "cooccurrence", "popularity", "cosine", "average_list")
+SIMPLE = ("trending", "mix", "cooccurrence", "popularity", "cosine", "average_list")
 FOR_RATINGS = ("mean", "item_means", *BY_ALS)
 POPULARITIES = (0.0, 0.25, 0.5, 0.75, 1.0)
 PROFILES = {0: "0", 2: "1-2", 5: "3-5", 10: "6-10", 20: "11-20", np.inf: "21+"}
@@ -98,11 +98,11 @@ class Marker:
             if (
                 self._measure != "ratings"
                 and len(self.likes)
-                and (ranker := rivals.rival(name, strength(name, self.headline)))
+                and (ranking := rivals.rival(name, strength(name, self.headline)))
             ):
                 with stage("marking"):
-                    parts.append(self.of_lists(ranker))
-                    found.lists[name] = ranker.lists
+                    parts.append(self.of_lists(ranking))
+                    found.lists[name] = ranking.lists
             if parts:
                 found.marks[name] = pd.concat(parts)
         leans = (
@@ -112,14 +112,14 @@ class Marker:
         )
         for value in {*POPULARITIES} - {settings.popularity} if leans else ():
             with stage("marking"):
-                name, ranker = f"{POPULARITY}{value:g}", rivals.leaning(value)
-                found.marks[name], found.lists[name] = self.of_lists(ranker), ranker.lists
+                name, ranking = f"{POPULARITY}{value:g}", rivals.leaning(value)
+                found.marks[name], found.lists[name] = self.of_lists(ranking), ranking.lists
         return found
 
     def quality(self, name: str, metric: str, strength: float = 0.0) -> float:
         """The larger, the better."""
-        ranker = None if metric == "RMSE" else self.rivals.rival(name, strength)
-        marks = self.of_lists(ranker) if ranker else self.of_ratings(name, strength)
+        ranking = None if metric == "RMSE" else self.rivals.rival(name, strength)
+        marks = self.of_lists(ranking) if ranking else self.of_ratings(name, strength)
         value = next(
             (
                 one.value
@@ -130,14 +130,14 @@ class Marker:
         )
         return -value if metric == "RMSE" else value
 
-    def of_lists(self, ranker: Ranker) -> pd.DataFrame:
+    def of_lists(self, ranking: Ranking) -> pd.DataFrame:
         job = self.rivals.job.settings.JOB
         if job == "cross_domain" and self.asked.sampled_items:
             return self._by_segment(
-                metrics.sampled_marks(self._among_random(ranker, self.asked.sampled_items))
+                metrics.sampled_marks(self._among_random(ranking, self.asked.sampled_items))
             )
         truth = metrics.placed(
-            ranker.lists, self.likes, self.rivals.split.is_replay or job == "personal"
+            ranking.lists, self.likes, self.rivals.split.is_replay or job == "personal"
         )
         marks = self._by_segment(metrics.list_marks(truth, self._cut, [self.headline]))
         return pd.concat(
@@ -152,11 +152,13 @@ class Marker:
             )
         if name in FOR_RATINGS:
             return self._by_segment(
-                metrics.rating_marks(truth, als.predictions(job, name, ridge, truth))
+                metrics.rating_marks(
+                    truth, als.predictions(self.rivals.split.counted, name, ridge, truth)
+                )
             )
         rows = self.rivals.ours.rows
         (users, items) = (pa.array(truth[name], pa.string()) for name in metrics.PAIR)
-        model = job.with_ratings(self.rivals.ours.model)
+        model = self.rivals.with_ratings()
         return self._by_segment(
             metrics.rating_marks(
                 truth, model.predict(rows, v.lookup(users, v.single(rows["id"])), items)
@@ -165,9 +167,9 @@ class Marker:
 
     def of_audiences(self) -> Marked:
         """Here a new item is the query. Bound: evaluation.max_queries items, with their users."""
-        job, found = self.rivals.job, Marked()
+        job, counted, found = self.rivals.job, self.rivals.split.counted, Marked()
         wanted, truth = job.settings.audiences, self.rivals.split.whole.where("count > 0")
-        lists = audiences_of(job, wanted).select("item_id", "user_id", "rank")
+        lists = personal.audiences(counted, self.rivals.fitted).select("item_id", "user_id", "rank")
         chosen = (
             lists.where("rank = 1")
             .orderBy(seeded_hash(job.settings.seed, "item_id"))
@@ -180,7 +182,8 @@ class Marker:
         ours = lists.toDF(*metrics.PAIR, "rank").toArrow().to_pandas()
         true = truth.toDF(*metrics.PAIR, "count").toArrow().to_pandas()
         active = (
-            job.query_rows.orderBy(F.array_size("items").desc(), "id")
+            personal.queries(counted, self.rivals.fitted)
+            .rows.orderBy(F.array_size("items").desc(), "id")
             .limit(wanted.k)
             .select(F.col("id").alias("item_id"))
             .toArrow()
@@ -218,19 +221,19 @@ class Marker:
         own = marks["unit"].map(self.segments)
         return pd.concat([marks[own != FIRST_TIME], marks.assign(segment=own)])
 
-    def _among_random(self, ranker: Ranker, count: int) -> pd.DataFrame:
+    def _among_random(self, ranking: Ranking, count: int) -> pd.DataFrame:
         """The likes, each placed among the user's draws, which are the same for all methods."""
-        rows, size, truth = ranker.rows, len(ranker.block), self.likes
+        rows, size, truth = ranking.rows, len(ranking.block), self.likes
         user, item = (
             v.lookup(pa.array(truth[name], pa.string()), v.single(ids))
-            for name, ids in zip(metrics.PAIR, (rows["id"], ranker.block.index.ids), strict=True)
+            for name, ids in zip(metrics.PAIR, (rows["id"], ranking.block.index.ids), strict=True)
         )
-        drawn = np.random.default_rng(ranker.model.settings.seed).integers(
+        drawn = np.random.default_rng(ranking.model.settings.seed).integers(
             size, size=(rows.num_rows, count)
         )
         cells = np.arange(rows.num_rows)[:, None] * size + drawn
-        had = ranker.block.queries(rows, ranker.block.vectors).excluded.tocoo()
-        others = ranker.scores(cells.ravel() // size, drawn.ravel()).reshape(drawn.shape)
+        had = ranking.block.queries(rows, ranking.block.vectors).excluded.tocoo()
+        others = ranking.scores(cells.ravel() // size, drawn.ravel()).reshape(drawn.shape)
         others[
             np.isin(
                 cells,
@@ -242,7 +245,7 @@ class Marker:
         ] = -np.inf
         above = [
             (others[one] >= score).sum()
-            for one, score in zip(user, ranker.scores(user, np.maximum(item, 0)), strict=True)
+            for one, score in zip(user, ranking.scores(user, np.maximum(item, 0)), strict=True)
         ]
         return truth.assign(place=np.where(item >= 0, np.add(above, 1), np.inf))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -15,10 +14,9 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.frames import totals
 from coldrec_spark.errors import ConfigError, InputError
 from coldrec_spark.evaluation import splits
+from coldrec_spark.evaluation.rivals import clock_for
 from coldrec_spark.evaluation.splits import Split
 from coldrec_spark.log import log
-from coldrec_spark.model.pace import Clock
-from coldrec_spark.pipeline.content_job import ContentJob
 from coldrec_spark.pipeline.job import Job
 from coldrec_spark.settings.evaluation import EvaluationSettings
 from coldrec_spark.settings.moments import DAY, duration_text, moment_text
@@ -33,7 +31,7 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Protocol:
-    job: Job[Any]
+    job: Job
     asked: EvaluationSettings
     truth: DataFrame | None
 
@@ -78,7 +76,7 @@ class Protocol:
         One that has no truth gives way to the next.
         """
         job, asked = self.job, self.asked
-        if plan := self.plan:
+        if plan := self.plan():
             launches = (
                 f", with the items of the next {duration_text(asked.launch_days * DAY)} launched "
                 "early" * bool(asked.launch_days)
@@ -87,7 +85,7 @@ class Protocol:
                 f"replay of {', '.join(map(moment_text, plan.moments))}, each scored on the "
                 f"{duration_text(plan.horizon)} after it"
             )
-            yield described + launches, map(self._replayed, plan.moments)
+            yield described + launches, (self._replayed(moment, plan) for moment in plan.moments)
         if asked.protocol == "replay":
             raise InputError(
                 "There is nothing to replay: it needs events with times, and true items after an "
@@ -96,9 +94,9 @@ class Protocol:
         if self.truth is not None:
             yield (
                 "against the given truth",
-                iter([splits.against(self._without_truth, self.truth, asked)]),
+                iter([splits.against(self._without_truth(), self.truth, asked)]),
             )
-        elif not isinstance(job, ContentJob):
+        elif job.domains:
             count = min(asked.folds, asked.max_folds or asked.folds)
             kept = "none" if asked.protocol == "cold" else f"{splits.KEPT_SHARE:.0%}"
             yield (
@@ -106,7 +104,7 @@ class Protocol:
                 "rows",
                 (splits.fold(job, asked, n) for n in range(count)),
             )
-        elif job.is_for_items:
+        elif job.settings.KEY == "query_id":
             described = (
                 f"the latest {asked.holdout_share:.0%} of the co-viewed items held out, at random "
                 "where dates do not tell"
@@ -122,15 +120,16 @@ class Protocol:
 
     def validation(self) -> Split:
         """It stays clear of what the tests use."""
-        split = self.plan and self._replayed(self.plan.moments[0] - self.plan.horizon)
-        if not split and not isinstance(self.job, ContentJob):
-            split = splits.fold(self._without_truth, self.asked, None)
+        plan = self.plan()
+        split = plan and self._replayed(plan.moments[0] - plan.horizon, plan)
+        if not split and self.job.domains:
+            split = splits.fold(self._without_truth(), self.asked, None)
         elif not split:
             tested = None if self.truth is not None else self._held_out(self.job, 0)
             split = self._held_out(
                 replace(tested.job, data=tested.job.data.having({"queries": None}))
                 if tested
-                else self._without_truth,
+                else self._without_truth(),
                 1,
             )
         if not split:
@@ -139,7 +138,6 @@ class Protocol:
             )
         return split
 
-    @cached_property
     def plan(self) -> Plan | None:
         """Unless it is given, the horizon is the clock's, or less so that two lie before the
         first moment."""
@@ -157,7 +155,7 @@ class Protocol:
             return None
         horizon = (asked.horizon_days or 0) * DAY
         if not horizon:
-            clock = job.trials[2] if isinstance(job, ContentJob) else Clock()
+            clock = clock_for(splits.counted_of(job))
             horizon = min(clock.horizon, (found["last"] + 1 - found["first"]) / (asked.replays + 2))
         step = DAY if horizon >= DAY or not found["timed"] else 60
         horizon = int(horizon + 0.5) // step * step
@@ -165,17 +163,15 @@ class Protocol:
         moments = [end - horizon * back for back in range(asked.replays, 0, -1)]
         return Plan(moments, horizon) if horizon and moments[0] >= found["first"] else None
 
-    @cached_property
-    def _without_truth(self) -> Job[Any]:
+    def _without_truth(self) -> Job:
         return self.job if self.truth is None else splits.without(self.job, self.truth)
 
-    def _replayed(self, moment: int) -> Split | None:
-        assert self.plan
+    def _replayed(self, moment: int, plan: Plan) -> Split | None:
         log.info("replaying %s", moment_text(moment))
-        return splits.replayed(self.job, moment, self.plan.horizon, self.asked)
+        return splits.replayed(self.job, moment, plan.horizon, self.asked)
 
     def _held_out(self, job: Any, salt: int) -> Split | None:
         hide: Callable[..., Split | None] = (
-            splits.held_out_items if job.is_for_items else splits.held_out_events
+            splits.held_out_items if job.settings.KEY == "query_id" else splits.held_out_events
         )
         return hide(job, self.asked, job.settings.seed + 1 + salt)

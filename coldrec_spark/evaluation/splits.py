@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,17 +11,21 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import from_columns, keep, seeded_hash, together
 from coldrec_spark.errors import InputError
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.text import unit_hashes
 from coldrec_spark.kernels.vectors import numbers, single
+from coldrec_spark.learning import co_use
+from coldrec_spark.learning.counts import most_likes
 from coldrec_spark.model.events.histories import APART
-from coldrec_spark.pipeline import co_use, rules
-from coldrec_spark.pipeline.content_job import ContentJob
+from coldrec_spark.model.jobs import meaning_of
+from coldrec_spark.pipeline import content, rules
 from coldrec_spark.pipeline.data import ITEM, Inputs
 from coldrec_spark.pipeline.events import Events, log_rows
-from coldrec_spark.pipeline.job import Job
+from coldrec_spark.pipeline.job import Counted, Job
+from coldrec_spark.pipeline.jobs import steps_of
 from coldrec_spark.progress import stage, warn
 from coldrec_spark.settings.evaluation import EvaluationSettings
 from coldrec_spark.settings.moments import DAY, moment_of
@@ -36,7 +39,7 @@ MAX_TRUE_ITEMS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    job: Job[Any]
+    counted: Counted
     truth: pd.DataFrame
     """`query_id, item_id, count`, and for users `rating`. A low rating has the count 0.
 
@@ -46,8 +49,16 @@ class Split:
     """The same of all queries."""
     is_replay: bool = False
 
+    @property
+    def job(self) -> Job:
+        return self.counted.job
 
-def given_truth(inputs: Inputs, source: Source, job: Job[Any]) -> DataFrame:
+
+def counted_of(job: Job) -> Counted:
+    return steps_of(job).count(job)
+
+
+def given_truth(inputs: Inputs, source: Source, job: Job) -> DataFrame:
     """Without the rows whose item the catalog lacks."""
     key = job.settings.KEY
     shape = Shape(
@@ -71,7 +82,7 @@ def given_truth(inputs: Inputs, source: Source, job: Job[Any]) -> DataFrame:
     return known
 
 
-def without(job: Job[Any], truth: DataFrame) -> Job[Any]:
+def without(job: Job, truth: DataFrame) -> Job:
     """Nothing of the truth's pairs is left to learn from."""
     if job.settings.KEY == "query_id":
         return replace(
@@ -84,19 +95,21 @@ def without(job: Job[Any], truth: DataFrame) -> Job[Any]:
     )
 
 
-def against(job: Job[Any], truth: DataFrame, asked: EvaluationSettings) -> Split | None:
+def against(job: Job, truth: DataFrame, asked: EvaluationSettings) -> Split | None:
     """`truth` is pairs for the item job, and else events."""
+    counted = counted_of(job)
     if job.settings.KEY != "query_id":
-        return _sampled(job, _cells(job, truth), asked)
+        return _sampled(counted, _cells(counted, truth), asked)
     return _sampled(
-        job, truth if "count" in truth.columns else truth.withColumn("count", F.lit(1.0)), asked
+        counted, truth if "count" in truth.columns else truth.withColumn("count", F.lit(1.0)), asked
     )
 
 
 @stage("truth")
 def _sampled(
-    job: Job[Any], truth: DataFrame, asked: EvaluationSettings, is_replay: bool = False
+    counted: Counted, truth: DataFrame, asked: EvaluationSettings, is_replay: bool = False
 ) -> Split | None:
+    job = counted.job
     if is_for_items := job.settings.KEY == "query_id":
         truth = (
             truth.where("count > 0")
@@ -107,7 +120,7 @@ def _sampled(
     queries = (
         truth.groupBy("query_id")
         .agg(F.sum("count").alias("all"))
-        .where(F.col("all") >= asked.min_count * is_for_items)
+        .where(F.col("all") >= (asked.min_count if is_for_items else 0))
     )
     chosen = queries.orderBy(seeded_hash(job.settings.seed, "query_id")).limit(asked.max_queries)
     rows = (
@@ -122,46 +135,39 @@ def _sampled(
         ids = from_columns(
             job.engine.spark, {"item_id": rows["query_id"].unique()}, "item_id string"
         )
-        job = job.changed(
-            data=replace(
-                job.data.having({"queries": ids}), sizes={**job.data.sizes, "queries": len(rows)}
-            )
+        data = replace(
+            job.data.having({"queries": ids}), sizes={**job.data.sizes, "queries": len(rows)}
         )
-    return Split(job, rows, truth, is_replay)
+        counted = replace(counted, job=replace(job, data=data))
+    return Split(counted, rows, truth, is_replay)
 
 
-def _events(job: Job[Any], log: DataFrame) -> Events:
-    return Events.of(
-        job.engine,
-        [log_rows(log, None)],
-        job.data.sizes[job.log_names[0]],
-        replace(job.meaning, start=None),
-    )
+def _events(counted: Counted, log: DataFrame) -> Events:
+    job = counted.job
+    meaning = replace(meaning_of(job.settings, counted.scales, job.log_names), start=None)
+    return Events.of(job.engine, [log_rows(log, None)], job.data.sizes[job.log_names[0]], meaning)
 
 
-def _cells(job: Job[Any], log: DataFrame) -> DataFrame:
-    cells = _events(job, log).cells.where("strength != 0")
-    return cells.select(
-        F.col("user_id").alias("query_id"),
-        "item_id",
-        (F.col("strength") > 0).cast("double").alias("count"),
-        "rating",
-    )
+def _cells(counted: Counted, log: DataFrame) -> DataFrame:
+    cells = _events(counted, log).cells().where("strength != 0")
+    is_like = (F.col("strength") > 0).cast("double").alias("count")
+    return cells.select(F.col("user_id").alias("query_id"), "item_id", is_like, "rating")
 
 
-def _co_views(job: ContentJob[Any], log: DataFrame, items: pa.Array) -> DataFrame:
+def _co_views(counted: Counted, log: DataFrame, items: pa.Array) -> DataFrame:
     """`query_id, item_id, count`: how many used each item together with one of `items`."""
-    events = _events(job, log)
-    how = (
+    settings = counted.job.settings
+    counting = co_use.Counting(
+        items.sort(),
+        np.ones(len(items)),
         1,
-        events.totals.usual,
-        job.most_likes,
-        job.meaning.window or 0.0,
+        most_likes(settings),
         MAX_TRUE_ITEMS,
-        job.settings.seed,
-        True,
+        settings.seed,
+        with_tail=True,
     )
-    pairs = co_use.from_events(events, co_use.Counting(items.sort(), np.ones(len(items)), *how))
+    pairs = co_use.from_events(_events(counted, log), counting).kept()
+    assert isinstance(pairs, Blocks)
     return _as_truth(pairs.emit(Edges.columns, "src string, dst string, count double"))
 
 
@@ -169,15 +175,14 @@ def _as_truth(edges: DataFrame) -> DataFrame:
     return edges.toDF("query_id", "item_id", "count").where("query_id != item_id")
 
 
-def replayed(
-    whole: Job[Any], moment: int, horizon: float, asked: EvaluationSettings
-) -> Split | None:
-    """The job as of an earlier moment, and what was then used for the first time."""
+def replayed(whole: Job, moment: int, horizon: float, asked: EvaluationSettings) -> Split | None:
+    """The job as of an earlier moment, and what was then used for the first time.
+
+    An event without a time may have come later, so it is left out.
+    """
     data, time = whole.data, F.unix_seconds("time")
     frames = {
-        name: log.where(F.coalesce(time <= moment, F.lit(True)))
-        for name, log in data.logs.items()
-        if "time" in log.columns
+        name: log.where(time <= moment) for name, log in data.logs.items() if "time" in log.columns
     }
     if data.is_dated:
         published, catalog = F.unix_seconds("published"), data.frames["catalog"]
@@ -196,21 +201,24 @@ def replayed(
 
 
 def first_uses(
-    job: Job[Any], log: DataFrame, asked: EvaluationSettings, is_replay: bool
+    job: Job, log: DataFrame, asked: EvaluationSettings, is_replay: bool
 ) -> Split | None:
     """The truth is what the log holds of the job's candidates."""
-    candidates = job.catalog.select("is_candidate").select("item_id")
-    if isinstance(job, ContentJob) and job.is_for_items:
+    counted = counted_of(job)
+    candidates = counted.catalog.select("is_candidate").select("item_id")
+    if job.settings.KEY == "query_id":
         queries = (
-            job.data.get("queries") or job.catalog.select("true" if job.takes_all else "NOT is_new")
+            job.data.get("queries")
+            or counted.catalog.select("true" if job.takes_all else "NOT is_new")
         ).select(F.col("item_id").alias("query_id"))
-        truth = _co_views(job, log, single(candidates.toArrow()[0])).join(
+        truth = _co_views(counted, log, single(candidates.toArrow()[0])).join(
             queries, "query_id", "left_semi"
         )
-        return _sampled(job, truth, asked, is_replay)
-    had = job.events.cells.withColumnRenamed("user_id", "query_id")
+        return _sampled(counted, truth, asked, is_replay)
+    assert counted.events
+    had = counted.events.cells().withColumnRenamed("user_id", "query_id")
     truth = (
-        _cells(job, log)
+        _cells(counted, log)
         .join(candidates, "item_id", "left_semi")
         .join(had.where("hides"), ["query_id", "item_id"], "left_anti")
     )
@@ -219,14 +227,13 @@ def first_uses(
             F.bool_or(F.col("item_id").startswith(APART)).alias("is_in")
         )
         truth = truth.join(in_a_source.where("NOT is_in"), "query_id", "left_anti")
-    return _sampled(job, truth, asked, is_replay)
+    return _sampled(counted, truth, asked, is_replay)
 
 
-def _latest_items(job: ContentJob[Any], column: str, share: float, seed: int) -> DataFrame:
+def _latest_items(counted: Counted, column: str, share: float, seed: int) -> DataFrame:
     """Of those that are in use, and at random where dates do not tell."""
-    known = job.known.filter(
-        (numbers(job.known[column]) > 0) & np.asarray(job.known["in_scope"].is_valid())
-    )
+    job, known = counted.job, content.counts_of(counted).known
+    known = known.filter((numbers(known[column]) > 0) & np.asarray(known["in_scope"].is_valid()))
     order = np.lexsort(
         (
             unit_hashes(known["item_id"], seed),
@@ -238,11 +245,12 @@ def _latest_items(job: ContentJob[Any], column: str, share: float, seed: int) ->
     )
 
 
-def held_out_items(job: ContentJob[Any], asked: EvaluationSettings, seed: int) -> Split | None:
+def held_out_items(job: Job, asked: EvaluationSettings, seed: int) -> Split | None:
     """For the item job. Nothing of the hidden items' co-views or events stays in the data."""
-    if job.graph is None:
+    counted = counted_of(job)
+    if counted.usage is None:
         raise InputError("Evaluation needs `coviews`, `events` or `evaluation.truth`.")
-    hidden = _latest_items(job, "together", asked.holdout_share, seed)
+    hidden = _latest_items(counted, "together", asked.holdout_share, seed)
     frames: dict[str, DataFrame] = {}
     for name, ends in (("coviews", ("item_a", "item_b")), ("events", ("item_id",))):
         for end in ends if name in job.data.frames else ():
@@ -250,19 +258,20 @@ def held_out_items(job: ContentJob[Any], asked: EvaluationSettings, seed: int) -
                 F.broadcast(hidden.toDF(end)), end, "left_anti"
             )
     if (log := job.data.get("events")) is not None:
-        truth = _co_views(job, log, single(hidden.toArrow()[0]))
+        truth = _co_views(counted, log, single(hidden.toArrow()[0]))
     else:
+        assert counted.co_views
         truth = _as_truth(
-            job.graph.emit(Edges.columns, "src string, dst string, count double")
+            counted.co_views.emit(Edges.columns, "src string, dst string, count double")
         ).join(hidden, "item_id", "left_semi")
     rest = replace(job, data=replace(job.data.having(frames), new_items=hidden))
-    old = job.catalog.items.join(hidden, "item_id", "left_anti").select(
+    old = counted.catalog.items.join(hidden, "item_id", "left_anti").select(
         F.col("item_id").alias("query_id")
     )
-    return _sampled(rest, truth.join(old, "query_id", "left_semi"), asked)
+    return _sampled(counted_of(rest), truth.join(old, "query_id", "left_semi"), asked)
 
 
-def held_out_events(job: ContentJob[Any], asked: EvaluationSettings, seed: int) -> Split | None:
+def held_out_events(job: Job, asked: EvaluationSettings, seed: int) -> Split | None:
     """For `personal`: all events of the latest items, and of some users if users have fields.
 
     With `scope: all`, a quarter as many items, and some events of every user too.
@@ -273,7 +282,10 @@ def held_out_events(job: ContentJob[Any], asked: EvaluationSettings, seed: int) 
     events = job.data.frames["events"]
     if job.settings.fields:
         data = replace(
-            data, new_items=_latest_items(job, "had", share / (4 if job.takes_all else 1), seed)
+            data,
+            new_items=_latest_items(
+                counted_of(job), "had", share / (4 if job.takes_all else 1), seed
+            ),
         )
         events, is_hidden = rules.is_listed(events, data.new_items, "_new"), F.col("_new")  # type: ignore[arg-type]
     if job.settings.person_fields:
@@ -286,7 +298,7 @@ def held_out_events(job: ContentJob[Any], asked: EvaluationSettings, seed: int) 
     )
 
 
-def fold(job: Job[Any], asked: EvaluationSettings, number: int | None) -> Split | None:
+def fold(job: Job, asked: EvaluationSettings, number: int | None) -> Split | None:
     """Across domains: some shared users' target rows.
 
     Those of fold None are for tuning, and in no other.

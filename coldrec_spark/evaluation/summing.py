@@ -44,7 +44,7 @@ def findings(whole: Protocol) -> Iterator[Findings]:
             among = f"{asked.sampled_items} random" if asked.sampled_items else "all"
             remark = f"; lists ranked against {among} items"
         for described, tests in protocol.tests():
-            markers = (Marker(Rivals(split), asked) for split in tests if split)
+            markers = (Marker(Rivals.of(split), asked) for split in tests if split)
             if found := findings_of(markers, protocol.task, described + remark):
                 yield from found
                 break
@@ -79,7 +79,7 @@ def _strengths(first: Marker) -> Strength:
     @cache
     def validation() -> Marker | None:
         split = splits.fold(first.rivals.job, first.asked, None)
-        return Marker(Rivals(split), first.asked) if split else None
+        return Marker(Rivals.of(split), first.asked) if split else None
 
     @cache
     def chosen(method: str, metric: str) -> float:
@@ -210,4 +210,4 @@ def _sample(found: Findings, marker: Marker, marked: Marked) -> None:
         *listed,
         *(item for one in found.histories.values() for item in one[:SAMPLE_LENGTH]),
     ]
-    found.titles = job.titles(pa.array(sorted({*ids}), pa.string()))
+    found.titles = marker.rivals.titles(pa.array(sorted({*ids}), pa.string()))

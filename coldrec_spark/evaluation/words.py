@@ -39,6 +39,7 @@ _METRICS = {
 }
 METHODS = {
     "popularity": "the candidates with the most users so far",
+    "mix": "a mix of recent use, shared users and similar content",
     "cooccurrence": "counting how often items were used together so far",
     "cosine": "the most similar text",
     "average_list": "the method's own average list, served to everyone",

@@ -35,24 +35,28 @@ class Candidates:
     prior: Array = field(default_factory=lambda: np.zeros(0))
     match: Array = field(default_factory=lambda: np.zeros(0, np.int32))
     group: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+    is_for_shortlists: bool = False
+    """Whether float32 is exact enough, since a ranker orders what is found."""
+    indexed: Candidates | None = None
+    """Candidates with the same vectors, whose indexes serve these too."""
 
     def changed(self, **rules: Any) -> Candidates:
         """With another prior or other rules, and the same indexes."""
-        other = replace(self, **rules)
-        vars(other).update(
-            {name: getattr(self, name) for name in ("postings", "common", "largest")}
-        )
-        return other
+        return replace(self, indexed=self.indexed or self, **rules)
 
     @cached_property
     def postings(self) -> sp.csr_matrix:
-        return self.vectors.sparse.T.tocsr()
+        return self.indexed.postings if self.indexed else self.vectors.sparse.T.tocsr()
 
     @cached_property
     def common(self) -> CommonTerms:
         """Bound: 1 / COMMON_SHARE bytes for each of the postings."""
+        if self.indexed:
+            return self.indexed.common
         postings, size = self.postings, len(self.vectors)
-        terms = np.flatnonzero(np.diff(postings.indptr) > COMMON_SHARE * size)
+        # A shortlist's scores span many powers of ten, which bytes cannot tell apart.
+        least = size if self.is_for_shortlists else COMMON_SHARE * size
+        terms = np.flatnonzero(np.diff(postings.indptr) > least)
         slots = np.full(postings.shape[0], -1, np.int32)
         levels, steps = np.zeros((len(terms), size), np.uint8), np.zeros(len(terms), np.float32)
         for slot, term in enumerate(terms):
@@ -70,6 +74,8 @@ class Candidates:
     @cached_property
     def largest(self) -> tuple[Array, Array]:
         """The largest absolute value of each sparse column, and of each dense one."""
+        if self.indexed:
+            return self.indexed.largest
         sparse, found = self.vectors.sparse, np.zeros(len(self.vectors.keys), np.float32)
         np.maximum.at(found, sparse.indices, np.abs(sparse.data))
         return found, np.abs(self.vectors.dense).max(axis=0, initial=0)

@@ -29,8 +29,21 @@ class Visits:
     draw: Array
     """The user's seeded number in [0, 1)."""
 
+    def columns(self) -> list[Array]:
+        return [getattr(self, field.name) for field in fields(self)]
+
     def take(self, chosen: Array) -> Visits:
-        return Visits(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        return Visits(*(column[chosen] for column in self.columns()))
+
+    def has_company(self, window: float) -> Array:
+        """Whether each visit is together with one of another item."""
+        is_pair = (
+            (np.diff(self.user) == 0) & (np.diff(self.key) <= window) & (np.diff(self.item) != 0)
+        )
+        found = np.zeros(len(self.user), bool)
+        found[1:] = is_pair
+        found[:-1] |= is_pair
+        return found
 
     @staticmethod
     def joined(parts: Sequence[Visits]) -> Visits:

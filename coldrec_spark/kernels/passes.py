@@ -17,11 +17,26 @@ MAX_CHOLESKY_CONDITION = 1e3
 
 
 class Passes(Protocol):
+    @property
+    def count(self) -> int:
+        """Into how many groups `regroup` deals."""
+
     def sum(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
         """The sums over all blocks, part by part, of `function(block, *arguments)`."""
 
+    def sum_once(
+        self, function: Callable[..., tuple[Any, ...]], *arguments: Any
+    ) -> tuple[Any, ...]:
+        """As `sum`, where no other pass follows. Without any block, it gives no parts."""
+
+    def kept(self) -> Passes:
+        """The same blocks, computed once."""
+
     def map(self, function: Callable[..., Any], *arguments: Any) -> Passes:
         """New blocks: `function(block, *arguments)` of each."""
+
+    def solve(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(passes, *arguments)`, wherever its many passes are cheapest."""
 
     def collect(self) -> list[Any]:
         """The blocks themselves. The caller bounds their size."""
@@ -32,18 +47,36 @@ class Passes(Protocol):
         """As many new blocks. `deal(block, count, *arguments)` gives a piece for each of them,
         and `gather(pieces, *arguments)` makes one of its pieces."""
 
+    def joined(
+        self,
+        other: Any,
+        deal: Callable[..., list[Any]],
+        gather: Callable[..., Any],
+        *arguments: Any,
+    ) -> Passes:
+        """As `regroup`, of our blocks and those of another of our kind."""
+
 
 @dataclass(frozen=True)
 class OneBlock:
     """Passes over data that one process holds."""
 
     block: Any
+    count: int = 1
 
     def sum(self, function: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
         return add_up([function(self.block, *arguments)])
 
+    sum_once = sum
+
+    def kept(self) -> OneBlock:
+        return self
+
     def map(self, function: Callable[..., Any], *arguments: Any) -> OneBlock:
         return OneBlock(function(self.block, *arguments))
+
+    def solve(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(self, *arguments)
 
     def collect(self) -> list[Any]:
         return [self.block]
@@ -52,6 +85,16 @@ class OneBlock:
         self, deal: Callable[..., list[Any]], gather: Callable[..., Any], *arguments: Any
     ) -> OneBlock:
         return OneBlock(gather(deal(self.block, 1, *arguments), *arguments))
+
+    def joined(
+        self,
+        other: OneBlock,
+        deal: Callable[..., list[Any]],
+        gather: Callable[..., Any],
+        *arguments: Any,
+    ) -> OneBlock:
+        pieces = [deal(block, 1, *arguments)[0] for block in (self.block, other.block)]
+        return OneBlock(gather(pieces, *arguments))
 
 
 def add_up(results: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:

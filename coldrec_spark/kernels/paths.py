@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.switch import compiled_if_used
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.vectors import (
+    Array,
+    is_among_largest,
+    lists,
+    lookup,
+    offsets_of,
+    with_data,
+)
 
 
 class Graph(NamedTuple):
@@ -60,3 +71,44 @@ def _search(
                     heapq.heappush(
                         heap, (distance + costs[edge], np.int64(targets[edge]), steps + 1)
                     )
+
+
+# Costs are multiples of this, so that a path's sum is exact from whichever end it is added up.
+COST_STEP = 2.0**-28
+
+
+def cheapest(block: Edges, cost: Callable[[Array], Array], size: int, limit: float) -> Edges:
+    """Each vertex's `size` cheapest edges within the limit, with costs in the place of counts."""
+    exact = cost(block.counts.data.astype(np.float64))
+    costs = with_data(block.counts, np.maximum(np.rint(exact / COST_STEP), 1) * COST_STEP)
+    block = replace(block, counts=costs).only(exact <= limit)
+    return block.only(is_among_largest(block.counts.indptr, -block.counts.data, size))
+
+
+def whole_graph(blocks: Sequence[Edges]) -> tuple[pa.Array, Graph]:
+    """The blocks of costs as one graph, with its vertices' ids."""
+    ends = [ids for block in blocks for ids in (block.sources, block.targets)]
+    ids = pa.concat_arrays(ends).unique().sort()
+    where = np.split(lookup(pa.concat_arrays(ends), ids), np.cumsum([len(own) for own in ends]))
+    rows = np.concatenate([where[2 * at][block.rows] for at, block in enumerate(blocks)])
+    targets = np.concatenate(
+        [where[2 * at + 1][block.counts.indices] for at, block in enumerate(blocks)]
+    )
+    order, costs = np.argsort(rows, kind="stable"), np.concatenate([b.counts.data for b in blocks])
+    return ids, Graph(offsets_of(rows[order], len(ids)), targets[order], costs[order])
+
+
+def neighbors_of(ids: pa.Array, graph: Graph, sources: Array, k: int, limit: float) -> pa.Table:
+    """`item_id, neighbor_ids, distances, hops`, for those of these vertices that have an edge."""
+    sources = sources[np.diff(graph.offsets)[sources] > 0]
+    found, distances, hops = nearest(graph, sources, k, limit)
+    is_there = found >= 0
+    offsets = np.append(0, np.cumsum(is_there.sum(axis=1)))
+    return pa.table(
+        {
+            "item_id": ids.take(sources),
+            "neighbor_ids": lists(offsets, ids.take(found[is_there])),
+            "distances": lists(offsets, distances[is_there]),
+            "hops": lists(offsets, hops[is_there]),
+        }
+    )

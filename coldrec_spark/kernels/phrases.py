@@ -17,9 +17,14 @@ class Phrase(NamedTuple):
     """For each row, whether it is said."""
     texts: pa.Array
     """One for all rows, or one for each row."""
+    sizes: Array | None = None
+    """How much it adds to each row's score. The largest is said first, after those with none."""
 
     def only(self, rows: Array) -> Phrase:
-        return Phrase(self.holds & rows, self.texts)
+        return Phrase(self.holds & rows, self.texts, self.sizes)
+
+    def sized(self, sizes: Array) -> Phrase:
+        return Phrase(self.holds, self.texts, sizes)
 
 
 def said_if(holds: Array, text: str) -> Phrase:
@@ -44,6 +49,12 @@ def worded(phrases: list[Phrase], otherwise: str) -> pa.Array:
     phrases = [one for one in (*phrases, rest) if one.holds.any()] or [rest]
     holds, sizes = np.column_stack([one.holds for one in phrases]), [len(p.texts) for p in phrases]
     row, which = np.nonzero(holds)
+    if any(phrase.sizes is not None for phrase in phrases):
+        first = np.full(len(holds), np.inf)
+        added = np.column_stack([first if p.sizes is None else p.sizes for p in phrases])
+        order = np.argsort(-added, axis=1, kind="stable")
+        row, place = np.nonzero(np.take_along_axis(holds, order, 1))
+        which = order[row, place]
     chosen = np.cumsum([0, *sizes])[which] + np.minimum(row, np.array(sizes)[which] - 1)
     texts = pa.concat_arrays([one.texts for one in phrases]).take(chosen)
     return lists(np.append(0, np.cumsum(holds.sum(axis=1))), texts)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from importlib.util import find_spec
 from typing import Any
 
@@ -19,14 +19,16 @@ def current() -> str:
     return "numba" if uses_numba else "scipy"
 
 
-def compiled_if_used(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a kernel that calls no other. Without Numba, Python runs it."""
+def compiled_if_used(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Compile a kernel that calls no other, at its first call. Without Numba, Python runs it."""
+    if function is None:
+        return partial(compiled_if_used, **options)
 
     @cache
     def fast() -> Any:
         from coldrec_spark.kernels.compiled import compiled
 
-        return compiled()(function)
+        return compiled(**options)(function)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:

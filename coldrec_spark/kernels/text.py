@@ -6,7 +6,8 @@ import ast
 import html
 import json
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import pairwise
 
 import mmh3
@@ -33,6 +34,8 @@ _GRAPHEME = regex.compile(r"\X")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
 _WHOLE = regex.compile(r"^(-?\d+)\.0$")
 HASHING_SEED = 42
+GROUPING_SEED = 2**31
+"""It is no seed that a config can give, so a group is no sample."""
 _LIST_VALUE = regex.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|-?\d[\d.]*+""")
 _LIST = regex.compile(rf"(?:{_LIST_VALUE.pattern}|None|null|nan|[\[\],\s])*+")
 
@@ -43,7 +46,9 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", _INVISIBLE.sub("", folded))
 
 
-def split_text(column: pa.ChunkedArray, stop_words: frozenset[str]) -> pa.Array:
+def split_text(
+    column: pa.ChunkedArray, stop_words: frozenset[str], keeps_digits: bool = False
+) -> pa.Array:
     """The terms of each text. Python sees only the distinct space-separated chunks."""
     text = single(column).fill_null("")
     if pc.any(pc.match_substring(text, "&")).as_py():
@@ -52,13 +57,15 @@ def split_text(column: pa.ChunkedArray, stop_words: frozenset[str]) -> pa.Array:
         text = pc.replace_substring_regex(text, _MARKUP, " ")
     offsets, chunks = flatten(pc.ascii_split_whitespace(text))
     encoded = pc.dictionary_encode(chunks)
-    distinct = [_terms(chunk, stop_words) for chunk in encoded.dictionary.to_pylist()]
+    distinct = [
+        terms_of(chunk, stop_words, keeps_digits) for chunk in encoded.dictionary.to_pylist()
+    ]
     per_chunk = pa.array(distinct, pa.list_(pa.string())).take(encoded.indices)
     chunk_offsets, terms = flatten(per_chunk)
     return lists(chunk_offsets[offsets], terms)
 
 
-def _terms(chunk: str, stop_words: frozenset[str]) -> list[str]:
+def terms_of(chunk: str, stop_words: frozenset[str], keeps_digits: bool) -> list[str]:
     if chunk.isascii() and chunk.isalnum():
         words: Iterable[str] = (chunk.lower(),)
         pieces: list[str] = []
@@ -66,7 +73,11 @@ def _terms(chunk: str, stop_words: frozenset[str]) -> list[str]:
         runs = list(_RUN.finditer(fold(html.unescape(chunk))))
         words = (run[0] for run in runs if not run[1])
         pieces = [piece for run in runs if run[1] for piece in _pairs(run[1])]
-    terms = [word for word in words if 2 <= len(word) <= 20 and not word.isdigit()]
+    terms = [
+        word
+        for word in words
+        if len(word) <= 20 and (keeps_digits if word.isdigit() else len(word) >= 2)
+    ]
     return [term for term in terms + pieces if term not in stop_words]
 
 
@@ -77,16 +88,32 @@ def _pairs(run: str) -> list[str]:
     return pairs + _IDEOGRAPH.findall(run)
 
 
-def split_categories(column: pa.ChunkedArray, name: str, separator: str | None) -> pa.Array:
-    """Each row's distinct values as terms, `name=value`. The column holds lists of strings."""
+def split_categories(
+    column: pa.ChunkedArray,
+    name: str,
+    separator: str | None,
+    words_in: Callable[[str], list[str]] | None = None,
+) -> pa.Array:
+    """Each row's distinct values as terms, `name=value`. The column holds lists of strings.
 
-    def terms(cells: list[str | None] | None) -> list[str]:
-        return sorted({f"{name}={fold(value)}" for value in categories(cells, separator)})
+    With `words_in`, a value of several words also gives those.
+    """
 
-    return pa.array([terms(cells) for cells in column.to_pylist()], pa.list_(pa.string()))
+    @cache
+    def of_value(value: str) -> list[str]:
+        words = words_in(value) if words_in else []
+        return [f"{name}={fold(value)}", *(words if len(words) > 1 else ())]
+
+    @cache
+    def of_row(cells: tuple[str | None, ...]) -> list[str]:
+        return sorted({term for value in categories(cells, separator) for term in of_value(value)})
+
+    return pa.array(
+        [of_row(tuple(cells or ())) for cells in column.to_pylist()], pa.list_(pa.string())
+    )
 
 
-def categories(cells: list[str | None] | None, separator: str | None) -> list[str]:
+def categories(cells: Sequence[str | None] | None, separator: str | None) -> list[str]:
     """The values in a row's cells. pandas writes 23 as 23.0 in a column that has blanks."""
     given = [value for cell in cells or () if cell for value in _values(cell)]
     values = [part for cell in given for part in cell.split(separator)] if separator else given
@@ -123,6 +150,13 @@ def hashes(ids: pa.Array | pa.ChunkedArray, seed: int = 0) -> Array:
     """64 bits for each id, which depend on the id and the seed alone."""
     found = [mmh3.hash64(one, seed, signed=False)[0] for one in ids.to_pylist()]
     return np.array(found, np.uint64)
+
+
+def groups_of(ids: pa.Array | pa.ChunkedArray, groups: int) -> Array:
+    """A number below `groups` for each id, which is the same wherever it is asked for."""
+    if groups == 1:
+        return np.zeros(len(ids), int)
+    return np.asarray(hashes(ids, GROUPING_SEED) % np.uint64(groups), int)
 
 
 def unit_hashes(ids: pa.Array | pa.ChunkedArray, seed: int) -> Array:

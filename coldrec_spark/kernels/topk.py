@@ -74,13 +74,5 @@ def pair_scores(queries: Vectors, candidates: Vectors, query: Array, candidate: 
     return np.asarray(sparse.sums + dense_scores(queries.dense, candidates.dense, query, candidate))
 
 
-def first_columns(fits: Array, floor: float, factors: Array, count: int) -> Array:
-    """Of each row of `(fits + floor) * factors`, the largest first, and of equals the first."""
-    fits, factors = (np.require(one, np.float32, ["C", "W"]) for one in (fits, factors))
-    if switch.uses_numba:
-        return np.asarray(_kernel().first_columns(fits, np.float32(floor), factors, count))
-    return np.argsort(-(fits + np.float32(floor)) * factors, axis=1, kind="stable")[:, :count]
-
-
 def _kernel() -> ModuleType:
     return import_module(f"coldrec_spark.kernels.topk_{'numba' if switch.uses_numba else 'plain'}")

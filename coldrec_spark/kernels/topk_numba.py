@@ -16,6 +16,9 @@ For each query, one float32 row holds a score for every candidate:
     4. Whatever lies within the error of the bytes and of float32 of the k-th score is rescored
        in float64, in the candidate's own order of terms, so that equal vectors tie exactly.
 
+A search for shortlists uses no bytes. Without BLAS its float32 row is then the same in every batch
+and block, so it skips step 4, which would be most of the work for a hundred rows.
+
 The price is a sweep over all candidates for each query, however few of them share a term.
 """
 
@@ -52,14 +55,15 @@ def fill(
     bound = bound + np.abs(query_dense) @ of_dense[:width]
     margins = (np.diff(sparse.indptr) + width + 8) * EPSILON * bound
     query_terms, is_narrow = _parts(sparse), width <= NARROW
+    rescores = not (candidates.is_for_shortlists and is_narrow)
     columns = candidates.dense_columns[:width] if is_narrow else np.zeros((0, size), np.float32)
     fixed = (
         (query_terms, _parts(candidates.postings), tuple(candidates.common), query_dense, columns),
         (query_terms, query_dense, _parts(block.sparse), block_dense),
         (scale.astype(np.float32, copy=False), float(scale.max(initial=1))),
         (_parts(queries.excluded), queries.match, candidates.match),
-        (candidates.group, cap, candidates.fallback_order, candidates.longest_list(cap)),
-        margins.astype(np.float64),
+        (candidates.group, cap, candidates.fallback_order, candidates.longest_list(cap), rescores),
+        margins.astype(np.float64) if rescores else np.zeros(len(margins)),
         np.zeros(len(block.keys), np.float32),
     )
     if is_narrow:
@@ -112,12 +116,12 @@ def _search(
     rows: Array,
     scores: Array,
 ) -> None:
-    group, cap, fallback_order, longest = limits
+    group, cap, fallback_order, longest, rescores = limits
     size, k = tile.shape[1], min(rows.shape[1], longest)
     leaders = np.empty((group.max() + 2 if len(group) else 0) * (cap if cap < k else 0), np.float32)
     found = np.empty(size + 1, np.int32)
     peaks = np.empty(size, np.float32)
-    taken = np.zeros(size + 1, np.int32)
+    taken = np.zeros(group.max() + 2 if len(group) else 0, np.int32)
     scale, largest_scale = scaling
     for q in range(start, stop):
         row = tile[0] if clear else tile[q - start]
@@ -130,8 +134,11 @@ def _search(
             is_thinned = _thin(row, group, cap, margin, leaders)
         while True:
             count = _shortlist(row, want, margin, peaks, found)
-            rescored = _rescore(q, found[:count], exact, weights)
-            _rescale(rescored, q, found[:count], scale, filters[0])
+            if rescores:
+                rescored = _rescore(q, found[:count], exact, weights)
+                _rescale(rescored, q, found[:count], scale, filters[0])
+            else:
+                rescored = row[found[:count]].astype(np.float64)
             best, kept = _best(rescored, found, want), 0
             for at in best:
                 if kept < k and _admit(found[at], group, cap, taken):
@@ -385,18 +392,3 @@ def _add_up(
         if at + 1 == len(query) or q != query[at + 1]:
             for i in range(offsets[q], offsets[q + 1]):
                 weights[terms[i]] = 0
-
-
-@compiled()
-def first_columns(fits: Array, floor: float, factors: Array, count: int) -> Array:
-    found, best = np.empty((len(fits), count), np.int64), np.empty(count, np.float32)
-    for q in range(len(fits)):
-        for j in range(len(factors)):
-            score = (fits[q, j] + floor) * factors[j]
-            if j < count or score > best[count - 1]:
-                at = min(j, count - 1)
-                while at and best[at - 1] < score:
-                    best[at], found[q, at] = best[at - 1], found[q, at - 1]
-                    at -= 1
-                best[at], found[q, at] = score, j
-    return found

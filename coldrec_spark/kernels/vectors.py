@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from coldrec_spark.kernels.switch import compiled_if_used
 from coldrec_spark.storable import storable
 
 Array = NDArray[Any]
@@ -33,8 +35,8 @@ class Vectors:
     def __len__(self) -> int:
         return int(self.sparse.shape[0])
 
-    def take(self, rows: Array | slice) -> Vectors:
-        return Vectors(self.keys, self.sparse[rows], self.dense[rows])
+    def take(self, rows: Array) -> Vectors:
+        return Vectors(self.keys, rows_at(self.sparse, rows), self.dense[rows])
 
     def beside(self, other: Vectors) -> Vectors:
         """With more columns, whose keys are above ours."""
@@ -68,6 +70,12 @@ class Vectors:
         keys = np.unique(np.concatenate([part.keys for part in parts]))
         sparse = sp.vstack([part.onto(keys) for part in parts], format="csr")
         return Vectors(keys, sparse, np.vstack([part.dense for part in parts]))
+
+    def trimmed(self) -> Vectors:
+        """With only the keys that some row has."""
+        used, columns = np.unique(self.sparse.indices, return_inverse=True)
+        rows = csr(self.sparse.data, columns, self.sparse.indptr, len(used))
+        return Vectors(self.keys[used], rows, self.dense)
 
     def norms(self) -> Array:
         return np.sqrt(row_squares(self.sparse) + np.square(self.dense).sum(axis=1))
@@ -167,6 +175,13 @@ def taken(rows: Any, found: Array) -> Any:
     return rows.take(pa.array(found, mask=found < 0))
 
 
+def found_or(values: Array, found: Array, otherwise: float = 0) -> Array:
+    """The values at the places found, and `otherwise` for -1."""
+    picked = np.full((len(found), *values.shape[1:]), otherwise, values.dtype)
+    picked[found >= 0] = values[found[found >= 0]]
+    return picked
+
+
 def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
     """With NaN for null."""
     return np.asarray(column.cast(pa.float64(), safe=False), np.float64).copy()
@@ -184,10 +199,30 @@ def offsets_of(rows: Array, count: int) -> Array:
 
 def csr(data: Array, columns: Array, offsets: Array, width: int) -> sp.csr_matrix:
     """From arrays that are known to fit. For one row, SciPy's checks would be most of the work."""
-    matrix, kind = sp.csr_matrix.__new__(sp.csr_matrix), np.int32 if len(data) < 2**31 else np.int64
-    vars(matrix).update(maxprint=50, _shape=(len(offsets) - 1, int(width)), data=data)
+    matrix, kind = copy.copy(_without_entries(len(offsets) - 1, int(width))), _index_type(len(data))
+    matrix.data = data
     matrix.indices, matrix.indptr = np.asarray(columns, kind), np.asarray(offsets, kind)
     return matrix
+
+
+def _index_type(entries: int) -> type:
+    return np.int32 if entries < 2**31 else np.int64
+
+
+@lru_cache(maxsize=256)
+def _without_entries(rows: int, width: int) -> sp.csr_matrix:
+    matrix = sp.csr_matrix((rows, width))
+    matrix.indptr = matrix.indptr[:0].copy()
+    return matrix
+
+
+def rows_at(matrix: sp.csr_matrix, rows: Array) -> sp.csr_matrix:
+    """The given rows, and an empty one for -1."""
+    if len(rows) > 1000 and rows.min() >= 0:
+        return matrix[rows]
+    entries, offsets = spans(matrix.indptr, rows[rows >= 0])
+    offsets = offsets[np.append(0, np.cumsum(rows >= 0))]
+    return csr(matrix.data[entries], matrix.indices[entries], offsets, matrix.shape[1])
 
 
 def no_entries(rows: int, width: int) -> sp.csr_matrix:
@@ -256,14 +291,20 @@ def unit_dense(matrix: Array) -> Array:
 
 def is_among_largest(offsets: Array, values: Array, count: int) -> Array:
     """Is each entry one of its row's `count` largest? Of those tied at the cut, the first are."""
-    is_kept = np.ones(len(values), bool)
-    for row in np.flatnonzero(np.diff(offsets) > count):
-        span = slice(offsets[row], offsets[row + 1])
-        is_kept[span] = False
-        cut = np.partition(values[span], -count)[-count]
-        above, tied = np.flatnonzero(values[span] > cut), np.flatnonzero(values[span] == cut)
-        is_kept[span][np.append(above, tied)[:count]] = True
+    is_kept, long = np.ones(len(values), bool), np.flatnonzero(np.diff(offsets) > count)
+    if len(long):
+        _keep_largest(offsets.astype(np.int64), np.array(values, np.float64), long, count, is_kept)
     return is_kept
+
+
+@compiled_if_used
+def _keep_largest(offsets: Array, values: Array, rows: Array, count: int, is_kept: Array) -> None:
+    for row in rows:
+        own = values[offsets[row] : offsets[row + 1]]
+        cut = np.partition(own, len(own) - count)[len(own) - count]
+        is_above, is_tied = own > cut, own == cut
+        has_room = np.cumsum(is_tied) <= count - is_above.sum()
+        is_kept[offsets[row] : offsets[row + 1]] = is_above | (is_tied & has_room)
 
 
 def largest_per_row(matrix: sp.csr_matrix, count: int) -> sp.csr_matrix:

@@ -1,336 +1,170 @@
-"""Trials: small tasks with known answers, cut from a bounded sample of the log.
+"""Trials: a past to count, some candidates, and which of them were then taken.
 
-    events with times     replay: an earlier moment's candidates and events, and what followed
-    new items, no times   hide all events of some items
-    all items, no times   hide some events of every user, and all of some users who have fields
+    events with times     a replay: an earlier moment, and the horizon that followed it
+    no times              the events of some items are hidden, or some events of every user
+    given co-views        the pairs of some items are hidden
 
-A replay also launches the items that were first used soon after its moment, so that candidates
-without any event are among those that it judges.
+A replay also launches the items that came out within its horizon, so that it has candidates
+without any event.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels.pairs import Visits, count_pairs
-from coldrec_spark.kernels.topk import first_columns
-from coldrec_spark.kernels.vectors import Array, Vectors, entry_rows, only_entries, selector
-from coldrec_spark.model.affinity import CoUse, Inheritance, blended
-from coldrec_spark.model.hybrid import Weights, lifts
-from coldrec_spark.model.pace import LADDER, Clock, by_age
-from coldrec_spark.model.usage import ItemCounts, Paces
+from coldrec_spark.kernels.text import unit_hashes
+from coldrec_spark.kernels.vectors import Array, entry_rows, only_entries, row_sums
+from coldrec_spark.learning.clock import moments_of
+from coldrec_spark.learning.co_use import damped
+from coldrec_spark.learning.counts import Counts
+from coldrec_spark.learning.sample import Sample, first_visits
+from coldrec_spark.learning.sharing import Sharing, sharing_of
+from coldrec_spark.model.activity import ItemCounts
+from coldrec_spark.model.clock import BINS, Clock, by_age
 
-MOMENTS = 4
-HIDDEN_SHARE = 0.2
-LAUNCHED_SHARE = 0.15
-MAX_CANDIDATES = 1000
-MAX_SCORES = 1_000_000
-MIN_QUERIES = 30
-MANY_USERS = 3000
-CUT = 10
-Marks = tuple[Array, float]
-"""Each query's NDCG, and the share of a top ten that two queries have in common."""
-
-Describe = Callable[[sp.csr_matrix, CoUse], tuple[sp.csr_matrix, sp.csr_matrix, sp.csr_matrix]]
-"""From histories over the known items to their shares: own, of neighbours, and for content."""
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The known items, with the likes of some users, or with the given co-views."""
-
-    counts: ItemCounts
-    draw: Array
-    """A seeded number in (0, 1] for each item."""
-    is_term: Array
-    is_listed: Array
-    """Whether the catalog has it."""
-    visits: Visits | None
-    given: CoUse | None
-    window: float
-    step: float
-    """A day where events have only dates, and else 0."""
-    new_span: float | None
-    """A candidate is at most this old. None: every item is one."""
-    for_items: bool
-    min_users: int
-    limit: int
-
-    def pairs(self, visits: Visits, min_users: int) -> sp.csr_matrix:
-        size = len(self.draw)
-        lends = np.bincount(_firsts(visits, size).item, minlength=size) >= min_users
-        return count_pairs(visits, self.window, lends[visits.item], self.draw * lends, self.limit)
-
-    def some(self, is_chosen: Array, most: int) -> Array:
-        """In a random order, so that no tie goes by id."""
-        chosen = np.flatnonzero(is_chosen)
-        return np.asarray(chosen[np.argsort(self.draw[chosen])[:most]])
+REPLAY, HIDDEN_ITEMS, HIDDEN_EVENTS = "a replay", "hidden items", "hidden events"
+HIDDEN_SHARE, FOLDS = 0.2, 2
+MOST_HIDDEN_ITEMS = 1500
+PARTNERS = 300
+"""A sample has few pairs, and an item keeps at most this many of them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """It scores as `Hybrid` does, from the same parts, with a matrix for each part."""
-
-    sample: Sample
-    past: ItemCounts
-    counts: sp.csr_matrix
-    population: float
-    candidates: Array
-    histories: sp.csr_matrix
-    """Queries x known items."""
-    gains: Array
-    """Queries x candidates."""
-    _parts: dict[bool, tuple[Array, ...]] = field(default_factory=dict)
-
-    @cached_property
-    def barriers(self) -> Array:
-        """Queries x candidates: minus infinity for what a query has had, and else 0."""
-        return np.where(self.histories[:, self.candidates].toarray(), -np.inf, 0).astype("f4")
-
-    @property
-    def is_launched(self) -> Array:
-        return np.asarray(self.past.start[self.candidates] >= (self.past.now or np.inf))
-
-    @cached_property
-    def _ideal(self) -> Array:
-        return _discounted(-np.sort(-self.gains, axis=1)[:, :CUT])
-
-    def marks(self, fits: Array, floor: float = 0, factors: Array | None = None) -> Marks:
-        """`fits` holds the barriers. The scores are those plus the floor, times the factors."""
-        factors = np.ones(len(self.candidates)) if factors is None else factors.clip(1e-20)
-        top = first_columns(fits, floor, factors, min(CUT, len(factors)))
-        lists = np.bincount(top.ravel()).astype(float)
-        overlap = lists @ (lists - 1) / max(top.size * (len(top) - 1), 1)
-        return _discounted(np.take_along_axis(self.gains, top, 1)) / self._ideal, float(overlap)
-
-    def pace(self, clock: Clock) -> Array:
-        own = self._own_past
-        return Paces.of(own, clock).pace(np.arange(len(own.users)), own.start, clock)
-
-    def trending(self, clock: Clock) -> Array:
-        own = self._own_past
-        return Paces.of(own, clock).prior(np.arange(len(own.users)), own.start)
-
-    @cached_property
-    def _own_past(self) -> ItemCounts:
-        parts = vars(self.past).values()
-        own: list[Any] = [p[self.candidates] if isinstance(p, np.ndarray) else p for p in parts]
-        return ItemCounts(*own)
-
-    def counted(self) -> Array:
-        """The simple rule of an item page: shared users, and among equals the most used."""
-        users = self.past.users[self.candidates]
-        shared = self.histories @ self.counts.maximum(self.counts.T)[:, self.candidates]
-        return np.asarray(shared.toarray() + users / (users + 1e3) / 2)
-
-    def co_use(self, content: Vectors) -> CoUse:
-        return CoUse(content, self.counts, self.past.users, self.population)
-
-    def cosines(self, content: Vectors, shares: sp.csr_matrix) -> Array:
-        asked, offered = content.mixed(shares), content.take(self.candidates)
-        return np.asarray(
-            (asked.onto(offered.keys) @ offered.sparse.T).toarray() + asked.dense @ offered.dense.T
-        )
-
-    def fits(
-        self, content: Vectors, describe: Describe, way: Inheritance, weights: Weights, entries: int
-    ) -> Array:
-        """Queries x candidates: the score before the floor and the pace."""
-        if way.is_even not in self._parts:
-            co_use = self.co_use(content)
-            way, (own, near, of_content) = co_use.typical(way), describe(self.histories, co_use)
-            found = co_use.affinities(content.take(self.candidates), self.candidates, way, entries)
-            values = (found.own.data, found.inherited, found.inherited * found.cosine)
-            sides = [
-                sp.csr_matrix((one, found.own.indices, found.own.indptr), found.own.shape).T.tocsr()
-                for one in values
-            ]
-            asked = [lifts(one, co_use, way) for one in (own, near)[: 1 + bool(self.sample.given)]]
-            cosines = self.cosines(content, of_content).astype("f4") * found.trust
-            parts = (np.stack([(one @ side).toarray() for side in sides]) for one in asked)
-            self._parts[way.is_even] = (co_use.lent[self.candidates], cosines, *parts)
-        users, cosines, direct, *through = self._parts[way.is_even]
-        own, inherited, alike = direct + weights.neighbors * through[0] if through else direct
-        affinity = blended(own, inherited, alike, users, weights.prior_users, weights.similarity)
-        return np.asarray(affinity + weights.content * cosines + self.barriers)
+    kind: str
+    is_candidate: Array
+    """For each known item."""
+    moment: float | None
+    past: Visits | None = None
+    later: Visits | None = None
+    """The likes that are counted, and those that are held out."""
+    pairs: sp.csr_matrix | None = None
+    """With given co-views: candidates x queries, the pairs that are held out."""
 
 
-def horizon_of(sample: Sample) -> Iterator[float]:
-    """First the age within which new items get half of their later likes, and then longer ones.
+def trials_of(sample: Sample, clock: Clock) -> Iterator[list[Trial]]:
+    """The ways to try, the most lifelike first."""
+    if (now := sample.counts.items.now) is not None:
+        yield [
+            _replayed(sample, own, clock.horizon)
+            for own in moments_of(now, clock.horizon, sample.step)
+        ]
+    items, trials = sample.counts.items, []
+    has_users = items.users[items.in_scope] > 0
+    if sample.counts.settings.item_fields and has_users.sum() <= (1 - HIDDEN_SHARE) * len(
+        has_users
+    ):
+        trials += [_hiding_items(sample, fold) for fold in range(FOLDS)]
+    if has_users.any():
+        trials += [_hiding_events(sample, fold) for fold in range(FOLDS)]
+    yield trials
 
-    A list is seen soon after it is made, so a busy log starts with a third of that.
+
+def _replayed(sample: Sample, moment: float, horizon: float) -> Trial:
+    """An event without a time may have come later, so it is left out.
+
+    A user's terms always count.
     """
-    visits, start = sample.visits, sample.counts.start
-    if visits is None or (now := sample.counts.now) is None or np.isnan(visits.time).all():
-        return
-    ages = visits.time - start[visits.item]
-    is_new = (ages <= (sample.new_span or np.inf)) & (start[visits.item] >= np.nanmin(visits.time))
-    longest = (now - np.nanquantile(visits.time, 0.01)) / (MOMENTS + 1)
-    rungs = [rung for rung in LADDER if sample.step <= rung <= longest]
-    ages = ages[is_new & (ages > 0)]
-    usual = min(float(np.median(ages)) if len(ages) else np.inf, max(rungs, default=0))
-    for rung in rungs:
-        users = np.unique(visits.user[is_new & (visits.time >= now - MOMENTS * rung)])
-        if rung >= usual or (rung >= usual / 3 and len(users) >= MANY_USERS):
-            yield rung
+    visits, age = sample.visits, moment - sample.counts.items.start
+    is_out = (age > 0) & (age <= sample.new_span)
+    if np.isinf(sample.new_span):
+        is_out |= np.isnan(age)
+    is_launched = (age <= 0) & (age > -horizon) & bool(sample.counts.settings.item_fields)
+    past = visits.take((visits.time < moment) | sample.counts.is_term[visits.item])
+    later = visits.take((visits.time >= moment) & (visits.time < moment + horizon))
+    return Trial(REPLAY, sample.is_listed & (is_out | is_launched), moment, past, later)
 
 
-def replayed(sample: Sample, horizon: float) -> list[Trial]:
-    visits, counts, trials = sample.visits, sample.counts, []
-    assert visits is not None and counts.now is not None
-    for moment in counts.now - horizon * np.arange(1, MOMENTS + 1):
-        age = moment - counts.start
-        is_candidate = sample.is_listed & (age > 0) & (age <= (sample.new_span or np.inf))
-        is_candidate &= sample.new_span != 0
-        soon = np.flatnonzero(sample.is_listed & (age <= 0) & (age > -horizon))
-        most = int(LAUNCHED_SHARE * is_candidate.sum()) if is_candidate.any() else None
-        is_candidate[soon[np.lexsort((sample.draw[soon], -age[soon]))][:most]] = True
-        later = visits.take((visits.time >= moment) & (visits.time < moment + horizon))
-        trials += _trial(sample, visits.take(~(visits.time >= moment)), later, is_candidate, moment)
+def _hidden_items(counts: Counts, fold: int) -> Array:
+    """The latest items that have users, at random among those of one day."""
+    is_item = np.asarray(counts.known["in_scope"].is_valid()) & (counts.items.users > 0)
+    day = np.nan_to_num(counts.items.start // 86_400, nan=-np.inf)
+    order = np.lexsort((unit_hashes(counts.ids, counts.settings.seed), -day, ~is_item))
+    size, is_hidden = (
+        min(MOST_HIDDEN_ITEMS, int(HIDDEN_SHARE * is_item.sum())),
+        np.zeros(len(order), bool),
+    )
+    is_hidden[order[fold * size : (fold + 1) * size]] = True
+    return is_hidden
+
+
+def _hiding_items(sample: Sample, fold: int) -> Trial:
+    is_hidden, visits = _hidden_items(sample.counts, fold), sample.visits
+    return Trial(HIDDEN_ITEMS, is_hidden, None, visits.take(~is_hidden[visits.item]), visits)
+
+
+def _hiding_events(sample: Sample, fold: int) -> Trial:
+    """Where users have fields, some of them lose all of their events."""
+    counts, visits = sample.counts, sample.visits
+    draw = unit_hashes(counts.ids, counts.settings.seed)[visits.item] + visits.draw * 1e3
+    is_hidden = draw % 1 // HIDDEN_SHARE == fold
+    if counts.is_term.any():
+        is_hidden |= visits.draw * 1e2 % 1 // HIDDEN_SHARE == fold
+    is_hidden &= ~counts.is_term[visits.item]
+    is_candidate = counts.items.in_scope & (counts.items.users > 0)
+    if counts.settings.KEY == "query_id":  # a page is judged by other people's baskets
+        is_hidden = visits.draw * 1e2 % 1 // HIDDEN_SHARE == fold
+    return Trial(HIDDEN_EVENTS, is_candidate, None, visits.take(~is_hidden), visits.take(is_hidden))
+
+
+def trials_of_given(counts: Counts, sharing: Sharing) -> list[Trial]:
+    """The truth of a hidden item is what was viewed with it, the more the likelier."""
+    shared, scale, trials = sharing.shared, np.sqrt(sharing.company), []
+    row = entry_rows(shared.indptr)
+    pairs = sp.csr_matrix(
+        (shared.data * scale[row] * scale[shared.indices], shared.indices, shared.indptr),
+        shared.shape,
+    )
+    for fold in range(FOLDS):
+        is_hidden = _hidden_items(counts, fold)
+        held_out = only_entries(pairs, is_hidden[row] & ~is_hidden[shared.indices])
+        trials.append(Trial(HIDDEN_ITEMS, is_hidden, None, pairs=held_out))
     return trials
 
 
-def hidden(sample: Sample) -> tuple[str, list[Trial]]:
-    visits, is_item = sample.visits, sample.is_listed & (sample.counts.users > 0)
-    if visits is not None and sample.new_span is None and not sample.for_items:
-        is_hidden = (sample.draw[visits.item] + visits.draw * 1e3) % 1 < HIDDEN_SHARE
-        is_hidden |= sample.is_term.any() & (visits.draw * 1e2 % 1 < HIDDEN_SHARE)
-        is_hidden &= ~sample.is_term[visits.item]
-        most_used = is_item & (
-            sample.counts.users >= np.sort(sample.counts.users[is_item])[-MAX_CANDIDATES:][:1].sum()
+def past_of(
+    trial: Trial, counts: Counts, sample: Sample | None, whole: Sharing | None
+) -> tuple[ItemCounts, Sharing]:
+    """What a run would have counted. Given co-views need the `whole`, and events their sample."""
+    size, is_term, min_users = len(trial.is_candidate), counts.is_term, counts.settings.min_users
+    likes = np.zeros((size, BINS))
+    if trial.past is None:
+        assert whole
+        shared, is_hidden = whole.shared, trial.is_candidate
+        users, row = np.where(is_hidden, 0, counts.items.users), entry_rows(shared.indptr)
+        shared = only_entries(shared, ~is_hidden[row] & ~is_hidden[shared.indices])
+        has_pairs = row_sums(shared, shared.data) > 0
+        sharing = Sharing(
+            shared,
+            np.where(has_pairs, whole.company, 0),
+            np.where(has_pairs[:, None], whole.taste, 0),
         )
-        return "hidden events", _trial(
-            sample, visits.take(~is_hidden), visits.take(is_hidden), most_used, None
-        )
-    # The latest, at random among those of one day.
-    order = np.lexsort(
-        (sample.draw, -np.nan_to_num(sample.counts.start // 86_400, nan=-np.inf), ~is_item)
-    )
-    is_candidate = np.zeros(len(order), bool)
-    is_candidate[order[: min(MAX_CANDIDATES, int(HIDDEN_SHARE * is_item.sum()))]] = True
-    if visits is None:
-        return "hidden items", _of_given(sample, is_candidate)
-    return "hidden items", _trial(
-        sample, visits.take(~is_candidate[visits.item]), visits, is_candidate, None
-    )
-
-
-def _trial(
-    sample: Sample, past: Visits, later: Visits, is_candidate: Array, moment: float | None
-) -> list[Trial]:
-    candidates, size = sample.some(is_candidate, MAX_CANDIDATES), len(sample.draw)
-    firsts = _firsts(past, size)
-    if not (len(candidates) and len(firsts.item) and len(later.item)):
-        return []
-    users = np.bincount(firsts.item, firsts.weight, size)
-    if sample.for_items:
-        is_wanted = selector(candidates, size).sum(axis=0).A1 > 0
-        truth = count_pairs(later, sample.window, is_wanted[later.item], sample.draw, size)[
-            candidates
-        ].T.tocsr()
-        histories, draw = sp.identity(size, "f4", "csr"), sample.draw
-        is_asked = (
-            ~is_candidate if sample.new_span is not None or moment is None else np.ones(size, bool)
-        )
-        is_asked = is_asked & (users > 0)
     else:
-        shape = (int(max(past.user.max(), later.user.max())) + 1, size)
-        histories = sp.csr_matrix((firsts.weight, (firsts.user, firsts.item)), shape)
-        truth = sp.csr_matrix(
-            (np.ones(len(later.user), "f4"), (later.user, later.item)), shape
-        ).sign()[:, candidates]
-        draw, is_asked = np.zeros(shape[0]), np.diff(histories.indptr) > 0
-        draw[later.user] = later.draw
-    likes = (
-        by_age(
-            firsts.item,
-            (moment or 0) - firsts.time - sample.step / 2,
-            firsts.weight,
-            size * bool(moment),
+        assert sample
+        past, counting = trial.past, counts.counting
+        past = past.take(np.bincount(past.user, ~is_term[past.item])[past.user] > 0)
+        firsts, items = first_visits(past, size), past.take(~is_term[past.item])
+        users = np.bincount(firsts.item, firsts.weight, size)
+        if trial.moment is not None:
+            likes = by_age(
+                firsts.item, trial.moment - firsts.time - sample.step / 2, firsts.weight, size
+            )
+        people = np.bincount(firsts.item, minlength=size)
+        company = np.bincount(
+            first_visits(items.take(items.has_company(sample.window)), size).item, minlength=size
         )
-        if moment
-        else users[:, None]
-    )
-    counts = ItemCounts(users, sample.counts.start, is_candidate, moment, likes, likes[:, :0])
-    population = len(np.unique(firsts.user))
-    return _asking(
-        sample,
-        counts,
-        lambda: sample.pairs(past, sample.min_users),
-        population,
-        candidates,
-        histories,
-        truth,
-        is_asked,
-        draw,
-    )
-
-
-def _of_given(sample: Sample, is_hidden: Array) -> list[Trial]:
-    if (given := sample.given) is None or not is_hidden.any():
-        return []
-    candidates, whole, users = (
-        sample.some(is_hidden, MAX_CANDIDATES),
-        given.counts,
-        given.users * ~is_hidden,
-    )
-    shown = only_entries(whole, ~is_hidden[entry_rows(whole.indptr)] & ~is_hidden[whole.indices])
-    counts = ItemCounts(
-        users, sample.counts.start, is_hidden, None, users[:, None], users[:, None][:, :0]
-    )
-    histories, truth = sp.identity(len(users), "f4", "csr"), given.both_ways[:, candidates]
-    return _asking(
-        sample,
-        counts,
-        lambda: shown,
-        given.population,
-        candidates,
-        histories,
-        truth,
-        ~is_hidden,
-        sample.draw,
-    )
-
-
-def _asking(
-    sample: Sample,
-    past: ItemCounts,
-    pairs: Callable[[], sp.csr_matrix],
-    population: float,
-    candidates: Array,
-    histories: sp.csr_matrix,
-    truth: sp.csr_matrix,
-    is_asked: Array,
-    draw: Array,
-) -> list[Trial]:
-    """A trial of some of the queries that have a true item which they had not had."""
-    truth = (truth - truth.multiply(histories[:, candidates].sign())).tocsr()
-    truth.eliminate_zeros()
-    asked = np.flatnonzero(is_asked & (np.diff(truth.indptr) > 0))
-    most = np.clip(MAX_SCORES // len(candidates) // (MOMENTS if past.now else 1), 400, 800)
-    if not len(asked := asked[np.argsort(draw[asked])[:most]]):
-        return []
-    return [
-        Trial(
-            sample, past, pairs(), population, candidates, histories[asked], truth[asked].toarray()
-        )
-    ]
-
-
-def _firsts(visits: Visits, size: int) -> Visits:
-    """Each user's first visit of each item."""
-    if not visits.key.any():
-        return visits
-    cells = visits.user.astype(np.int64) * size + visits.item
-    order = np.lexsort((visits.time, cells))
-    return visits.take(order[np.diff(cells[order], prepend=-1) > 0])
-
-
-def _discounted(gains: Array) -> Array:
-    return np.asarray(gains @ (1 / np.log2(np.arange(gains.shape[1]) + 2)))
+        company = np.where(is_term, people, company)
+        past = damped(past, is_term[past.item]) if counting.is_damped else past
+        counts_too = (people if is_term.any() else company) >= min_users
+        past = past.take(counts_too[past.item])
+        tie, limit = counting.draw, min(counting.limit, PARTNERS)
+        pairs = count_pairs(past, sample.window, np.ones(len(past.item), bool), tie, limit)
+        sharing = sharing_of(pairs, company, is_term, min_users)
+    return ItemCounts(
+        users, counts.items.start, trial.is_candidate, trial.moment, likes, likes[:, :0]
+    ), sharing

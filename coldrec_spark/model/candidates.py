@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,97 +21,87 @@ from coldrec_spark.kernels.vectors import (
     keep_entries,
     no_entries,
     single,
-    spans,
 )
 from coldrec_spark.model.rules import availability
 from coldrec_spark.model.rules.availability import FACTS, flags
 from coldrec_spark.model.rules.filters import Values, attribute
+from coldrec_spark.model.traits import Traits
 from coldrec_spark.settings.jobs import JobSettings
-from coldrec_spark.storable import storable
+from coldrec_spark.storable import WithoutCaches, storable
 
 
 @storable
 @dataclass(frozen=True, eq=False)
-class CandidateBlock:
+class CandidateBlock(WithoutCaches):
     """In id order, so that the smaller row wins a tie."""
 
     facts: pa.Table
     vectors: Vectors
     prior: Array
     """The order of the fallback, and of the best simple rule. It is above 0 for an item in use."""
-    sources: Array = field(default_factory=lambda: np.zeros(0, np.int32))
-    """For reasons, a code for each sparse entry, or none at all."""
+    traits: Traits | None = None
+    """What a ranker needs, where the vectors only find a shortlist."""
+    indexed: CandidateBlock | None = None
+    """A block of the same items, whose indexes serve this one too."""
 
     @staticmethod
     def of(
-        items: pa.Table, vectors: Vectors, prior: Array, sources: Array | None = None
+        items: pa.Table, vectors: Vectors, prior: Array, traits: Traits | None = None
     ) -> CandidateBlock:
-        codes = np.zeros(0, np.int32) if sources is None else sources
-        whole = CandidateBlock(
-            items.select(FACTS.names).cast(FACTS), vectors, prior.astype(np.float64), codes
-        )
-        return whole.take(np.asarray(pc.sort_indices(items["item_id"])).astype(np.int64))
+        facts = items.select(FACTS.names).cast(FACTS).combine_chunks()
+        block = CandidateBlock(facts, vectors, prior.astype(np.float64), traits)
+        order = np.asarray(pc.sort_indices(items["item_id"])).astype(np.int64)
+        return block if (np.diff(order) > 0).all() else block.take(order)
 
     @staticmethod
     def merged(blocks: Sequence[CandidateBlock]) -> CandidateBlock:
         if len(blocks) == 1:
             return blocks[0]
-        facts = pa.concat_tables(b.facts for b in blocks)
-        vectors = Vectors.stacked([b.vectors for b in blocks])
-        prior, sources = (
-            np.concatenate([getattr(b, name) for b in blocks]) for name in ("prior", "sources")
+        traits = [block.traits for block in blocks if block.traits]
+        return CandidateBlock.of(
+            pa.concat_tables(block.facts for block in blocks),
+            Vectors.stacked([block.vectors for block in blocks]),
+            np.concatenate([block.prior for block in blocks]),
+            Traits.stacked(traits) if traits else None,
         )
-        return CandidateBlock.of(facts, vectors, prior, sources)
 
     def take(self, rows: Array) -> CandidateBlock:
-        sources = (
-            self.sources[spans(self.vectors.sparse.indptr, rows)[0]]
-            if len(self.sources)
-            else self.sources
-        )
-        return CandidateBlock(
+        facts, traits = (
             self.facts.take(rows).combine_chunks(),
-            self.vectors.take(rows),
-            self.prior[rows],
-            sources,
+            self.traits and self.traits.take(rows),
         )
+        return CandidateBlock(facts, self.vectors.take(rows), self.prior[rows], traits)
 
     def with_facts(self, facts: pa.Table) -> CandidateBlock:
-        """The same items under other rules on what may be shown. It keeps the indexes."""
-        other = replace(self, facts=facts)
-        vars(other).update(
-            {name: one for name, one in vars(self).items() if name not in ("facts", "_cache")}
-        )
-        return other
+        """The same items under other rules. It keeps the indexes."""
+        return replace(self, facts=facts, indexed=self.indexed or self)
 
     def part(self, key: int, rows: Array) -> Candidates:
         """Some rows, ready for the kernel. They are kept under the key."""
         if ("part", key) not in self._cache:
             whole = self.candidates
-            rules = (
-                one[rows] if len(one) else one for one in (whole.prior, whole.match, whole.group)
+            prior, match, group = (
+                own[rows] if len(own) else own for own in (whole.prior, whole.match, whole.group)
             )
-            self._cache["part", key] = Candidates(self.vectors.take(rows), *rules)
+            self._cache["part", key] = Candidates(
+                self.vectors.take(rows), prior, match, group, whole.is_for_shortlists
+            )
         return self._cache["part", key]  # type: ignore[no-any-return]
 
     def __len__(self) -> int:
         return len(self.prior)
 
-    @property
-    def size(self) -> int:
-        """In bytes."""
-        return int(12 * self.vectors.sparse.nnz + self.vectors.dense.nbytes + self.facts.nbytes)
-
     @cached_property
     def index(self) -> Index:
-        return Index(single(self.facts["item_id"]))
+        return self.indexed.index if self.indexed else Index(single(self.facts["item_id"]))
 
     @cached_property
     def candidates(self) -> Candidates:
         match, group = (self._codes(name)[1] for name in ("match", "group"))
-        return Candidates(
-            self.vectors, self.prior, match, group if (group != ANY).any() else group[:0]
-        )
+        group = group if (group != ANY).any() else group[:0]
+        if self.indexed:
+            return self.indexed.candidates.changed(match=match, group=group)
+        return Candidates(self.vectors, self.prior, match, group, self.traits is not None)
 
     def queries(self, rows: pa.Table, vectors: Vectors) -> Queries:
         """With the rules that the rows' `exclude`, `losses` and `match` stand for."""
@@ -131,12 +121,6 @@ class CandidateBlock:
                 np.asarray(rows["match"].is_null()), ANY, np.where(match < 0, NO_SUCH_KEY, match)
             )
         return Queries(vectors, excluded, match.astype(np.int32))
-
-    def codes_of(self, entries: Array) -> Array:
-        """The `sources` of these entries, and 0 for -1."""
-        codes = np.zeros(entries.shape, np.int32)
-        codes[entries >= 0] = self.sources[entries[entries >= 0]]
-        return codes
 
     def available(self, settings: JobSettings, moment: float) -> tuple[Array, Array | None]:
         """Which may be shown, and the kernel's `scale`, which is None where it changes nothing."""

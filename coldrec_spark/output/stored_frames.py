@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +18,8 @@ from coldrec_spark.engine.frames import from_columns, keep, map_batches, togethe
 from coldrec_spark.engine.properties import with_property
 from coldrec_spark.output.store import Store
 from coldrec_spark.pipeline.data import Data
-from coldrec_spark.pipeline.job import Fitted, Job
-from coldrec_spark.pipeline.stop_words import stop_words
+from coldrec_spark.pipeline.job import Fitted, Results
+from coldrec_spark.pipeline.tf_idf import spark_s_stop_words
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.stored import lineage, parts
@@ -28,7 +27,7 @@ from coldrec_spark.stored.amendment import Amendment
 from coldrec_spark.stored.parts import SCHEMA, Snapshot
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.tables import RowsInMemory
-from coldrec_spark.stored.upgrade import upgrade
+from coldrec_spark.stored.upgrade.rows import upgrade
 
 TASK_BYTES = 64 << 20
 """The driver's rows travel inside a task, and a cluster refuses a task of over 128 MB."""
@@ -65,7 +64,10 @@ def model_rows(
 def load(store: Store, job: str) -> Saved:
     """Bound: all but the neighbours was on a driver when it was stored."""
     table, stamp = lineage.live_model(store, job)
-    rows, frame = upgrade(table, str(stamp.model_run_id), stop_words=stop_words), table.frame
+    rows, frame = (
+        upgrade(table, str(stamp.model_run_id), stop_words=spark_s_stop_words),
+        table.frame,
+    )
     ((model,),), neighbors = parts.values_in([rows], parts.HEADER), None
     if isinstance(rows, RowsInMemory):
         frame = together(*from_driver(store.spark, rows.matching("part", [parts.NEIGHBORS])))
@@ -80,16 +82,17 @@ def load(store: Store, job: str) -> Saved:
     )
 
 
-def snapshot_rows(job: Job[Any], snapshot: Snapshot, held: Collection[str]) -> DataFrame:
+def snapshot_rows(results: Results, snapshot: Snapshot, held: Collection[str]) -> DataFrame:
+    job = results.counted.job
     first, *rest = from_driver(job.engine.spark, parts.rows_of(parts.HEADER, snapshot, held))
     frames = [
         first,
-        job.candidates.emit(lambda block: parts.rows_of(parts.BLOCK, block), SCHEMA),
-        item_rows(parts.ITEM, job.catalog.items),
+        results.candidates.emit(lambda block: parts.rows_of(parts.BLOCK, block), SCHEMA),
+        item_rows(parts.ITEM, results.counted.catalog.items),
         *rule_rows(job.data),
     ]
-    frames += [_streams(parts.QUERIES, rows) for rows in job.remembered()]
-    return together(together(*frames).coalesce(job.candidates.count), *rest)
+    frames += [_streams(parts.QUERIES, rows) for rows in results.remembered]
+    return together(together(*frames).coalesce(results.candidates.count), *rest)
 
 
 def under_current_rules(

@@ -4,43 +4,46 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import totals
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.kernels.vectors import Array, lookup, single
+from coldrec_spark.kernels.vectors import Array, numbers
+from coldrec_spark.learning.catalog import KNOWN_FACTS, CatalogBlocks
 from coldrec_spark.model.content.terms import Vocabulary
-from coldrec_spark.model.rules.availability import FACTS, flags, may_be_shown
+from coldrec_spark.model.rules import newness
+from coldrec_spark.model.rules.availability import FACTS, flags
+from coldrec_spark.model.rules.scope import is_candidate
 from coldrec_spark.pipeline import rules
 from coldrec_spark.pipeline.data import Data
 from coldrec_spark.pipeline.tf_idf import count_terms, is_empty, with_fields
 from coldrec_spark.progress import count, stage
 from coldrec_spark.settings.jobs import ContentSettings, JobSettings
-from coldrec_spark.settings.moments import DAY
 
 BYTES_PER_ITEM = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Catalog:
+class Catalog(CatalogBlocks):
     items: DataFrame
     """The facts, the fields' terms, and `is_candidate`."""
-    terms: list[str]
-    size: int
-    in_scope: int
+    vocabulary: Vocabulary
     eligible: int
     candidates: int
     """The eligible ones, and those that are only pinned."""
     with_gaps: int
     """The items that have an empty field."""
-    first_published: int | None
-    """Of those in scope. No pair has coexisted for longer."""
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of the terms."""
+        return [field.column for field in self.vocabulary.fields]
 
     def select(self, where: str = "true") -> DataFrame:
-        return self.items.where(where).select(*FACTS.names, *self.terms)
+        return self.items.where(where).select(*FACTS.names, *self.columns)
 
 
 @stage("terms")
@@ -54,57 +57,69 @@ def describe(
     takes_all: bool,
 ) -> Catalog:
     """Without dates, an item is new unless it is among the `used`."""
-    size, pinned = data.sizes.get("catalog", 0), data.pins and single(data.pins.rows["item_id"])
-    items, is_new = rules.with_facts(items, settings, data.under("rules")), F.lit(False)
-    if data.new_items is not None or (used is not None and not data.is_dated):
-        items = rules.is_listed(items, data.new_items or used, "_in")  # type: ignore[arg-type]
-        is_new = F.col("_in") == (data.new_items is not None)
-    elif isinstance(settings, ContentSettings):
-        published = F.col("_facts.published")  # a date lasts until its day's end
-        latest = published + F.when(
-            (published % DAY == 0) & F.lit(not settings.new_since), DAY - 1
-        ).otherwise(0)
-        is_new = F.coalesce(latest >= settings.first_new_moment, F.lit(not data.is_dated))
+    size, pins, is_dated = data.sizes.get("catalog", 0), data.pins, data.is_dated
+    items = rules.with_facts(items, settings, data.under("rules"))
+    given: Column = F.lit(isinstance(settings, ContentSettings))
+    if data.new_items is not None:
+        items, given = rules.is_listed(items, data.new_items, "_in"), F.col("_in")
+    elif used is not None and not is_dated:
+        items, given = rules.is_listed(items, used, "_in"), ~F.col("_in")
+    goes_by_date = is_dated and data.new_items is None
     items = with_fields(engine, items, "item_id", data.under("fields"), vocabulary, size)
     terms = [field.column for field in vocabulary.fields]
+    is_date = rules.is_date(items) if goes_by_date else F.lit(False)
     items = items.select(
-        "item_id",
-        "_facts.*",
-        is_new.alias("is_new"),
-        (is_new | F.lit(takes_all)).alias("in_scope"),
-        *terms,
+        "item_id", "_facts.*", given.alias("_is_new"), is_date.alias("_is_date"), *terms
     )
-    tasks, moment = engine.tasks(size * BYTES_PER_ITEM), settings.moment
 
-    def is_candidate(batch: pa.Table) -> Array:
-        is_pinned = lookup(batch["item_id"], pinned) >= 0 if pinned else False
-        return np.asarray(may_be_shown(batch, moment) & (flags(batch["in_scope"]) | is_pinned))
+    def marks(batch: pa.Table) -> dict[str, Array]:
+        is_new = flags(batch["_is_new"])
+        if goes_by_date and isinstance(settings, ContentSettings):
+            is_new = newness.is_new(settings, numbers(batch["published"]), flags(batch["_is_date"]))
+        in_scope = is_new | takes_all
+        return {
+            "is_new": is_new,
+            "in_scope": in_scope,
+            "is_candidate": is_candidate(batch, in_scope, pins, settings.moment),
+        }
 
-    items = count_terms(
-        items.repartition(tasks) if tasks > 1 else items.coalesce(1),
-        vocabulary,
-        {"is_candidate": is_candidate},
+    tasks = engine.tasks(size * BYTES_PER_ITEM)
+    items = items.repartition(tasks) if tasks > 1 else items.coalesce(1)
+    items = count_terms(items, vocabulary, ("is_new", "in_scope", "is_candidate"), marks)
+    found = _totals(items, vocabulary, isinstance(settings, ContentSettings))
+    return Catalog(
+        facts=Blocks.of_batches(engine, items.select(KNOWN_FACTS.names), tasks),
+        terms=Blocks.of_batches(engine, items.select("item_id", *terms), tasks),
+        is_dated=is_dated,
+        takes_all=takes_all,
+        items=items,
+        vocabulary=vocabulary,
+        **found,
     )
+
+
+def _totals(items: DataFrame, vocabulary: Vocabulary, has_new_items: bool) -> dict[str, int]:
+    """The Catalog's numbers. It also notes those that describe the input."""
     empty = {f"fields.{field.name}.empty": is_empty(field) for field in vocabulary.fields}
     found = totals(
         items,
-        items=F.count("*"),
+        size=F.count("*"),
         new_items=F.count_if("is_new"),
-        eligible_candidates=F.count_if(F.expr("is_candidate AND in_scope")),
-        **{name: F.count_if(one) for name, one in empty.items()},
-        _in_scope=F.count_if("in_scope"),
-        _candidates=F.count_if("is_candidate"),
-        _gaps=F.count_if(F.array_contains(F.array(F.lit(False), *empty.values()), True)),
-        _first=F.min(F.when(F.col("in_scope"), F.col("published"))),
+        in_scope=F.count_if("in_scope"),
+        eligible=F.count_if(F.expr("is_candidate AND in_scope")),
+        candidates=F.count_if("is_candidate"),
+        with_gaps=F.count_if(F.array_contains(F.array(F.lit(False), *empty.values()), True)),
+        first_published=F.min(F.when(F.col("in_scope"), F.col("published"))),
+        **{name: F.count_if(is_blank) for name, is_blank in empty.items()},
     )
-    shown = (
-        found
-        if isinstance(settings, ContentSettings)
-        else {"eligible_candidates": found["eligible_candidates"]}
-    )
-    count({name: n for name, n in shown.items() if name[0] != "_"})
-    sizes = (
-        found[name]
-        for name in ("items", "_in_scope", "eligible_candidates", "_candidates", "_gaps", "_first")
-    )
-    return Catalog(items, terms, *sizes)
+    new_items, gaps = found.pop("new_items"), {name: found.pop(name) for name in empty}
+    if has_new_items:
+        count({"items": found["size"], "new_items": new_items})
+    count({"eligible_candidates": found["eligible"], **gaps})
+    return found
+
+
+def titles(catalog: Catalog, ids: pa.Array) -> dict[str, str]:
+    """Those of a few items, by id."""
+    rows = catalog.items.where(F.col("item_id").isin(ids.to_pylist()))
+    return {row[0]: row[1] for row in rows.select("item_id", "title").dropna().collect()}

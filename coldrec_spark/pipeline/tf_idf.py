@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-from pyspark.ml.feature import IDF, HashingTF
+from pyspark.ml.feature import IDF, HashingTF, StopWordsRemover
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
@@ -17,13 +16,16 @@ from coldrec_spark.engine.frames import Columns, ddl, keep, map_batches
 from coldrec_spark.engine.idf import weights_of
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.kernels.vectors import flatten, lists, single
+from coldrec_spark.model.content.stop_words import stop_words
 from coldrec_spark.model.content.terms import TermField, Vocabulary
-from coldrec_spark.model.content.vectors import Idf, Words
+from coldrec_spark.model.content.vectors import MAX_WORDS, Idf, Words
 from coldrec_spark.pipeline.embedding_stage import embedded
 from coldrec_spark.progress import stage
+from coldrec_spark.settings.fields import TextSettings
 
-SCALING_SAMPLE = 20_000
-MAX_WORDS = 2_000_000
+
+def spark_s_stop_words(settings: TextSettings) -> frozenset[str]:
+    return stop_words(settings, StopWordsRemover.loadDefaultStopWords)
 
 
 def with_fields(
@@ -60,9 +62,12 @@ def as_list(frame: DataFrame, name: str) -> Column:
 
 
 def count_terms(
-    rows: DataFrame, vocabulary: Vocabulary, marks: Mapping[str, Callable[[pa.Table], object]]
+    rows: DataFrame,
+    vocabulary: Vocabulary,
+    marks: Sequence[str],
+    mark: Callable[[pa.Table], Mapping[str, object]],
 ) -> DataFrame:
-    """With the fields as terms, and a boolean column for each of `marks`.
+    """With the fields as terms, and a boolean column for each of `marks`, which `mark` gives.
 
     `_all` holds the counts of all terms as a vector, and the first row of a batch has its `_words`.
     """
@@ -75,7 +80,7 @@ def count_terms(
         every = [pa.array([], pa.string()), *(flatten(one)[1] for one in terms.values())]
         words = pa.chunked_array(every).unique()
         firsts = lists(np.minimum(np.arange(batch.num_rows + 1), 1) * len(words), words)
-        marked = {name: mark(batch) for name, mark in marks.items()}
+        marked = mark(batch)
         return {**{name: batch[name] for name in unchanged}, **terms, **marked, "_words": firsts}
 
     rows = map_batches(rows, split, ", ".join([*schema, *(f"{n} array<string>" for n in worded)]))
@@ -118,16 +123,6 @@ def fit_idf(terms: DataFrame, documents: int, buckets: int) -> Idf:
     )
     used = np.flatnonzero(weights < unseen - 1e-9)
     return Idf(used, weights[used], unseen)
-
-
-def with_scales(rows: DataFrame, key: str, vocabulary: Vocabulary) -> Vocabulary:
-    """With the mean of each vector and the quantiles of each number. Bound: SCALING_SAMPLE."""
-
-    def fitted(field: TermField) -> TermField:
-        given = rows.where(~is_empty(field)).orderBy(F.xxhash64(key)).limit(SCALING_SAMPLE)
-        return field.fitted(given.select(field.column).toArrow()[0])
-
-    return replace(vocabulary, fields=[fitted(f) if f.is_dense else f for f in vocabulary.fields])
 
 
 def words_of(terms: DataFrame, buckets: int) -> Words:

@@ -22,8 +22,8 @@ from coldrec_spark.model.content.vectors import LOAN
 from coldrec_spark.model.cross_domain.model import CrossDomainModel
 from coldrec_spark.model.events.fold import Meaning, histories
 from coldrec_spark.model.events.histories import APART, EXCLUDED, LISTED, qualified
-from coldrec_spark.model.lists import Model
-from coldrec_spark.model.personal.hybrid import term_rows
+from coldrec_spark.model.method import Model
+from coldrec_spark.model.personal.user_terms import term_rows
 from coldrec_spark.model.rules import newness
 from coldrec_spark.model.rules.availability import TITLE_LENGTH, plain_facts
 from coldrec_spark.scorer.conditions import Judge, stored_conditions

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import wraps
 from numbers import Integral
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +22,14 @@ from coldrec_spark.kernels.vectors import lookup, single
 from coldrec_spark.log import log
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.cross_domain.model import CrossDomainModel
-from coldrec_spark.model.lists import Model, Request
+from coldrec_spark.model.lists import recommend
+from coldrec_spark.model.method import Model
+from coldrec_spark.model.request import Request
 from coldrec_spark.model.rules.availability import flags
 from coldrec_spark.model.rules.filters import unknown_values
 from coldrec_spark.scorer.batches import Batches
 from coldrec_spark.scorer.rows import Cells, History, Id, Row, as_id, as_ids, as_of_seconds, listed
+from coldrec_spark.settings.arguments import TABLE_ARGUMENTS
 from coldrec_spark.settings.base import MAX_LIST_LENGTH
 from coldrec_spark.stored.after_fork import read_live_anywhere
 from coldrec_spark.stored.live_run import LiveRun
@@ -96,7 +99,7 @@ class Scorer:
     def __init__(
         self, run: LiveRun, tables: Tables[Table] | None = None, kernel: str | None = None
     ) -> None:
-        """Use `Scorer.load`. `tables` are where `refresh` looks for a later run."""
+        """Use `Scorer.load` or `Scorer.fit`. `tables` are where `refresh` looks for a later run."""
         self._tables, self._kernel, self._changing = tables, kernel, threading.Lock()
         self._state = self._warmed_up(run)
 
@@ -116,6 +119,35 @@ class Scorer:
         run = read_live_anywhere(tables, job)
         assert run
         return cls(run, tables)
+
+    @classmethod
+    def fit(
+        cls,
+        job: str = "personal",
+        *,
+        events: Any = None,
+        catalog: Any = None,
+        users: Any = None,
+        **settings: Any,
+    ) -> Scorer:
+        """Fit in this process from pandas or Arrow tables, without Spark. Nothing is published.
+
+        `settings` are a config's keys. Further tables go by the names that the Recommenders give
+        them: `coviews`, `domains`, `sides`, `user_sides`, `blocked`, `pins` and so on.
+        """
+        from coldrec_spark.scorer.fitting import fitted_run
+
+        more = {name: settings.pop(name) for name in TABLE_ARGUMENTS if name in settings}
+        return cls(
+            fitted_run(
+                job, {"events": events, "catalog": catalog, "users": users, **more}, settings
+            )
+        )
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What the model has learned, as a run's row in `runs` shows it."""
+        return self._state.model.summary
 
     @property
     def run_id(self) -> str:
@@ -281,7 +313,7 @@ def _answer(
     )
     answer = Recommendations()
     if state.blocks:
-        found = state.model.recommend(rows, state.blocks, request)
+        found = recommend(state.model, rows, state.blocks, request)
         cells = (found[name].to_pylist() for name in ("item_id", "score", "origin", "reasons"))
         answer += map(Recommendation, *cells)
     answer.run_id, answer.unknown_ids = state.run.stamp.run_id, list(unknown)

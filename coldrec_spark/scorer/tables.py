@@ -18,7 +18,7 @@ from coldrec_spark.model.cells.moments import date_flag
 from coldrec_spark.model.cells.types import Types
 from coldrec_spark.model.content.terms import TermField, Vocabulary
 from coldrec_spark.model.events.histories import APART
-from coldrec_spark.model.lists import Model
+from coldrec_spark.model.method import Model
 from coldrec_spark.model.rules.availability import TITLE_LENGTH, plain_facts
 from coldrec_spark.model.rules.pin_rows import check_count, pins_of
 from coldrec_spark.model.rules.pins import Pins

@@ -15,7 +15,7 @@ class EvaluationSettings(Settings):
             Literal[
                 "hybrid", "paper", "cosine", "newest", "random", "lcca", "popularity",
                 "mean", "item_means", "sd_svd", "cd_svd", "trending", "cooccurrence",
-                "average_list",
+                "average_list", "mix",
             ],
             ...,
         ]

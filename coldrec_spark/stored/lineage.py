@@ -13,7 +13,7 @@ from coldrec_spark import columns
 from coldrec_spark.errors import InputError
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.tables import Table, Tables
-from coldrec_spark.stored.upgrade import stamp_of
+from coldrec_spark.stored.upgrade.format_2 import stamp_of
 
 T = TypeVar("T", bound=Table)
 _SAME_ROWS = ("SET TBLPROPERTIES", "VACUUM START", "VACUUM END", "OPTIMIZE")

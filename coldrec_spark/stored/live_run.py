@@ -18,7 +18,8 @@ from coldrec_spark.stored.amendment import Amendment
 from coldrec_spark.stored.parts import Snapshot
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.tables import Rows, Table, Tables
-from coldrec_spark.stored.upgrade import upgrade, with_item_rows
+from coldrec_spark.stored.upgrade.format_2 import with_item_rows
+from coldrec_spark.stored.upgrade.rows import upgrade
 
 _AVAILABILITY = ("published", "expires", "allowed", "barred")
 _FIT_AGAIN = "Run the job once more with mode: fit, and the Scorer can load it."

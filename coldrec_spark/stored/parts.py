@@ -19,7 +19,7 @@ import pyarrow as pa
 from coldrec_spark import storable
 from coldrec_spark.errors import InputError
 from coldrec_spark.model.cells.types import Types
-from coldrec_spark.model.lists import Model
+from coldrec_spark.model.method import Model
 from coldrec_spark.model.rules.pins import Pins
 from coldrec_spark.stored.tables import Rows
 
@@ -115,7 +115,9 @@ def blobs_in(rows: Rows) -> frozenset[str]:
     return frozenset(rows.matching("part", [BLOB], ["id"])[0].to_pylist())
 
 
-def values_in(sources: Sequence[Rows], *parts: str) -> list[list[Any]]:
+def values_in(
+    sources: Sequence[Rows], *parts: str, earlier: Mapping[str, Any] | None = None
+) -> list[list[Any]]:
     """For each part of the first source, its values. Their blobs may be in any source."""
     found = sources[0].matching("part", parts, ["part", "data"]).to_pylist()
     wanted = {name for row in found for name in storable.blob_names(row["data"].decode())}
@@ -134,6 +136,10 @@ def values_in(sources: Sequence[Rows], *parts: str) -> list[list[Any]]:
         return storable.from_bytes(b"".join(chunks[name] for name in names.split()))
 
     return [
-        [storable.restored(json.loads(row["data"]), blob) for row in found if row["part"] == part]
+        [
+            storable.restored(json.loads(row["data"]), blob, earlier or {})
+            for row in found
+            if row["part"] == part
+        ]
         for part in parts
     ]

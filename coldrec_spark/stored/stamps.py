@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 from coldrec_spark.errors import InputError
 from coldrec_spark.settings.moments import End, epoch
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 STAMP_KEY = "coldrec"
 _END: TypeAdapter[End] = TypeAdapter(End)
 

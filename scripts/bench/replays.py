@@ -20,7 +20,7 @@ from coldrec_spark.evaluation import splits
 from coldrec_spark.evaluation.marking import Marker
 from coldrec_spark.evaluation.rivals import Rivals
 from coldrec_spark.evaluation.summing import findings_of
-from coldrec_spark.model.pace import HOUR
+from coldrec_spark.model.clock import HOUR
 from coldrec_spark.settings.loading import load
 from coldrec_spark.settings.moments import DAY
 
@@ -80,10 +80,10 @@ def markers(replay: Replay) -> Iterator[Marker]:
     whole = protocol_of(Context.of(load(path, None, [*settings, "as_of=null"]).config))
     for moment in replay.moments:
         config = load(path, moment, settings).config
-        job = whole.job.changed(as_of=config.as_of)
+        job = whole.job.having(as_of=config.as_of)
         split = splits.replayed(job, config.moment, replay.horizon, config.evaluation)
         assert split
-        yield Marker(Rivals(split, replay.window), config.evaluation)
+        yield Marker(Rivals.of(split, replay.window), config.evaluation)
 
 
 def horror_share(marker: Marker) -> float:

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from coldrec_spark import InputError
 from coldrec_spark.kernels import switch
 from coldrec_spark.kernels.vectors import Index
-from coldrec_spark.model.lists import Exposure, Model, Request
+from coldrec_spark.model.lists import recommend
+from coldrec_spark.model.method import Model
+from coldrec_spark.model.request import Exposure, Request
 from coldrec_spark.model.rules.pins import Pins
 from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.settings.personal import PersonalSettings
@@ -31,8 +33,8 @@ def settings_of(cap=0, **more):
 
 def listed(queries, candidates, settings: JobSettings, request, blocks=1):
     parts = [block_of(candidates[at::blocks]) for at in range(min(blocks, len(candidates)))]
-    found = Model(settings=settings).recommend(
-        rows_of(queries), parts, request, vectors_of(queries)
+    found = recommend(
+        Model(settings=settings), rows_of(queries), parts, request, vectors_of(queries)
     )
     return found.to_pandas().sort_values(["id", "rank"], ignore_index=True)
 

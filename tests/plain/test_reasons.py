@@ -6,7 +6,8 @@ import scipy.sparse as sp
 
 from coldrec_spark.kernels.users import Layout
 from coldrec_spark.model.cross_domain.model import CrossDomainModel, ItemColumns, Scores
-from coldrec_spark.model.lists import Request
+from coldrec_spark.model.lists import recommend
+from coldrec_spark.model.request import Request
 from coldrec_spark.model.rules.availability import plain_facts
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 
@@ -35,7 +36,7 @@ def listed(sources, targets, scores, weights, likes, strengths, is_rated=False, 
         }
     )
     block = model.candidates(plain_facts(pa.array(targets)))
-    return model.recommend(rows, [block], Request(4, 0)).to_pylist()
+    return recommend(model, rows, [block], Request(4, 0)).to_pylist()
 
 
 def test_a_users_reasons_are_the_likes_that_add_most():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from coldrec_spark.kernels import switch
 from coldrec_spark.kernels.operands import Candidates, Queries
-from coldrec_spark.kernels.topk import contributions, first_columns, pair_scores, top_k
+from coldrec_spark.kernels.topk import contributions, pair_scores, top_k
 from coldrec_spark.kernels.vectors import dense_vectors, largest_per_row, sparse_vectors
 
 KERNELS = pytest.mark.parametrize("kernel", ["numba", "scipy"])
@@ -18,11 +18,13 @@ def on(kernel, function, *arguments):
     return function(*arguments)
 
 
-@given(seed=st.integers(0, 1000), count=st.integers(1, 9))
-def test_the_first_columns_equal_a_stable_sort(seed, count):
-    random = np.random.default_rng(seed)
-    given = (random.choice([-np.inf, 0, 1, 2], (5, 9)), 0.5, random.choice([0.5, 1], 9), count)
-    assert np.array_equal(on("numba", first_columns, *given), on("scipy", first_columns, *given))
+@KERNELS
+def test_a_part_of_a_block_keeps_the_groups_of_the_whole(kernel):
+    """A shelf has few candidates, whose groups are numbered among all."""
+    group = np.array([5000, 5000, 70_000], np.int32)
+    candidates = Candidates(sparse_vectors(sp.csr_matrix([[3.0], [2.0], [1.0]])), group=group)
+    queries = Queries(sparse_vectors(sp.csr_matrix([[1.0]])), sp.csr_matrix((1, 3)))
+    assert on(kernel, top_k, queries, candidates, 3, 1).candidate.tolist() == [0, 2]
 
 
 @pytest.mark.parametrize(

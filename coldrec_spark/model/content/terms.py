@@ -48,6 +48,12 @@ class TermField:
     def is_dense(self) -> bool:
         return self.kind in ("vector", "number")
 
+    @property
+    def width(self) -> int:
+        """The number of columns of a dense field."""
+        assert self.scale is not None
+        return BINS if self.kind == "number" else len(self.scale)
+
     def fitted(self, sample: pa.ChunkedArray) -> TermField:
         if not len(given := matrix_of(sample, np.float64)[np.diff(flatten(sample)[0]) > 0]):
             raise InputError(f"The {self.kind} field '{self.name}' is empty in every row.")
@@ -87,10 +93,16 @@ class Vocabulary:
     fields: list[TermField]
     buckets: int
     stop_words: list[str]
+    is_hybrid: bool = False
+    """`hybrid` has more terms than the paper: numbers such as a year or a size, and the words of a
+    category's longer values, so that "History of Savoy" is a little like "History of France"."""
 
     @staticmethod
     def of(
-        fields: Mapping[str, FieldSettings], buckets: int, stop_words: Iterable[str]
+        fields: Mapping[str, FieldSettings],
+        buckets: int,
+        stop_words: Iterable[str],
+        is_hybrid: bool = False,
     ) -> Vocabulary:
         """The fields by name, and after them a vector for each text that is embedded."""
         own, meanings = [], []
@@ -104,24 +116,37 @@ class Vocabulary:
                 )
         names = sorted(field.name for field in own + meanings)
         every = [replace(field, column=f"f{names.index(field.name)}") for field in own + meanings]
-        return Vocabulary(every, buckets, sorted(stop_words))
+        return Vocabulary(every, buckets, sorted(stop_words), is_hybrid)
 
     @property
     def worded(self) -> list[TermField]:
         return [field for field in self.fields if not field.is_dense]
 
     @cached_property
-    def _stop_words(self) -> frozenset[str]:
+    def stopped(self) -> frozenset[str]:
         return frozenset(self.stop_words)
 
     def split(self, batch: pa.Table) -> dict[str, pa.Array]:
         """The terms of each text (a string) and each category (a list of strings)."""
         return {
-            field.column: text.split_text(batch[field.column], self._stop_words)
+            field.column: text.split_text(batch[field.column], self.stopped, self.is_hybrid)
             if field.kind == "text"
-            else text.split_categories(batch[field.column], field.name, field.separator)
+            else text.split_categories(
+                batch[field.column],
+                field.name,
+                field.separator,
+                self.words_in if self.is_hybrid else None,
+            )
             for field in self.worded
         }
+
+    def words_in(self, value: str) -> list[str]:
+        """The terms that a category's value would have as a text."""
+        return [
+            word
+            for chunk in value.split()
+            for word in text.terms_of(chunk, self.stopped, self.is_hybrid)
+        ]
 
     def embedded(self, cells: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         made = {
@@ -129,10 +154,12 @@ class Vocabulary:
         }
         return {**cells, **made}
 
-    def count(self, cells: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+    def count(
+        self, cells: Mapping[str, pa.Array], split: Mapping[str, pa.Array] | None = None
+    ) -> dict[str, pa.Array]:
         """The terms rows, without Spark: the twin of `tf_idf.count_terms`."""
         found = self.embedded(cells)
-        for column, terms in self.split(cells).items():
+        for column, terms in (split or self.split(cells)).items():
             offsets, words = flatten(terms)
             keys, counts = compress(
                 offsets, text.buckets_of(words, self.buckets), np.ones(len(words))

@@ -6,8 +6,10 @@ vector over all text and category fields. `hybrid` adds a channel for each field
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +39,9 @@ CHANNEL = 1 << 32
 LOAN = "loan_"
 """Before a field's column: terms that a query has from its neighbours."""
 SHARED_WORDS = 4
+MAX_WORDS = 2_000_000
+# Several texts each have a channel for the ranker, which says little about what looks alike.
+OWN_TEXT_SHARE = 0.1
 
 
 @storable
@@ -47,6 +52,21 @@ class Idf:
     buckets: Array
     weights: Array
     unseen: float
+
+    @staticmethod
+    def counted(terms: pa.Table, vocabulary: Vocabulary) -> Idf:
+        """What Spark ML's IDF gives for these rows of terms."""
+        unseen = math.log(terms.num_rows + 1)
+        if not vocabulary.worded:
+            return Idf(np.zeros(0, np.int64), np.zeros(0), unseen)
+        parts = [
+            flatten(single(terms[field.column]).field("indices")) for field in vocabulary.worded
+        ]
+        buckets, rows = merge_rows(
+            [(ends, np.asarray(keys), np.ones(len(keys))) for ends, keys in parts]
+        )
+        documents = np.bincount(rows.indices, minlength=len(buckets))
+        return Idf(buckets, np.log((terms.num_rows + 1) / (documents + 1)), unseen)
 
     def of(self, buckets: Array) -> Array:
         found = positions(buckets, self.buckets)
@@ -70,10 +90,13 @@ class Words:
 
     def shared(self, content: Contributions) -> Phrase:
         """The words behind the largest products of each pair's content."""
-        keys = content.keys
+        return self.naming("shares: ", content.keys)
+
+    def naming(self, opening: str, keys: Array) -> Phrase:
+        """For each row of the content's keys, the opening and their words. -1 names nothing."""
         codes = np.full(keys.shape, -1, np.int32)
         codes[keys >= 0] = positions(keys[keys >= 0] % CHANNEL, self.buckets)
-        return naming("shares: ", self.words, codes)
+        return naming(opening, self.words, codes)
 
 
 @storable
@@ -109,6 +132,7 @@ class Content:
         names = {
             f.name: f.weight for f in fields if f.kind == "category" and f.name in self.weights
         }
+        texts = [f.name for f in fields if f.kind == "text" and f.name in self.weights]
         weights, total = dict(self.weights), len(names) * max([0.0, *(f.weight for f in fields)])
         for name, weight in names.items():
             own = self.channel(rows, name).sparse
@@ -117,6 +141,8 @@ class Content:
             weights[name] = float(
                 weights[ALL_TERMS] * weight / total * (1 - mean @ mean) ** 2 * mean.any()
             )
+        for name in texts:
+            weights[name] = weights[ALL_TERMS] * OWN_TEXT_SHARE / len(texts)
         return self.weighted(weights)
 
     def weighted(self, weights: Mapping[str, float]) -> Content:
@@ -130,6 +156,12 @@ class Content:
             for one in self.vocabulary.fields
             if one.is_dense and self.weights.get(one.name)
         )
+
+    @cached_property
+    def dense_widths(self) -> dict[str, int]:
+        """The number of columns of each dense channel, in their order."""
+        widths = {field.name: field.width for field in self.vocabulary.fields if field.is_dense}
+        return {n: widths[n] for n, weight in self.weights.items() if weight and n in widths}
 
     def channel(self, batch: pa.Table, name: str, is_query: bool = False) -> Vectors:
         """One channel's unit vectors. A loan counts where the row has one."""

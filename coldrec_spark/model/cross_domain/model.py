@@ -34,7 +34,7 @@ from coldrec_spark.kernels.vectors import (
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.cross_domain.reasons import liked_items
 from coldrec_spark.model.events.histories import qualified
-from coldrec_spark.model.lists import Model
+from coldrec_spark.model.method import Model
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 from coldrec_spark.storable import storable
 

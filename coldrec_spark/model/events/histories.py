@@ -30,6 +30,7 @@ MAX_COUNTED = 3
 """However heavy a like is, it counts for at most this many usual ones."""
 QUERY_ROWS = (
     "id string, match string, items array<string>, strengths array<float>, ratings array<float>, "
+    "times array<double>, "
     "exclude array<string>, losses array<float>"
 )
 
@@ -96,6 +97,16 @@ class Histories:
         offsets = offsets_of(self.user[cells], len(self.ids))
         return csr(values[cells], columns[self.item[cells]], offsets, width).sorted_indices()
 
+    def has_company(self, window: float) -> Array:
+        """For each cell, whether it is a like that is together with a like of another item."""
+        if self.visits is None:
+            return np.asarray(self.is_like & (self.likes[self.user] > 1))
+        cell, key, time = (own[self.is_like[self.visits[0]]] for own in self.visits)
+        order = np.lexsort((key, self.user[cell]))
+        cell, key, time = cell[order], key[order], time[order]
+        visits = Visits(self.user[cell], self.item[cell], self.strength[cell], key, time, time)
+        return np.bincount(cell[visits.has_company(window)], minlength=len(self.user)) > 0
+
     def together(self, usual: float, most: int) -> Visits:
         """The likes to count pairs from: a user's or a basket's `most` latest, and the terms."""
         weight = self.counted(usual)
@@ -115,6 +126,12 @@ class Histories:
             )
         return Visits(user, self.item[cell], weight[cell], key, time, self.draw[user]).take(is_kept)
 
+    def queries(self, now: float, recovery: float, are_listed: bool) -> pa.Table:
+        """QUERY_ROWS of the users who get a list: those in `users`, or else those with events."""
+        return pa.table(self.query_rows(now, recovery)).filter(
+            self.is_listed if are_listed else self.events > 0
+        )
+
     def query_rows(self, now: float, recovery: float) -> dict[str, pa.Array]:
         """QUERY_ROWS. An ignored showing costs an item a share of its score, which it recovers."""
         cell, time, was_ignored = self.showings
@@ -123,20 +140,22 @@ class Histories:
         losses = np.where(self.hides, 1, shown / (shown + 2))
 
         def by_user(is_kept: Array, **columns: Array | None) -> dict[str, pa.Array]:
+            """A list for each user of these cells' values, or for None of their items."""
             offsets = offsets_of(self.user[is_kept], len(self.ids))
             ids = self.items.take(self.item[is_kept])
             return {
-                n: lists(offsets, ids if c is None else c[is_kept].astype("f4"))
-                for n, c in columns.items()
+                name: lists(offsets, ids if values is None else values[is_kept])
+                for name, values in columns.items()
             }
 
         says = (self.strength != 0) | ~np.isnan(self.rating)
-        history = by_user(says, items=None, strengths=self.strength, ratings=self.rating)
         return {
             "id": self.ids,
             "match": self.match,
-            **history,
-            **by_user(losses > 1e-3, exclude=None, losses=losses),
+            **by_user(
+                says, items=None, strengths=self.strength, ratings=self.rating, times=self.last_time
+            ),
+            **by_user(losses > 1e-3, exclude=None, losses=losses.astype(np.float32)),
         }
 
 

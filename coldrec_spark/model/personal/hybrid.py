@@ -1,22 +1,18 @@
-"""The personal job's method, without Spark.
-
-A term of a user's field counts as an item that they like.
-"""
+"""`hybrid` for users. A user's query is their likes and dislikes, and what their fields say."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse as sp
 
+from coldrec_spark.kernels.links import INHERITED, LINKS, NEAR, SHARED
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase, naming, said_if
+from coldrec_spark.kernels.topk import contributions
 from coldrec_spark.kernels.vectors import (
     Array,
     Index,
@@ -24,147 +20,250 @@ from coldrec_spark.kernels.vectors import (
     csr,
     entry_rows,
     flatten,
+    found_or,
     is_among_largest,
-    keep_entries,
-    no_entries,
-    only_entries,
+    offsets_of,
     reciprocal,
-    row_sums,
-    scale_rows,
     single,
-    with_data,
+    unit_rows,
 )
-from coldrec_spark.model.affinity import CoUse
+from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.terms import Vocabulary
-from coldrec_spark.model.events.histories import APART, TERM
-from coldrec_spark.model.hybrid import RESEMBLES, Grounds, Hybrid, shares_of
+from coldrec_spark.model.content.vectors import SHARED_WORDS
+from coldrec_spark.model.hybrid.model import Evidence, Hybrid
+from coldrec_spark.model.hybrid.profiles import History, Profiles
+from coldrec_spark.model.hybrid.signals import DENSE, FIELD, TASTE, WORDS
+from coldrec_spark.model.personal.built_in import FOR_USERS
+from coldrec_spark.model.personal.user_terms import TERM_MARK, as_item_words, field_of
 from coldrec_spark.settings.personal import PersonalSettings
 from coldrec_spark.storable import storable
 
-CITED = 2
-# A vector becomes one term in each of TABLES partitions by PLANES random hyperplanes.
-TABLES, PLANES = 24, 6
+LIKES = ("even", "recent", "latest", "fresh")
+DISLIKED, TERMS, OWN_WORDS = "disliked", "user fields", "own words"
+RECENT, LATEST = 2, 1 / 16
+"""The half-lives of those views, in horizons."""
+RESEMBLING_COSINE = 0.25
 
 
-def term_rows(vocabulary: Vocabulary, users: pa.Array, cells: Mapping[str, pa.Array]) -> pa.Table:
-    """`user_id, item_id, weight, role`: each term of the users' fields, as a row of their log."""
-    split, parts = vocabulary.split(cells), []
-    for field in vocabulary.fields:
-        if field.kind == "number":
-            dense = field.dense(cells[field.column])
-            row, code = np.nonzero(dense)
-            terms, weight = pa.array(code).cast(pa.string()), dense[row, code] ** 2
-        elif field.kind == "vector":
-            dense = field.dense(cells[field.column])
-            planes = np.random.RandomState(0).standard_normal((dense.shape[1], TABLES * PLANES))
-            sides = (dense[dense.any(axis=1)] @ planes > 0).reshape(-1, TABLES, PLANES)
-            code = (sides @ (1 << np.arange(PLANES)) + (np.arange(TABLES) << PLANES)).ravel()
-            row = np.repeat(np.flatnonzero(dense.any(axis=1)), TABLES)
-            terms, weight = pa.array(code).cast(pa.string()), np.full(len(row), 1 / TABLES)
-        else:
-            offsets, terms = flatten(split[field.column])
-            row = entry_rows(offsets)
-            weight = reciprocal(np.diff(offsets))[row]
-        ids = pc.binary_join_element_wise(f"{APART}{APART}{field.table}{APART}", terms, "")
-        parts.append(
-            pa.table(
-                {
-                    "user_id": users.take(row),
-                    "item_id": ids,
-                    "weight": weight.astype(float) * field.weight,
-                }
-            )
-        )
-    rows = pa.concat_tables(parts)
-    return rows.append_column("role", pa.array(np.full(rows.num_rows, TERM, np.int8)))
+class Entries(NamedTuple):
+    """The histories of a batch, ascending by user."""
 
-
-def described(
-    settings: PersonalSettings, is_term: Array, history: sp.csr_matrix, co_use: CoUse
-) -> tuple[sp.csr_matrix, sp.csr_matrix, sp.csr_matrix]:
-    """A user's shares of the known items: all of them, none of neighbours, and of items alone.
-
-    The terms are all of a user with no likes, about a half of one with one, and a fifth with three.
-    """
-    of_term = is_term[history.indices]
-    items = only_entries(history, ~of_term) if of_term.any() else history
-    telling = np.abs(items.data) / co_use.base[items.indices] ** 0.25
-    own = shares_of(
-        only_entries(
-            items, is_among_largest(items.indptr, telling, settings.hybrid.max_items_per_user)
-        ),
-        co_use,
-    )
-    if not of_term.any():
-        return own, no_entries(*own.shape), own
-    likes = row_sums(items, items.data > 0)
-    terms = only_entries(history, of_term & (co_use.lent[history.indices] > 0))
-    share = (
-        np.maximum(1 - likes / settings.profiles.until_events, 0)
-        / (1 + likes)
-        * (np.diff(terms.indptr) > 0)
-    )
-    own = scale_rows(own, np.where(likes > 0, 1 - share, 1))
-    return own + scale_rows(shares_of(terms, co_use), share), no_entries(*own.shape), own
+    user: Array
+    ids: pa.Array
+    strength: Array
+    time: Array
+    known: Array
+    """Each one's place among the known items, or -1."""
 
 
 @storable
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PersonalHybrid(Hybrid):
+class UserRanker(Hybrid):
+    VIEWS: ClassVar = {
+        "even": (*LINKS, TASTE, WORDS, FIELD, DENSE),
+        "recent": (*LINKS, TASTE, WORDS),
+        "latest": (*LINKS, TASTE, WORDS, FIELD, DENSE),
+        "fresh": (*LINKS, TASTE, WORDS),
+        DISLIKED: ("shared", WORDS, DENSE),
+        TERMS: ("shared", "inherited", TASTE),
+        OWN_WORDS: (WORDS,),
+    }
+    BUILT_IN: ClassVar = FOR_USERS
+    CITED: ClassVar = LIKES
+
     settings: PersonalSettings
     of_users: Vocabulary
     added: tuple[Index, Vectors] | None = None
     """The content of items that a Scorer was given, and that the run did not know."""
 
-    def with_added(self, items: pa.Table) -> PersonalHybrid:
-        return replace(self, added=(Index(single(items["item_id"])), self.content.vectors(items)))
+    def with_added(self, items: pa.Table) -> UserRanker:
+        content = self.content.vectors(items)
+        no_taste = np.zeros((items.num_rows, self.known.taste.shape[1]), np.float32)
+        sources = Vectors(content.keys, content.sparse, np.hstack([content.dense, no_taste]))
+        return replace(self, added=(Index(single(items["item_id"])), sources))
 
     def knows(self, ids: pa.Array) -> Array:
-        return super().knows(ids) | (self.added[0].find(ids) >= 0 if self.added else False)
+        return super().knows(ids) | (self._among_added(ids) >= 0)
 
-    def queries(self, rows: pa.Table) -> Vectors:
-        """A dislike takes away from what resembles it as much as the floor gives."""
-        (offsets, ids), usage, weights = flatten(rows["items"]), self.usage, self.leaning
-        found = usage.items.find(ids)
-        strengths = csr(flatten(rows["strengths"])[1].to_numpy(), np.zeros(len(ids)), offsets, 1)
-        history = keep_entries(
-            strengths, (found >= 0) & (strengths.data != 0), found, len(usage.items)
-        )
-        shares, _, own = described(self.settings, usage.is_term, history, usage.co_use)
-        content = usage.co_use.content.mixed(
-            with_data(
-                own, (own.data * (weights.content + weights.floor * (own.data < 0))).astype("f4")
-            )
-        )
-        if (
-            self.added
-            and (is_added := (found < 0) & ((place := self.added[0].find(ids)) >= 0)).any()
-        ):
-            others = keep_entries(strengths, is_added, place, len(self.added[0]))
-            others = self.added[1].mixed(
-                scale_rows(
-                    others,
-                    weights.content * reciprocal(row_sums(strengths, np.abs(strengths.data))),
-                )
-            )
-            content = Vectors.stacked([content, others]).mixed(
-                sp.hstack([sp.identity(len(content), "f4")] * 2, "csr")
-            )
-        content.sparse.sort_indices()
-        has_likes = row_sums(strengths, strengths.data > 0) > 0
-        return self.query_vectors(content, shares.sorted_indices(), has_likes)
+    def usual_weights(self) -> Array:
+        users, is_term = self.known.activity.users + np.float32(1e-3), self.known.is_term
+        of_view = dict.fromkeys(LIKES[:3], np.where(is_term, 0, users)) | {
+            TERMS: np.where(is_term, users, 0)
+        }
+        return np.column_stack([of_view.get(view, np.zeros(len(users))) for view in self.VIEWS])
 
-    def phrases(self, rows: pa.Table, hits: Hits, grounds: Grounds) -> list[Phrase]:
-        """The user's items that add most. Where none adds anything, what the fields share."""
-        cited, is_alike = grounds.items[:, :CITED], grounds.codes[:, :CITED] & RESEMBLES > 0
-        fields = " and ".join(sorted(self.settings.user_fields))
+    def history(self, rows: pa.Table) -> tuple[History, Array]:
+        """A user is cold without a known like, a known term or a word that some item has."""
+        (offsets, ids), size = flatten(rows["items"]), rows.num_rows
+        strength, time = (np.asarray(flatten(rows[name])[1]) for name in ("strengths", "times"))
+        entries = Entries(entry_rows(offsets), ids, strength, time, self.known.index.find(ids))
+        is_term = np.zeros(len(ids), bool)
+        if self.of_users.fields:
+            is_term = np.asarray(pc.starts_with(ids, TERM_MARK))
+        added = np.where(entries.known < 0, self._among_added(ids), -1)
+        is_item = self._latest(
+            entries, ~is_term & (strength != 0) & ((entries.known >= 0) | (added >= 0)), size
+        )
+        likes = np.bincount(entries.user[is_item & (strength > 0)], minlength=size)
+        of_fields = np.maximum(1 - likes / self.settings.profiles.until_events, 0)
+        weights = self._weights(entries, is_item, is_term, of_fields / (1 + likes))
+
+        is_known = found_or(self.known.is_telling, entries.known) & weights.any(axis=1)
+        offsets = offsets_of(entries.user[is_known], size)
+        history = History.of_known(self.known, offsets, entries.known[is_known], weights[is_known])
+        if self.added and (is_added := is_item & (added >= 0)).any():
+            sources, unknown = self.added[1].take(added[is_added]), entries.known[is_added]
+            history = history.with_sources(
+                entries.user[is_added], sources, unknown, weights[is_added]
+            )
+        if is_term.any() and self.content.vocabulary.worded:
+            history = self._with_own_words(
+                history, entries, is_term, of_fields / np.sqrt(1 + likes)
+            )
+        says_taste = np.delete(history.weights, list(self.VIEWS).index(DISLIKED), 1).any(axis=1)
+        return history, np.bincount(entry_rows(history.offsets), says_taste, size) == 0
+
+    def _latest(self, entries: Entries, is_item: Array, size: int) -> Array:
+        """The `max_items_per_user` latest of these, and of equals the strongest of the rarest."""
+        rows, most = np.flatnonzero(is_item), self.settings.hybrid.max_items_per_user
+        if len(rows) <= most:
+            return is_item
+        rarity = (found_or(self.known.activity.users, entries.known[rows]) + 1) ** -0.25
+        merit = np.nan_to_num(entries.time[rows]) + np.tanh(np.abs(entries.strength[rows]) * rarity)
+        is_kept = np.zeros(len(is_item), bool)
+        is_kept[rows] = is_among_largest(offsets_of(entries.user[rows], size), merit, most)
+        return is_kept
+
+    def _weights(self, entries: Entries, is_item: Array, is_term: Array, of_terms: Array) -> Array:
+        """Entries x VIEWS. A like without a time counts as the user's latest, and as of now."""
+        user, size, horizon = entries.user, len(of_terms), self.clock.horizon
+
+        def shares(values: Array, more: Array | float = 0.0) -> Array:
+            return np.asarray(values * reciprocal(np.bincount(user, values, size) + more)[user])
+
+        liked = np.where(is_item, entries.strength.clip(0), 0)
+        disliked = np.where(is_item, -entries.strength.clip(max=0), 0)
+        latest = np.full(size, np.nan)
+        np.fmax.at(latest, user[liked > 0], entries.time[liked > 0])
+        age = np.nan_to_num(latest[user] - entries.time).clip(0) / horizon
+        idle = np.nan_to_num((self.known.activity.now or np.nan) - latest).clip(0) / horizon
+        of_latest = shares(liked * 0.5 ** (age / LATEST))
+        lends = is_term & (found_or(self.known.company, entries.known) > 0)
+        by_view = {
+            "even": shares(liked),
+            "recent": shares(liked * 0.5 ** (age / RECENT)),
+            "latest": of_latest,
+            "fresh": of_latest * 0.5 ** (idle / LATEST)[user],
+            DISLIKED: shares(disliked, np.bincount(user, liked, size)),
+            TERMS: shares(np.where(lends, entries.strength, 0)) * of_terms[user],
+            OWN_WORDS: np.zeros(len(user)),
+        }
+        weights = np.column_stack([by_view[view] for view in self.VIEWS]).astype(np.float32)
+        weights[weights < 1e-12] = 0  # a processor is many times slower on denormal numbers
+        return weights
+
+    def _with_own_words(
+        self, history: History, entries: Entries, is_term: Array, share: Array
+    ) -> History:
+        """Each user's words become one more source, which the items' own words can meet."""
+        terms = pc.dictionary_encode(entries.ids.filter(is_term))
+        words = as_item_words(terms.dictionary.to_pylist(), self.of_users, self.content)
+        offsets = offsets_of(entries.user[is_term], len(share))
+        strengths = np.sqrt(entries.strength[is_term], dtype=np.float32)
+        said = unit_rows(
+            csr(strengths, np.asarray(terms.indices), offsets, len(words)) @ words.sparse
+        )
+        users = np.flatnonzero((np.diff(said.indptr) > 0) & (share > 0))
+        sources = Vectors(
+            words.keys,
+            said[users].sorted_indices(),
+            np.zeros((len(users), history.sources.dense.shape[1]), np.float32),
+        )
+        weights = share[users, None] * [view == OWN_WORDS for view in self.VIEWS]
+        return history.with_sources(users, sources, np.full(len(users), -1), weights)
+
+    def _among_added(self, ids: pa.Array) -> Array:
+        return self.added[0].find(ids) if self.added else np.full(len(ids), -1)
+
+    def phrases(
+        self, rows: pa.Table, queries: Profiles, block: CandidateBlock, hits: Hits, why: Evidence
+    ) -> list[Phrase]:
+        """For each kind of signal that adds enough, the user's item or term behind it."""
+        marks, names = self.table.marks, self.known.names
+        alike = why.of(marks(LIKES, ("near", WORDS, FIELD, DENSE)))
+        shared, inherited = (why.of(marks(LIKES, (link,))) for link in ("shared", "inherited"))
+        is_close = (alike > 0) & (why.signals.strengths[:, NEAR] >= RESEMBLING_COSINE**3)
+        resembled = np.where(is_close, why.strongest(NEAR), -1)
+        used_with = np.where(shared > 0, why.strongest(SHARED), -1)
+        through = np.where(
+            (inherited > 0) & ~is_close & (used_with < 0), why.strongest(INHERITED), -1
+        )
+        has_no_item = (resembled < 0) & (used_with < 0) & (through < 0)
+        taste = why.of(marks(LIKES, (TASTE,)))
         return [
-            naming("resembles ", self.usage.names, np.where(is_alike, cited, -1)),
-            naming("goes with ", self.usage.names, np.where(is_alike, -1, cited)),
-            said_if(grounds.of_terms > hits.score / 10, f"popular with users of similar {fields}"),
-            *(one.only(cited[:, 0] < 0) for one in (grounds.words, grounds.similar)),
+            naming("resembles ", names, resembled[:, None]).sized(alike),
+            naming("goes with ", names, used_with[:, None]).sized(shared),
+            naming("items like it go with ", names, through[:, None]).sized(inherited),
+            said_if(has_no_item & (taste > 0), "suits users of similar taste").sized(taste),
+            self._shared_words(
+                queries, block, hits, why.of(marks(LIKES, (WORDS, FIELD))), ~is_close
+            ),
+            self.similar(why, marks(LIKES, (DENSE,))).only(~is_close),
+            *self._of_fields(queries.history, block, hits, why),
         ]
 
+    def _shared_words(
+        self, queries: Profiles, block: CandidateBlock, hits: Hits, added: Array, is_wanted: Array
+    ) -> Phrase:
+        assert block.traits
+        rows = np.flatnonzero(is_wanted & (added > 0))
+        if not len(rows):
+            return said_if(np.zeros(len(added), bool), "")
+        (found,) = contributions(
+            queries, block.traits.content, hits.query[rows], hits.candidate[rows], (), SHARED_WORDS
+        )
+        keys = np.full((len(added), SHARED_WORDS), -1)
+        keys[rows] = found.keys
+        return self.words.naming("shares: ", keys).sized(added)
 
-def describing(settings: PersonalSettings) -> Any:
-    return lambda is_term: partial(described, settings, is_term)
+    def _of_fields(
+        self, history: History, block: CandidateBlock, hits: Hits, why: Evidence
+    ) -> list[Phrase]:
+        """The field whose term counts most, and the user's own words that the item has."""
+        assert block.traits
+        phrases, views = [], list(self.VIEWS)
+        if (added := why.of(self.table.marks((TERMS,)))).any():
+            cited = np.array([view == TERMS for view in views], np.float32)
+            of_terms = why._replace(
+                signals=self.raw_signals(history, block.traits, hits.query, hits.candidate, cited)
+            )
+            term = np.where(
+                of_terms.strongest(SHARED) >= 0,
+                of_terms.strongest(SHARED),
+                of_terms.strongest(INHERITED),
+            )
+            terms, codes = np.unique(term[(term >= 0) & (added > 0)], return_inverse=True)
+            fields = pa.array(
+                map(field_of, self.known.index.ids.take(terms).to_pylist()), pa.string()
+            )
+            named = np.full((len(term), 1), -1)
+            named[(term >= 0) & (added > 0), 0] = codes
+            phrases.append(naming("popular with users of similar ", fields, named).sized(added))
+        if (added := why.of(self.table.marks((OWN_WORDS,)))).any():
+            own = np.flatnonzero(history.weights[:, views.index(OWN_WORDS)])
+            source = np.zeros(len(history.offsets) - 1, int)
+            source[entry_rows(history.offsets)[own]] = history.rows[own]
+            (found,) = contributions(
+                history.sources,
+                block.traits.content,
+                source[hits.query],
+                hits.candidate,
+                (),
+                SHARED_WORDS,
+            )
+            phrases.append(
+                self.words.naming("matches the user's own: ", found.keys)
+                .only(added > 0)
+                .sized(added)
+            )
+        return phrases

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
-
-import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine import paths
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.kernels.vectors import Array, lookup
-from coldrec_spark.pipeline.co_use import BYTES_PER_PAIR
+from coldrec_spark.learning.neighbors import edge_costs, without_loops
+from coldrec_spark.pipeline.co_views import BYTES_PER_PAIR
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.items import ItemSettings
 from coldrec_spark.settings.moments import DAY
@@ -21,14 +18,11 @@ from coldrec_spark.settings.moments import DAY
 @stage("neighbours")
 def nearest_neighbors(graph: Blocks[Edges], items: DataFrame, settings: ItemSettings) -> DataFrame:
     """`item_id, neighbor_ids, distances, hops`. `items` has `published`."""
-    graph, own = graph.map(_without_loops), settings.neighbors
+    graph, own = graph.map(without_loops), settings.neighbors
     if own.per_coexistence:
         graph = _per_coexistence(graph, items, settings)
-    (found,) = graph.sum_once(
-        lambda block: ([(len(block.sources), block.counts.data.max(initial=0))],)
-    ) or ([],)
-    size, largest = sum(n for n, _ in found), float(max((most for _, most in found), default=0))
-    cost, limit = partial(_costs, own.cost, largest), own.max_distance or float("inf")
+    size, cost = edge_costs(graph, own)
+    limit = own.max_distance or float("inf")
     return paths.nearest(
         graph, cost, own.k, limit, size, settings.method == "paper", own.max_iterations
     )
@@ -42,10 +36,6 @@ def one_by_one(neighbors: DataFrame) -> DataFrame:
     return each.select("item_id", F.col("pos") + 1, "col.*").toDF(
         "item_id", "rank", "neighbor_id", "distance", "hops"
     )
-
-
-def _without_loops(block: Edges) -> Edges:
-    return block.only(lookup(block.sources, block.targets)[block.rows] != block.counts.indices)
 
 
 def _per_coexistence(
@@ -62,9 +52,3 @@ def _per_coexistence(
         "src", "dst", (F.col("count") / F.greatest(together, F.lit(1))).alias("count")
     )
     return Blocks.pack(graph.engine, edges, "src", graph.count * BYTES_PER_PAIR << 17, Edges.of)
-
-
-def _costs(kind: str, largest: float, counts: Array) -> Array:
-    if kind == "paper":
-        return largest - counts + 1
-    return np.asarray(-np.log(counts / (largest + 1)))

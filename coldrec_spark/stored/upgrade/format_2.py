@@ -1,10 +1,9 @@
-"""Formats 1 and 2 as today's. No other module knows of them.
+"""Formats 1 and 2.
 
 They held a model as rows of `part, id, labels, indices, values`: a header of JSON, arrays in
 numbered chunks, and parts with a row for each item. A snapshot had a struct column for each of its
 parts. Format 1 had no snapshot, and its stamp stood in the commit alone.
 
-`hybrid` had other weights in `items` and `personal`, so there it starts from the safe ones.
 """
 
 from __future__ import annotations
@@ -23,22 +22,22 @@ import scipy.sparse as sp
 from coldrec_spark import columns
 from coldrec_spark.kernels import vectors as v
 from coldrec_spark.kernels.biases import Biases
+from coldrec_spark.kernels.links import INHERITED, LINKS, NEAR
 from coldrec_spark.kernels.ratings import RatingModel
 from coldrec_spark.kernels.users import Layout
 from coldrec_spark.kernels.vectors import Array, Index, Vectors
-from coldrec_spark.model.affinity import CoUse, Inheritance
+from coldrec_spark.learning.co_use import USERS_PER_LOG
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import ALL_TERMS, CHANNEL, Content, Idf, Words
 from coldrec_spark.model.cross_domain.model import CrossDomainModel, ItemColumns, Scores
 from coldrec_spark.model.events.ratings import RatingScale
-from coldrec_spark.model.hybrid import RESEMBLES, Hybrid, Weights
-from coldrec_spark.model.items.methods import Cosine, ItemHybrid, safe_weights
-from coldrec_spark.model.lists import Model
-from coldrec_spark.model.pace import Clock
-from coldrec_spark.model.personal.hybrid import PersonalHybrid
+from coldrec_spark.model.items.cosine import Cosine
+from coldrec_spark.model.items.hybrid import PageRanker
+from coldrec_spark.model.method import Model
+from coldrec_spark.model.personal.hybrid import UserRanker
 from coldrec_spark.model.rules.availability import plain_facts
-from coldrec_spark.model.usage import USERS_PER_LOG, ItemCounts, Paces, Usage
+from coldrec_spark.model.traits import Traits
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 from coldrec_spark.settings.fields import TextSettings
 from coldrec_spark.settings.items import ItemSettings
@@ -48,6 +47,7 @@ from coldrec_spark.stored import parts
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.summary import PUBLISHED, recent
 from coldrec_spark.stored.tables import Rows, RowsInMemory, Table, Tables
+from coldrec_spark.stored.upgrade.hybrids import OldItems, activity_of, hybrid_of, with_candidates
 
 StopWords = Callable[[TextSettings], Iterable[str]]
 _SETTINGS: dict[str, Any] = {
@@ -114,20 +114,16 @@ def stamp_of(
     )
 
 
-def upgrade(
+def upgraded(
     model: Rows | None,
     run_id: str,
     snapshot: Rows | None = None,
     stop_words: StopWords | None = None,
 ) -> Rows:
-    """The snapshot if one is given, and else the model, in today's format.
+    """The snapshot if one is given, and else the model, as today's rows.
 
     Bound: an old model's rows for each item pass through this process.
     """
-    asked = snapshot or model
-    assert asked is not None
-    if "labels" not in asked.names:
-        return asked
     rows = model and model.matching("run_id", [run_id])
     if snapshot is None:
         old = _Old(rows)
@@ -138,13 +134,12 @@ def upgrade(
         return RowsInMemory(pa.concat_tables(found))
     own = _Old(snapshot.matching("part", _parts(snapshot)))
     old = _Old(own.rows, "model/") if own.header["has_model"] else _Old(rows)
-    upgraded = _model(old, own, lambda _: own.header["stop_words"])
-    found = [
-        parts.rows_of(parts.HEADER, parts.Snapshot(upgraded, None, own.header["columns"])),
-        _item_rows(snapshot),
-    ]
+    today, blocks = _model(old, own, lambda _: own.header["stop_words"]), []
     if (candidates := own.struct("candidate")).num_rows:
-        found.append(parts.rows_of(parts.BLOCK, _block(upgraded, old, candidates)))
+        today, block = _with_block(today, old, candidates)
+        blocks.append(parts.rows_of(parts.BLOCK, block))
+    header = parts.rows_of(parts.HEADER, parts.Snapshot(today, None, own.header["columns"]))
+    found = [header, _item_rows(snapshot), *blocks]
     if (queries := own.struct("query")).num_rows:
         names = [
             name
@@ -264,22 +259,16 @@ def _model(old: _Old, own: _Old, stop_words: StopWords | None) -> Model:
     if job == "cross_domain":
         return _cross_domain(old, settings)
     content = _content(old, settings, stop_words(settings.text) if stop_words else ())
-    shared = {"settings": settings, "content": content, "words": Words()}
     first = (own.header.get("coexistence") or [None] * 2)[1]
-    more: dict[str, Any] = {"first_published": first and first * DAY}
+    more: dict[str, Any] = {"first_published": first and first * DAY, "words": Words()}
     if settings.method != "hybrid":
-        return Cosine(**shared, **more, items=Index(pa.array([], pa.string())), users=np.zeros(0))
-    weights = safe_weights(has_events=False)
+        no_items = Index(pa.array([], pa.string()))
+        return Cosine(settings=settings, content=content, items=no_items, users=np.zeros(0), **more)
     if job == "personal":
-        like_from, weights = old.header["like_from"], Weights()
-        more = {
-            "scales": {} if like_from is None else {"events": _scale(like_from)},
-            "of_users": Vocabulary([], 0, []),
-        }
-    usage = _usage(old, own, content, settings.min_users)
-    kind = PersonalHybrid if job == "personal" else ItemHybrid
-    way = usage.co_use.typical(Inheritance(job == "personal", 50 if job == "personal" else 10))
-    return kind(**shared, **more, usage=usage, weights=weights, way=way, learned_from=[])
+        like_from = old.header["like_from"]
+        scales = {} if like_from is None else {"events": _scale(like_from)}
+        more = {"scales": scales, "of_users": Vocabulary([], 0, []), "words": Words()}
+    return hybrid_of(settings, content, _known(old, own, content, settings.min_users), 300, **more)
 
 
 def _scale(like_from: float) -> RatingScale:
@@ -349,7 +338,7 @@ def _weighted(rows: pa.Table, content: Content, held: Mapping[str, float]) -> Ve
     return found
 
 
-def _usage(old: _Old, own: _Old, content: Content, min_users: int) -> Usage:
+def _known(old: _Old, own: _Old, content: Content, min_users: int) -> OldItems:
     """Shared users are estimated from what was kept of them. A run with events counts them anew."""
     ids = next((one["warm"] for one in (own, old) if "warm" in one), pa.array([], pa.string()))
     if old.header["job"] == "personal":
@@ -378,52 +367,52 @@ def _usage(old: _Old, own: _Old, content: Content, min_users: int) -> Usage:
         if len(ids)
         else counts
     )
-    vectors = v.dense_vectors(np.zeros((len(ids), 0)))
+    vectors = v.dense_vectors(np.zeros((len(ids), sum(content.dense_widths.values()))))
     if (lenders := own.struct("lender")).num_rows:
         lenders = v.taken(lenders, v.lookup(ids, v.single(lenders["item_id"])))
         vectors = _weighted(
             lenders, content, old.header["blend"].get("similarity") or content.weights
         )
-    sums = ItemCounts(
-        users, np.full(len(ids), np.nan), users > 0, None, users[:, None], users[:, None][:, :0]
-    )
-    return Usage(
-        Index(ids),
-        ids,
-        CoUse(vectors, counts, users.astype("f4"), float(users.sum() / 10)),
-        Paces.of(sums, Clock()),
-        300,
-    )
+    activity = activity_of(None, users, np.full(len(ids), np.nan), users, users)
+    return OldItems(ids, ids, vectors, counts, activity)
 
 
-def _block(model: Model, old: _Old, rows: pa.Table) -> CandidateBlock:
+def _with_block(model: Model, old: _Old, rows: pa.Table) -> tuple[Model, CandidateBlock]:
+    ids, prior = v.single(rows["item_id"]), v.numbers(rows["prior"])
     rules = {name: rows[name] for name in {"match", "group"} & {*rows.column_names}}
-    facts, prior = plain_facts(v.single(rows["item_id"]), **rules), v.numbers(rows["prior"])
+    facts = plain_facts(ids, **rules)
     if isinstance(model, CrossDomainModel):
-        return model.candidates(facts.append_column("users", pa.array(prior)))
-    if isinstance(
-        model, PersonalHybrid
-    ):  # a key's high bits say whether the two resemble each other
-        given, size = _vectors(rows), len(model.usage.items)
-        space, place = np.divmod(given.keys[given.sparse.indices], CHANNEL)
-        affinity = v.keep_entries(given.sparse, space < 2, place, size)
-        affinity.data *= model.usage.co_use.base[affinity.indices] * model.way.lift
-        sources = v.with_data(affinity, (space[space < 2] == 0) * RESEMBLES).sorted_indices()
-        content = v.dense_vectors(np.zeros((len(prior), model.usage.co_use.content.dense.shape[1])))
-        return replace(model, weights=Weights(pace_power=0)).block(
-            facts, content, affinity.sorted_indices(), sources
-        )
-    assert isinstance(model, Cosine | ItemHybrid)
+        return model, model.candidates(facts.append_column("users", pa.array(prior)))
+    if isinstance(model, UserRanker):
+        return with_candidates(model, facts, _affinities(model, facts, _vectors(rows)))
+    assert isinstance(model, Cosine | PageRanker)
     if model.first_published:
         facts = plain_facts(
-            v.single(rows["item_id"]),
-            **rules,
-            published=pa.array(np.int64(prior * DAY), mask=prior < -1e8),
+            ids, **rules, published=pa.array(np.int64(prior * DAY), mask=prior < -1e8)
         )
     content = _weighted(rows, model.content, old.header["blend"]["content"])
-    if isinstance(model, Hybrid):
-        return model.of_content(facts, content)
-    return CandidateBlock.of(facts, content, prior - 4e6 * bool(model.first_published))
+    if isinstance(model, PageRanker):
+        return with_candidates(model, facts, model.traits(facts, content))
+    return model, CandidateBlock.of(facts, content, prior - 4e6 if model.first_published else prior)
+
+
+def _affinities(model: UserRanker, facts: pa.Table, given: Vectors) -> Traits:
+    """A candidate had no content of its own, but its affinity to each known item.
+
+    A key's high bits were 0 if the two resemble each other, and 1 if they only go together.
+    """
+    space, place = np.divmod(given.keys[given.sparse.indices], CHANNEL)
+    links = v.keep_entries(given.sparse, space < 2, place, len(model.known))
+    order = np.lexsort((links.indices, v.entry_rows(links.indptr)))
+    values = np.zeros((links.nnz, len(LINKS)), np.float32)
+    values[:, INHERITED] = links.data[order]
+    values[:, NEAR] = np.where(space[space < 2][order] == 0, links.data[order], 0)
+    no_content = v.dense_vectors(np.zeros((facts.num_rows, model.known.content.dense.shape[1])))
+    traits, offsets = model.traits(facts, no_content), links.indptr.astype(np.int64)
+    no_lenders = np.full(links.nnz, -1, np.int32)
+    return replace(
+        traits, offsets=offsets, linked=links.indices[order], values=values, lenders=no_lenders
+    )
 
 
 def _neighbors(rows: pa.Table) -> list[pa.Table]:

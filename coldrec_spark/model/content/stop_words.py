@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+import zipfile
+from collections.abc import Callable, Iterable
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
-from pyspark.ml.feature import StopWordsRemover
-
+from coldrec_spark.errors import ConfigError
 from coldrec_spark.kernels.text import fold
 from coldrec_spark.settings.fields import TextSettings
 
@@ -34,11 +37,31 @@ _MORE_ENGLISH = {
 }
 
 
+def in_pyspark_s_jar(language: str) -> list[str]:
+    """Spark's own list, read from the installed pyspark without importing it, and without Java."""
+    package = find_spec("pyspark")
+    folders = (package and package.submodule_search_locations) or ()
+    for jar in (jar for folder in folders for jar in Path(folder).glob("jars/spark-mllib_*.jar")):
+        with zipfile.ZipFile(jar) as files:
+            return (
+                files.read(f"org/apache/spark/ml/feature/stopwords/{language}.txt")
+                .decode()
+                .splitlines()
+            )
+    raise ConfigError(
+        "The stop words are Spark's, and pyspark is not installed with its jars. Install "
+        "it, or set "
+        "`text.languages` to [] and give the words in `text.stop_words`."
+    )
+
+
 @cache
-def stop_words(settings: TextSettings) -> frozenset[str]:
+def stop_words(
+    settings: TextSettings, of_language: Callable[[str], Iterable[str]] = in_pyspark_s_jar
+) -> frozenset[str]:
     words = list(settings.stop_words)
     for language in settings.languages:
-        words += StopWordsRemover.loadDefaultStopWords(language)
+        words += of_language(language)
     if "english" in settings.languages:
         words += " ".join(_MORE_ENGLISH.values()).split()
     return frozenset(part for word in words for part in re.split("['’]", fold(word)))

@@ -1,0 +1,196 @@
+"""Items that are used together, as a graph in blocks: counted from events, or given as co-views.
+
+The items are dealt to groups, and a user's likes go once to each group in which the user counts:
+
+        user 1 likes a, b, d            group 0 (a, c): users 1, 2  ->  rows a, c
+        user 2 likes a, c               group 1 (b, d): user 1      ->  rows b, d
+
+An item counts a seeded sample of its users, so one that everyone has costs no more than another.
+A self-join on users would shuffle a row for every pair of a user's items instead.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+
+from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.kernels.pairs import Visits, count_pairs
+from coldrec_spark.kernels.passes import Passes
+from coldrec_spark.kernels.text import groups_of, unit_hashes
+from coldrec_spark.kernels.vectors import (
+    Array,
+    found_or,
+    keep_entries,
+    largest_per_row,
+    lookup,
+    row_lists,
+    scale_rows,
+    selector,
+    with_data,
+)
+from coldrec_spark.learning.log import SUMS, USAGE, Log
+from coldrec_spark.model.events.histories import APART, Histories
+from coldrec_spark.progress import count
+
+USERS_OF_AN_ITEM = 5000
+# Given co-views come without users. Their logarithms stand in for users at this rate.
+USERS_PER_LOG = 15
+
+
+@dataclass(frozen=True)
+class Counting:
+    """How pairs are counted."""
+
+    known: pa.Array
+    """Ascending. Only these are partners."""
+    people: Array
+    """Of each. One with fewer than `min_users` is in no pair."""
+    min_users: int
+    most: int
+    """Of a user's or a basket's likes."""
+    limit: int
+    """Of an item's partners."""
+    seed: int = 0
+    with_tail: bool = False
+    """Whether the other items get rows too."""
+    is_damped: bool = False
+    """Whether a user counts less, the more they like."""
+
+    @property
+    def draw(self) -> Array:
+        return np.asarray(1 - unit_hashes(self.known, self.seed))
+
+
+class Piece(NamedTuple):
+    """What one block of users gives one group. Items of the tail are numbered after the known."""
+
+    visits: Visits
+    is_source: Array
+    tail: pa.Array
+
+
+def from_events(log: Log, counting: Counting) -> Passes:
+    """Blocks of Edges."""
+    return log.blocks.regroup(_deal, _count, counting, log.totals.usual, log.window, counting.draw)
+
+
+def damped(visits: Visits, is_term: Array) -> Visits:
+    """A user with many likes says less by each pair of them. `is_term` is for each visit."""
+    likes = np.bincount(visits.user, ~is_term)[visits.user]
+    return replace(visits, weight=(visits.weight / np.sqrt(likes + 2)).astype(np.float32))
+
+
+def _deal(
+    block: Histories, groups: int, counting: Counting, usual: float, window: float, _: Array
+) -> list[Piece]:
+    visits, size = block.together(usual, counting.most), len(counting.known)
+    place = lookup(block.items, counting.known)
+    people = found_or(counting.people, place, counting.min_users if counting.with_tail else 0)
+    if counting.is_damped:
+        visits = damped(visits, np.asarray(pc.starts_with(block.items, APART))[visits.item])
+    visits = visits.take((people[visits.item] >= counting.min_users) & visits.has_company(window))
+    is_counted = visits.draw * people[visits.item] < USERS_OF_AN_ITEM
+    group, is_tail = (
+        np.where(is_counted, groups_of(block.items, groups)[visits.item], -1),
+        place < 0,
+    )
+    visits = replace(
+        visits, item=np.where(is_tail, size + np.cumsum(is_tail) - 1, place)[visits.item]
+    )
+    tail, pieces = block.items.filter(is_tail), []
+    for number in range(groups):
+        counts_here = (np.bincount(visits.user, group == number) > 0)[visits.user]
+        is_sent = counts_here & ((visits.item < size) | (group == number))
+        own = visits.take(is_sent)
+        used, codes = np.unique(own.item[own.item >= size], return_inverse=True)
+        own.item[own.item >= size] = size + codes
+        pieces.append(Piece(own, (group == number)[is_sent], tail.take(used - size)))
+    return pieces
+
+
+def _count(pieces: list[Piece], counting: Counting, _: float, window: float, draw: Array) -> Edges:
+    size = len(counting.known)
+    tail = pc.dictionary_encode(pa.concat_arrays([piece.tail for piece in pieces]))
+    codes = np.split(
+        size + np.asarray(tail.indices), np.cumsum([len(piece.tail) for piece in pieces])
+    )
+    visits = Visits.joined(
+        [
+            replace(piece.visits, item=np.append(np.arange(size), own)[piece.visits.item])
+            for piece, own in zip(pieces, codes, strict=False)
+        ]
+    )
+    ids, in_tail = pa.concat_arrays([counting.known, tail.dictionary]), visits.item >= size
+    cells = np.unique(visits.user[in_tail].astype(np.int64) * len(ids) + visits.item[in_tail])
+    people = np.append(
+        counting.people, np.bincount(cells % len(ids) - size, minlength=len(ids) - size)
+    )
+    is_source = np.concatenate([piece.is_source for piece in pieces])
+    is_source &= people[visits.item] >= counting.min_users
+    counts = count_pairs(
+        visits, window, is_source, np.pad(draw, (0, len(ids) - size)), counting.limit
+    )
+    rows = np.flatnonzero(np.diff(counts.indptr))
+    unsampled = np.where(rows < size, np.maximum(people[rows] / USERS_OF_AN_ITEM, 1), 1)
+    return Edges(ids.take(rows), counting.known, scale_rows(counts[rows][:, :size], unsampled))
+
+
+def given_edges(rows: pa.Table) -> Edges:
+    """From `src, dst, count`, in which a count of -1 marks an end that is not in the catalog."""
+    counts, is_loop = np.asarray(rows["count"]), np.asarray(pc.equal(rows["src"], rows["dst"]))
+    is_used = (counts > 0) & ~is_loop
+    edges = Edges.of(rows if is_used.all() else rows.filter(is_used))
+    return replace(
+        edges, skipped=(is_used.sum() - edges.counts.nnz, is_loop.sum(), (counts < 0).sum())
+    )
+
+
+def count_given(graph: Passes) -> None:
+    """Note how many of the given pairs are used, and why the others are not."""
+    names = ("coview_pairs", "repeated_pairs", "self_pairs", "pairs_outside_catalog")
+    (found,) = graph.sum_once(_both_ways) or (np.zeros(len(names)),)
+    count(dict(zip(names, found / 2, strict=True)))
+
+
+def _both_ways(block: Edges) -> tuple[Array]:
+    return (np.array([block.counts.nnz, *block.skipped]),)
+
+
+def given_usage(block: Edges) -> pa.Table:
+    """USAGE, for given co-views. An item has at least as many users as its largest count."""
+    block, size = block.only(block.counts.data > 0), len(block.sources)
+    largest = np.zeros(size)
+    np.maximum.at(largest, block.rows, block.counts.data)
+    users = USERS_PER_LOG * np.log1p(largest)
+    sums = dict.fromkeys(SUMS, np.bincount(block.rows, block.counts.data, size))
+    sums |= {"users": users, "company": users, "followed": np.zeros(size)}
+    no_bins = row_lists(np.zeros((size, 0), np.float32))
+    values = (own.astype(np.float32) for own in sums.values())
+    return pa.table(
+        [block.sources, pa.nulls(size, pa.float64()), no_bins, no_bins, *values], schema=USAGE
+    )
+
+
+def among(graph: Passes, known: pa.Array, limit: int, is_given: bool) -> sp.csr_matrix:
+    """Known x known items. Bound: `limit` entries in a row."""
+    parts = graph.map(_among, known, limit).collect()
+    rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in parts)])
+    whole = sp.vstack(
+        [sp.csr_matrix((0, len(known))), *(own for _, own in parts)], "csr", np.float32
+    )
+    whole = (selector(rows, len(known)).T.tocsr() @ whole).sorted_indices()
+    return with_data(whole, USERS_PER_LOG * np.log1p(whole.data)) if is_given else whole
+
+
+def _among(block: Edges, known: pa.Array, limit: int) -> tuple[Array, sp.csr_matrix]:
+    rows = lookup(block.sources, known)
+    counts = block.counts[rows >= 0]
+    columns = lookup(block.targets, known)[counts.indices]
+    counts = keep_entries(counts, columns >= 0, columns, len(known))
+    return rows[rows >= 0], largest_per_row(counts, limit).astype(np.float32)

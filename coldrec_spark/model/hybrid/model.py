@@ -1,0 +1,310 @@
+"""`hybrid` in two stages: the exact top-k join finds a shortlist, and the ranker orders it.
+
+The learner, a run, `evaluate` and the Scorer all call this one model. A job's subclass says what
+its queries consist of, and how its reasons read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from coldrec_spark.kernels.operands import Hits
+from coldrec_spark.kernels.phrases import Phrase, said_if
+from coldrec_spark.kernels.signals import Signals, Sources, Targets, pair_signals
+from coldrec_spark.kernels.vectors import Array, Vectors, found_or, numbers
+from coldrec_spark.model.candidates import CandidateBlock
+from coldrec_spark.model.content.vectors import Content, Words
+from coldrec_spark.model.hybrid.describing import Describing
+from coldrec_spark.model.hybrid.known import KnownItems
+from coldrec_spark.model.hybrid.profiles import History, Profiles
+from coldrec_spark.model.hybrid.ranker import Ranker, added_by, pair_score
+from coldrec_spark.model.hybrid.shortlist import SHORTLIST, Gains
+from coldrec_spark.model.hybrid.signals import FIRST_CONTENT, SignalTable, Views
+from coldrec_spark.model.hybrid.spread import Leaning, Spread
+from coldrec_spark.model.method import Model
+from coldrec_spark.model.rules.availability import flags
+from coldrec_spark.model.shortlists import Rescored, Shortlist
+from coldrec_spark.model.traits import Traits
+from coldrec_spark.settings.jobs import ContentSettings
+from coldrec_spark.storable import storable
+
+LOOKALIKES = 50
+USUAL_ITEMS = 20_000
+"""The usual query consists of at most this many known items."""
+PAIRS_AT_A_TIME = 20_000
+"""So many pairs' signals stay in the processor's cache."""
+TELLING_SHARE = 0.1
+"""A reason is given if its signals add this share of all that the pair's add."""
+
+
+@storable
+@dataclass(frozen=True)
+class Norms:
+    """What is usual among this day's candidates. Every run measures it anew."""
+
+    sizes: Mapping[str, float] = field(default_factory=dict)
+    """By pair signal, its mean."""
+    level: float = 0.0
+    """The item's own part of the score, for the average candidate."""
+
+
+class Evidence(NamedTuple):
+    """What the scores of some hits rest on."""
+
+    added: Array
+    """Hits x pair signals."""
+    signals: Signals
+    history: History
+
+    def of(self, marks: Array) -> Array:
+        """What the marked signals add, or 0 where that is too little to mention."""
+        own = np.einsum("ij,j->i", self.added, marks)
+        return np.where(own > TELLING_SHARE * self.added.clip(0).sum(axis=1), own, 0)
+
+    def strongest(self, link: int) -> Array:
+        """Each hit's known item with the strongest link of this kind, or -1."""
+        entries = self.signals.strongest[:, link]
+        return found_or(self.history.known, found_or(self.history.rows, entries, -1), -1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Hybrid(Model):
+    VIEWS: ClassVar[Views]
+    BUILT_IN: ClassVar[Mapping[str, Sequence[float]]]
+    CITED: ClassVar[tuple[str, ...]]
+    """The views whose sources a reason may name."""
+    OTHERWISE: ClassVar = "new, and not used yet"
+
+    settings: ContentSettings
+    content: Content
+    words: Words
+    known: KnownItems
+    entries: int
+    """A candidate inherits links to this many known items."""
+    ranker: Ranker
+    norms: Norms = Norms()
+    spread: Spread = field(default_factory=Spread)
+
+    def history(self, rows: pa.Table) -> tuple[History, Array]:
+        """What the queries consist of, and which of them say nothing about a taste."""
+        raise NotImplementedError
+
+    def usual_weights(self) -> Array:
+        """Known items x views: the average query."""
+        raise NotImplementedError
+
+    def phrases(
+        self, rows: pa.Table, queries: Profiles, block: CandidateBlock, hits: Hits, why: Evidence
+    ) -> list[Phrase]:
+        raise NotImplementedError
+
+    def fixed_scores(self, published: Array) -> Array | float:
+        """What is added to the candidates' scores by a setting, and not learned."""
+        return 0.0
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {
+            **super().summary,
+            "blend": {"fields": dict(self.content.weights), **self.ranker.weights},
+            "learned_from": self.ranker.learned_from,
+            "learned_events": self.ranker.events,
+            "worth": dict(self.ranker.worth),
+            "discount": self.spread.discount,
+            "clock": {} if self.known.activity.now is None else self.clock.summary,
+        }
+
+    @cached_property
+    def table(self) -> SignalTable:
+        return SignalTable(self.VIEWS, self.content)
+
+    @cached_property
+    def leaning(self) -> Leaning:
+        return self.spread.leaning(self.settings.popularity)
+
+    def knows(self, ids: pa.Array) -> Array:
+        return self.known.index.find(ids) >= 0
+
+    def are_cold(self, vectors: Vectors) -> Array:
+        return np.asarray(vectors.dense[:, -1] > 0)
+
+    def candidates(self, items: pa.Table) -> CandidateBlock:
+        return self.block(items, self.traits(items, self.content.vectors(items)))
+
+    def traits(self, items: pa.Table, content: Vectors) -> Traits:
+        """`items` are facts."""
+        lookalikes = self.settings.hybrid.similar_items or LOOKALIKES
+        describing = Describing(
+            self.known, self.clock.horizon, lookalikes, self.entries, self.ranker.share
+        )
+        position = self.known.index.find(items["item_id"])
+        return describing.traits(
+            content, position, numbers(items["published"]), flags(items["is_new"])
+        )
+
+    def own_scores(self, items: pa.Table, traits: Traits) -> Array:
+        """The part of each candidate's score that is the same for every query."""
+        learned = np.einsum("ij,j->i", traits.signals, self._item_weights)
+        return np.asarray(
+            learned + self.fixed_scores(numbers(items["published"])) - self.norms.level
+        )
+
+    def block(self, items: pa.Table, traits: Traits) -> CandidateBlock:
+        position, published = self.known.index.find(items["item_id"]), numbers(items["published"])
+        own = self.own_scores(items, traits)
+        usual = own + pair_score(
+            self._pair_weights, self._sized(self.usual_signals(traits)), traits.warmth
+        )
+        prior = self.known.activity.prior(position, published)
+        # The fallback offers the items in use by their usual score, and after them the newest.
+        age = np.nan_to_num(self.settings.moment - published, nan=1e9).clip(0)
+        order = np.where(prior > 0, 0.01 + np.exp(usual.clip(-30, 30)), 0.01 / (1 + age / 1e6))
+        own = own - self.spread.penalty(position)
+        vectors = self._gains.candidates(traits, self.leaning.for_shortlist(own, usual), order)
+        standing = np.column_stack([own, usual]).astype(np.float32)
+        return CandidateBlock.of(items, vectors, prior, replace(traits, standing=standing))
+
+    def queries(self, rows: pa.Table) -> Profiles:
+        history, is_cold = self.history(rows)
+        vectors = self._gains.queries(history, is_cold)
+        return Profiles(vectors.keys, vectors.sparse, vectors.dense, history)
+
+    def shortlist(self, k: int) -> Shortlist:
+        return Shortlist(depth=-(-k // SHORTLIST) * SHORTLIST, layer=SHORTLIST)
+
+    def rescored(
+        self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits, factors: Array
+    ) -> Rescored:
+        assert isinstance(vectors, Profiles) and block.traits
+        traits, pair = block.traits, np.zeros(len(hits.query), np.float32)
+        sources, targets = self._operands(vectors.history, traits)
+        for some in _by_query(hits.query):
+            candidate = hits.candidate[some]
+            found = pair_signals(
+                sources, targets, self.table.slots, self._cited, hits.query[some], candidate
+            )
+            pair[some] = pair_score(
+                self._pair_weights, self._sized(found.values), traits.warmth[candidate]
+            )
+        own, usual = traits.standing[hits.candidate].T
+        head, tail = (
+            np.exp(score.astype(float)) * factors
+            for score in self.leaning.scores(own + pair, usual)
+        )
+        # A cold query has at most dislikes, which lower what resembles them in the fallback.
+        is_cold = self.are_cold(vectors)[hits.query]
+        head[is_cold] = tail[is_cold] = hits.score[is_cold] * np.exp(np.minimum(pair[is_cold], 0))
+        return Rescored(head, tail)
+
+    def pair_signals(
+        self, history: History, traits: Traits, query: Array, candidate: Array
+    ) -> Array:
+        """Pairs x signals, each over its usual size. The pairs ascend by query."""
+        return self._sized(self.raw_signals(history, traits, query, candidate).values)
+
+    def raw_signals(
+        self,
+        history: History,
+        traits: Traits,
+        query: Array,
+        candidate: Array,
+        cited: Array | None = None,
+    ) -> Signals:
+        sources, targets = self._operands(history, traits)
+        cited = self._cited if cited is None else cited
+        return pair_signals(sources, targets, self.table.slots, cited, query, candidate)
+
+    def usual_signals(self, traits: Traits) -> Array:
+        """Candidates x signals, for the average query."""
+        size = len(traits.warmth)
+        return self.raw_signals(
+            self.usual_query, traits, np.zeros(size, int), np.arange(size)
+        ).values
+
+    @cached_property
+    def usual_query(self) -> History:
+        weights = self.usual_weights()
+        position = np.flatnonzero(weights.any(axis=1))
+        position = position[np.argsort(-self.known.activity.users[position], kind="stable")]
+        position = position[:: len(position) // USUAL_ITEMS + 1]
+        weights = weights[position] / np.maximum(weights[position].sum(axis=0), 1e-12)
+        return History.of_known(self.known, np.array([0, len(position)]), position, weights)
+
+    def reasons(
+        self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits
+    ) -> tuple[Array, list[Phrase]]:
+        """A row is mainly popular if the item's own signals add more than the pair's do."""
+        assert isinstance(vectors, Profiles) and block.traits
+        found = self.raw_signals(vectors.history, block.traits, hits.query, hits.candidate)
+        added = added_by(
+            self._pair_weights, self._sized(found.values), block.traits.warmth[hits.candidate]
+        )
+        phrases = self.phrases(rows, vectors, block, hits, Evidence(added, found, vectors.history))
+        has_none = ~np.any([phrase.holds for phrase in phrases], axis=0)
+        leads = block.traits.standing[hits.candidate, 0] > added.sum(axis=1)
+        return (block.prior[hits.candidate] > 0) & (leads | has_none), phrases
+
+    def similar(self, why: Evidence, marks: Array) -> Phrase:
+        """The reason that the marked dense signals give."""
+        added = why.of(marks)
+        return said_if(added > 0, f"similar {self.content.dense_names}").sized(added)
+
+    def _sized(self, values: Array) -> Array:
+        """The kernel's signals, changed in place to what the ranker takes."""
+        np.maximum(values, 0, out=values)
+        values[:, self.table.is_squared] **= 2
+        values /= self._sizes
+        return values
+
+    def _operands(self, history: History, traits: Traits) -> tuple[Sources, Targets]:
+        (postings, links), content = traits.postings, traits.content
+        sources = Sources(
+            history.offsets,
+            history.rows,
+            history.weights,
+            history.sources.onto(content.keys),
+            history.sources.dense,
+            np.where(history.known < postings.shape[0], history.known, -1),
+        )
+        channels = FIRST_CONTENT + traits.channels
+        return sources, Targets(
+            content.sparse, content.dense, channels, self._ranges, postings, links
+        )
+
+    @cached_property
+    def _ranges(self) -> Array:
+        return self.table.ranges(self.known.taste.shape[1])
+
+    @cached_property
+    def _cited(self) -> Array:
+        return np.array([view in self.CITED for view in self.VIEWS], np.float32)
+
+    @cached_property
+    def _item_weights(self) -> Array:
+        return self.ranker.of_items()
+
+    @cached_property
+    def _pair_weights(self) -> Array:
+        return self.ranker.of_pairs(self.table)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.array([self.norms.sizes.get(s.name, 1.0) for s in self.table.signals], np.float32)
+
+    @cached_property
+    def _gains(self) -> Gains:
+        return Gains.of(self.table, self._pair_weights, self._sizes)
+
+
+def _by_query(query: Array) -> list[slice]:
+    """Runs of about PAIRS_AT_A_TIME pairs, which part no query's own."""
+    starts = np.unique(np.searchsorted(query, query[::PAIRS_AT_A_TIME]))
+    return [
+        slice(start, end) for start, end in zip(starts, [*starts[1:], len(query)], strict=False)
+    ]

@@ -1,0 +1,54 @@
+"""A batch of queries, as the shortlist and the ranker see them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coldrec_spark.kernels.vectors import Array, Vectors
+from coldrec_spark.model.hybrid.known import KnownItems
+
+
+@dataclass(frozen=True)
+class History:
+    """What each query consists of: some *sources*, each with a weight in every view.
+
+    A user's sources are their items, the terms of their fields and their own words. An item
+    page's are its item, that item's neighbours and its lookalikes.
+    """
+
+    offsets: Array
+    """Of each query's entries."""
+    rows: Array
+    """For each entry, its source."""
+    weights: Array
+    """Entries x views."""
+    sources: Vectors
+    """Their content and taste."""
+    known: Array
+    """For each source, its place among the known items, or -1."""
+
+    @staticmethod
+    def of_known(known: KnownItems, offsets: Array, position: Array, weights: Array) -> History:
+        distinct, rows = np.unique(position, return_inverse=True)
+        return History(offsets, rows, weights.astype(np.float32), known.sources(distinct), distinct)
+
+    def with_sources(self, query: Array, sources: Vectors, known: Array, weights: Array) -> History:
+        """With one more entry for each of these sources, in the query beside it."""
+        owner = np.append(np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets)), query)
+        order = np.argsort(owner, kind="stable")
+        return History(
+            offsets=np.searchsorted(owner[order], np.arange(len(self.offsets))),
+            rows=np.append(self.rows, len(self.sources) + np.arange(len(sources)))[order],
+            weights=np.vstack([self.weights, weights], dtype=np.float32)[order],
+            sources=Vectors.stacked([self.sources.trimmed(), sources]),
+            known=np.append(self.known, known),
+        )
+
+
+@dataclass
+class Profiles(Vectors):
+    """The queries' vectors for the shortlist, with the history that the ranker reads."""
+
+    history: History

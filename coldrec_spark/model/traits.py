@@ -1,0 +1,88 @@
+"""What a ranker needs of a block's candidates, whatever its weights are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from coldrec_spark.kernels.links import Links
+from coldrec_spark.kernels.vectors import (
+    Array,
+    Vectors,
+    csr,
+    found_or,
+    spans,
+)
+from coldrec_spark.model.content.vectors import CHANNEL
+from coldrec_spark.storable import WithoutCaches, storable
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Traits(WithoutCaches):
+    """Each has a row for a candidate, but the three arrays of `links`, which go by `offsets`."""
+
+    content: Vectors
+    """With the taste as its last dense columns."""
+    offsets: Array
+    linked: Array
+    values: Array
+    lenders: Array
+    signals: Array
+    """Candidates x ITEM_SIGNALS."""
+    warmth: Array
+    """From 0, for an item that shares no user, towards 1."""
+    standing: Array
+    """Candidates x 2, in logarithms: the item's own part of a score, and its usual score."""
+
+    @property
+    def links(self) -> Links:
+        return Links(self.offsets, self.linked, self.values, self.lenders)
+
+    def take(self, rows: Array) -> Traits:
+        entries, offsets = spans(self.offsets, rows)
+        by_entry = (part[entries] for part in (self.linked, self.values, self.lenders))
+        by_row = (part[rows] for part in (self.signals, self.warmth, self.standing))
+        return Traits(self.content.take(rows), offsets, *by_entry, *by_row)
+
+    @staticmethod
+    def stacked(parts: Sequence[Traits]) -> Traits:
+        lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+        names = ("linked", "values", "lenders", "signals", "warmth", "standing")
+        return Traits(
+            Vectors.stacked([part.content for part in parts]),
+            np.append(0, np.cumsum(lengths)),
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in names),
+        )
+
+    @cached_property
+    def postings(self) -> tuple[sp.csr_matrix, Array]:
+        """Known items x candidates, and the links' values in that order."""
+        numbers = np.arange(len(self.linked), dtype=np.int32)
+        width = int(self.linked.max(initial=-1)) + 1
+        by_item = csr(numbers, self.linked, self.offsets, width).T.tocsr()
+        return by_item, self.values[by_item.data]
+
+    @cached_property
+    def channels(self) -> Array:
+        """The content's channel of each of its sparse columns."""
+        return np.asarray(self.content.keys // CHANNEL, np.int32)
+
+    def lender_of(self, candidate: Array, known: Array) -> Array:
+        """The lookalike that gives each candidate most of its link to the known item beside it."""
+        return found_or(self.lenders, self._entries(candidate, known), -1)
+
+    def _entries(self, candidate: Array, known: Array) -> Array:
+        """A binary search within each candidate's links. -1 where there is none."""
+        low, high = self.offsets[candidate].copy(), self.offsets[candidate + 1].copy()
+        while (is_open := low < high).any():
+            middle = np.minimum((low + high) // 2, len(self.linked) - 1)
+            is_before = self.linked[middle] < known
+            low = np.where(is_open & is_before, middle + 1, low)
+            high = np.where(is_open & ~is_before, middle, high)
+        found = np.where(low < self.offsets[candidate + 1], low, -1)
+        return np.where(found_or(self.linked, found, -2) == known, found, -1)

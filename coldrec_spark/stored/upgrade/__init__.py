@@ -1,0 +1,1 @@
+"""Every released format as today's. No module outside this folder knows of them."""
