@@ -71,7 +71,7 @@ class Lesson:
         asked, each = block.queries(rows, queries), np.arange(rows.num_rows)
         taken = np.searchsorted(self.candidates, self.questions.taken)
 
-        merit = np.sqrt(block.vectors.dense[:, 0] * self.stands_for)
+        merit = np.sqrt(block.vectors.dense[:, -2] * self.stands_for)
         chance = np.minimum(DRAWN * merit / merit.sum(), 1) if size > WIDTH else np.ones(size)
         chances = np.tile(chance.astype(np.float32), (len(each), 1))
         likeliest = top_k(asked, block.candidates, LIKELIEST)
