@@ -15,7 +15,7 @@ from coldrec_spark.inputs.naming import quoted
 from coldrec_spark.inputs.values import plain_number
 from coldrec_spark.model.cells import conditions
 from coldrec_spark.model.cells.conditions import View
-from coldrec_spark.model.cells.types import BLANK, FLAGS, ColumnType, Types, ValueKind
+from coldrec_spark.model.cells.types import FLAGS, ColumnType, Types, ValueKind
 from coldrec_spark.settings.source import Source
 
 _KINDS: dict[type, ValueKind] = {
@@ -88,14 +88,15 @@ class Views:
             stored = _stored(frame.schema, view.column)
             return times.wall_time(given, self.zone) if stored == T.TimestampType() else given
         text = F.trim(given.cast("string"))
-        text = F.when(~text.rlike(BLANK), text)
         if view.kind == "flag":
             truths = F.create_map(*(F.lit(part) for pair in FLAGS.items() for part in pair))
             return F.try_element_at(truths, F.lower(text))
         if view.kind == "integer":
             return text.try_cast("long")
         if view.kind == "number":
-            return spelled.as_number(text, column) if column.is_spelled else plain_number(text)
+            number = spelled.as_number(text, column) if column.is_spelled else plain_number(text)
+            return F.nanvl(number, F.lit(None))
+        text = F.when(times.is_given(text, is_date=True), text)
         if column.is_spelled:
             text = spelled.as_iso(text, column)
         moment = times.from_plain_text(text, column.spelling(self.zone, takes_years=True))
