@@ -113,7 +113,7 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Results:
+class LiveResults:
     periods: Sequence[LivePeriod]
     uptake: pd.DataFrame
     """`origin, rank, rows, taken`"""
@@ -154,7 +154,7 @@ class Results:
         ]
 
 
-def results(job: Job, periods: Sequence[LivePeriod]) -> Results:
+def results(job: Job, periods: Sequence[LivePeriod]) -> LiveResults:
     """A row is taken up if its user first likes its item while it is live.
 
     In the item job, that is a user who liked the list's own item no later, in the same period.
@@ -206,13 +206,13 @@ def results(job: Job, periods: Sequence[LivePeriod]) -> Results:
     )
     waits = _waits(job, events.totals.step, every, periods[0].start)
     if not ((uptake["origin"] == CONTROL).any() or any(period.control for period in periods)):
-        return Results(periods, uptake, waits, [], [])
+        return LiveResults(periods, uptake, waits, [], [])
     # Both groups get the same pins, which therefore say nothing of either.
     chosen = rows.where(F.col("origin") != PINNED)
     lists = keep(chosen.groupBy("period", key, "is_control").agg(F.sum("taken").alias("taken")))
     groups = _groups(lists, periods)
     fair = [sizes for sizes in groups if sizes.weight and sizes.are_as_intended]
-    return Results(periods, uptake, waits, list(_lifts(lists, likes, key, fair)), groups)
+    return LiveResults(periods, uptake, waits, list(_lifts(lists, likes, key, fair)), groups)
 
 
 def _groups(lists: DataFrame, periods: Sequence[LivePeriod]) -> list[Groups]:

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from coldrec_spark.evaluation import words
 from coldrec_spark.evaluation.findings import BASELINES, Findings
-from coldrec_spark.evaluation.live import Results
+from coldrec_spark.evaluation.live import LiveResults
 from coldrec_spark.log import log
 
 
@@ -22,7 +22,7 @@ def of_findings(findings: Sequence[Findings], as_of: str) -> str:
     )
 
 
-def of_results(results: Results, span: str) -> str:
+def of_results(results: LiveResults, span: str) -> str:
     return _page(
         "results.html",
         results=results,
