@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from coldrec_spark.evaluation.findings import AGES, BASELINES, OVERLAP, Findings
-from coldrec_spark.evaluation.live import Results
+from coldrec_spark.evaluation.live import LiveResults
 
 Chart = tuple[str, str]
 _COLOURS = {
@@ -22,7 +22,7 @@ _COLOURS = {
 }  # fmt: skip
 
 
-def of_results(results: Results) -> Iterator[Chart]:
+def of_results(results: LiveResults) -> Iterator[Chart]:
     axes, origins = _axes("taken up, per 1,000 rows", ""), list(results.by("origin"))
     axes.barh([one[0] for one in origins], [one[-1] for one in origins], color=_colour("hybrid"))
     yield _chart("Uptake by origin", axes)
