@@ -55,11 +55,7 @@ class Describing:
         taste = (
             warmth[:, None] * found_or(known.taste, position) + (1 - warmth[:, None]) * inherited
         )
-        signals = [
-            *self._paces(position),
-            *self._ages(position, published, is_new),
-            *self._of_lookalikes(weights),
-        ]
+        signals = [*self.own_signals(position, published, is_new), *self._of_lookalikes(weights)]
         return Traits(
             Vectors(
                 content.keys, content.sparse, np.hstack([content.dense, taste], dtype=np.float32)
@@ -69,6 +65,10 @@ class Describing:
             warmth=warmth,
             standing=np.zeros((len(position), 2), np.float32),
         )
+
+    def own_signals(self, position: Array, published: Array, is_new: Array) -> list[Array]:
+        """The first of ITEM_SIGNALS: those that an item's own activity and its age decide."""
+        return [*self._paces(position), *self._ages(position, published, is_new)]
 
     def _paces(self, position: Array) -> list[Array]:
         activity = self.known.activity

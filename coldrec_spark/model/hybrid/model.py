@@ -137,14 +137,22 @@ class Hybrid(Model):
     def candidates(self, items: pa.Table) -> CandidateBlock:
         return self.block(items, self.traits(items, self.content.vectors(items)))
 
-    def traits(self, items: pa.Table, content: Vectors) -> Traits:
-        """`items` are facts."""
+    @property
+    def describing(self) -> Describing:
         lookalikes = self.settings.hybrid.similar_items or LOOKALIKES
-        describing = Describing(
+        return Describing(
             self.known, self.clock.horizon, lookalikes, self.entries, self.ranker.share
         )
+
+    @property
+    def steepness(self) -> float:
+        """In the first stage, an item's own part of a score is divided by this."""
+        return self._gains.steepness
+
+    def traits(self, items: pa.Table, content: Vectors) -> Traits:
+        """`items` are facts."""
         position = self.known.index.find(items["item_id"])
-        return describing.traits(
+        return self.describing.traits(
             content, position, numbers(items["published"]), flags(items["is_new"])
         )
 
