@@ -21,9 +21,8 @@ from coldrec_spark.learning.questions import Questions
 from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.hybrid.ranker import FORMS, Ranker, features
 from coldrec_spark.model.hybrid.signals import (
-    AGES,
     ITEM_SIGNALS,
-    OF_LOOKALIKES,
+    PACES,
     SignalTable,
     group_of,
 )
@@ -120,8 +119,11 @@ def learned(start: Ranker, table: SignalTable, choices: Sequence[Choices]) -> Ra
 
 
 def lowest_weights(table: SignalTable) -> Array:
-    """One more user, or one more thing in common, never counts against an item."""
-    of_items = [-np.inf if name in (*AGES, *OF_LOOKALIKES) else 0 for name in ITEM_SIGNALS]
+    """A faster pace, or one more thing in common, never counts against an item.
+
+    Its users of all time may: on a news site, whoever wanted the story has read it.
+    """
+    of_items = [0 if name in PACES else -np.inf for name in ITEM_SIGNALS]
     return np.append(of_items, np.zeros(len(FORMS) * len(table.signals)))
 
 

@@ -42,7 +42,17 @@ def sharing_of(pairs: sp.csr_matrix, company: Array, is_term: Array, min_users: 
     scale = (company + np.float32(PRIOR_USERS)).astype(np.float32) ** -0.5
     shared = with_data(pairs, pairs.data * (scale[row] * scale[column]))
     shared = only_entries(shared, is_allowed & (row != column))
-    return Sharing(shared, np.where(lends, company, 0).astype(np.float32), _taste(shared))
+    lenders = np.where(lends, company, 0).astype(np.float32)
+    return Sharing(_with_counted_terms(shared, scale, is_term), lenders, _taste(shared))
+
+
+def _with_counted_terms(shared: sp.csr_matrix, scale: Array, is_term: Array) -> sp.csr_matrix:
+    """A term says little, so its popular items are not marked down as an item's partners are."""
+    row, is_to_term = entry_rows(shared.indptr), is_term[shared.indices]
+    if not is_to_term.any():
+        return shared
+    undone = scale[row[is_to_term]].mean() / scale[row]
+    return with_data(shared, np.where(is_to_term, shared.data * undone, shared.data))
 
 
 def _taste(shared: sp.csr_matrix) -> Array:

@@ -38,10 +38,10 @@ from coldrec_spark.model.personal.user_terms import TERM_MARK, as_item_words, fi
 from coldrec_spark.settings.personal import PersonalSettings
 from coldrec_spark.storable import storable
 
-LIKES = ("even", "recent", "latest", "fresh")
+LIKES = ("even", "latest", "fresh")
 DISLIKED, TERMS, OWN_WORDS = "disliked", "user fields", "own words"
-RECENT, LATEST = 2, 1 / 16
-"""The half-lives of those views, in horizons."""
+HALF_LIFE = 1 / 16
+"""In horizons. `latest` fades from the user's last like, and `fresh` from now."""
 RESEMBLING_COSINE = 0.25
 
 
@@ -61,7 +61,6 @@ class Entries(NamedTuple):
 class UserRanker(Hybrid):
     VIEWS: ClassVar = {
         "even": (*LINKS, TASTE, WORDS, FIELD, DENSE),
-        "recent": (*LINKS, TASTE, WORDS),
         "latest": (*LINKS, TASTE, WORDS, FIELD, DENSE),
         "fresh": (*LINKS, TASTE, WORDS),
         DISLIKED: ("shared", WORDS, DENSE),
@@ -87,7 +86,7 @@ class UserRanker(Hybrid):
 
     def usual_weights(self) -> Array:
         users, is_term = self.known.activity.users + np.float32(1e-3), self.known.is_term
-        of_view = dict.fromkeys(LIKES[:3], np.where(is_term, 0, users)) | {
+        of_view = dict.fromkeys(LIKES[:2], np.where(is_term, 0, users)) | {
             TERMS: np.where(is_term, users, 0)
         }
         return np.column_stack([of_view.get(view, np.zeros(len(users))) for view in self.VIEWS])
@@ -147,13 +146,12 @@ class UserRanker(Hybrid):
         np.fmax.at(latest, user[liked > 0], entries.time[liked > 0])
         age = np.nan_to_num(latest[user] - entries.time).clip(0) / horizon
         idle = np.nan_to_num((self.known.activity.now or np.nan) - latest).clip(0) / horizon
-        of_latest = shares(liked * 0.5 ** (age / LATEST))
+        of_latest = shares(liked * 0.5 ** (age / HALF_LIFE))
         lends = is_term & (found_or(self.known.company, entries.known) > 0)
         by_view = {
             "even": shares(liked),
-            "recent": shares(liked * 0.5 ** (age / RECENT)),
             "latest": of_latest,
-            "fresh": of_latest * 0.5 ** (idle / LATEST)[user],
+            "fresh": of_latest * 0.5 ** (idle / HALF_LIFE)[user],
             DISLIKED: shares(disliked, np.bincount(user, liked, size)),
             TERMS: shares(np.where(lends, entries.strength, 0)) * of_terms[user],
             OWN_WORDS: np.zeros(len(user)),
