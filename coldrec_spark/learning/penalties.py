@@ -19,7 +19,9 @@ PAGE_SHARE = 0.21
 """No item is to be on over a quarter of the pages. A sample of pages needs this margin."""
 ROOM = 2.0
 """Among few candidates, an item may be on this many times the pages that the average one is on."""
-SAMPLED_PAGES, RIVALS, ROUNDS = 1000, 600, 40
+SAMPLED_PAGES, RIVALS, ROUNDS = 1000, 600, 80
+LEAST_BID = 0.03
+"""Without it, items that crowd each other would rise by ever smaller steps."""
 
 
 def with_penalties(model: H, terms: pa.Table, is_page: Array) -> H:
@@ -57,8 +59,7 @@ def with_penalties(model: H, terms: pa.Table, is_page: Array) -> H:
 
 
 def _prices(scores: Array, limits: dict[int, float]) -> Array:
-    """As in an auction, an item that too many pages want gets dearer by just enough to lose
-    them."""
+    """As in an auction, an item that too many pages want gets just dear enough to lose them."""
     prices, pages = np.zeros(scores.shape[1], np.float32), len(scores)
     for _ in range(ROUNDS):
         rise = np.zeros(len(prices), np.float32)
@@ -68,8 +69,8 @@ def _prices(scores: Array, limits: dict[int, float]) -> Array:
             leads, most = lowered - first_out[:, None], int(share * pages)
             wanted = np.flatnonzero((leads > 0).sum(axis=0) > most)
             excess = -np.partition(-leads[:, wanted], most, axis=0)[most]
-            rise[wanted] = np.maximum(rise[wanted], excess)
-        prices += rise
-        if rise.max() < 0.005:
+            rise[wanted] = np.maximum(rise[wanted], excess + LEAST_BID)
+        if not rise.any():
             break
+        prices += rise
     return prices
