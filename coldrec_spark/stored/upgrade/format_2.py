@@ -22,7 +22,7 @@ import scipy.sparse as sp
 from coldrec_spark import columns
 from coldrec_spark.kernels import vectors as v
 from coldrec_spark.kernels.biases import Biases
-from coldrec_spark.kernels.links import INHERITED, LINKS, NEAR
+from coldrec_spark.kernels.links import INHERITED, LINKS, NEAR, SHARED
 from coldrec_spark.kernels.ratings import RatingModel
 from coldrec_spark.kernels.users import Layout
 from coldrec_spark.kernels.vectors import Array, Index, Vectors
@@ -399,13 +399,14 @@ def _with_block(model: Model, old: _Old, rows: pa.Table) -> tuple[Model, Candida
 def _affinities(model: UserRanker, facts: pa.Table, given: Vectors) -> Traits:
     """A candidate had no content of its own, but its affinity to each known item.
 
-    A key's high bits were 0 if the two resemble each other, and 1 if they only go together.
+    A key's high bits were 0 if the two resemble each other, and 1 if they only go together. The
+    affinity was the whole score, so it stands for shared users as well as for inherited ones.
     """
     space, place = np.divmod(given.keys[given.sparse.indices], CHANNEL)
     links = v.keep_entries(given.sparse, space < 2, place, len(model.known))
     order = np.lexsort((links.indices, v.entry_rows(links.indptr)))
     values = np.zeros((links.nnz, len(LINKS)), np.float32)
-    values[:, INHERITED] = links.data[order]
+    values[:, SHARED] = values[:, INHERITED] = links.data[order]
     values[:, NEAR] = np.where(space[space < 2][order] == 0, links.data[order], 0)
     no_content = v.dense_vectors(np.zeros((facts.num_rows, model.known.content.dense.shape[1])))
     traits, offsets = model.traits(facts, no_content), links.indptr.astype(np.int64)
