@@ -1,6 +1,6 @@
 """Plain, independent versions of what the product computes, and data with a planted answer."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 import pandas as pd
@@ -165,4 +165,21 @@ def published(table, version=None):
 
 
 def ids(found):
-    return [one.item_id for one in found]
+    return [row.item_id for row in found]
+
+
+def histories_of(events):
+    """A pandas log as the Scorer takes it, by user. A user without events has an empty list."""
+    found = defaultdict(list)
+    for row in events.to_dict("records"):
+        found[row["user_id"]].append(row)
+    return found
+
+
+def lists_from(answers, key="user_id"):
+    """The Scorer's answers, by whose they are, as the table that a run would publish."""
+    return pd.DataFrame(
+        {key: whose, "rank": rank, **vars(row)}
+        for whose, answer in answers.items()
+        for rank, row in enumerate(answer, 1)
+    )
