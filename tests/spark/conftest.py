@@ -42,6 +42,7 @@ CONFIGS = {
         "rules": RULES,
         "hybrid": {"warm_items": 150},
     },
+    "given": {**TALKS, "job": "items", "coviews": "coviews.csv"},
     "personal": {
         **TALKS,
         "job": "personal",
@@ -65,7 +66,7 @@ def write_inputs(folder):
     talks.loc[0, "title"] = '=1+1 "myths", \\ and é'
     talks["language"] = random.choice(["en", "en", "fr", ""], len(talks))
     talks["speaker"] = random.integers(20, size=len(talks))
-    talks["shape"] = [str(one.round(2).tolist()) for one in random.normal(size=(len(talks), 3))]
+    talks["shape"] = [str(row.round(2).tolist()) for row in random.normal(size=(len(talks), 3))]
     viewers["language"] = random.choice(["en", "fr", ""], len(viewers))
     viewers.loc[len(viewers)] = ("=nobody", "", "")
     films["studio"] = random.integers(30, size=len(films))

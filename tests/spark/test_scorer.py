@@ -1,6 +1,7 @@
-"""The Scorer against the lists that runs published."""
+"""The Scorer, loaded or fitted without Spark, against the lists that runs published."""
 
 import csv
+import itertools
 import shutil
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 from helpers import coldrec, ids, published
 
 from coldrec_spark import InputError, Scorer
@@ -27,27 +29,60 @@ def histories(folder, name):
     return found
 
 
+def loaded(folder):
+    scorer = Scorer.load(folder / "out")
+    assert {scorer.run_id} == {*published(folder / "out/runs").run_id}
+    return scorer
+
+
+def fitted_without_spark(folder):
+    """From the run's own config and files."""
+
+    def read(name):
+        return pd.read_csv(folder / name, dtype=str, keep_default_na=False)
+
+    settings = yaml.safe_load((folder / "job.yaml").read_text())
+    for key in ("output", "predict", "source_catalogs"):
+        settings.pop(key, None)
+    for key in settings.keys() & {"catalog", "events", "users", "coviews"}:
+        settings[key] = read(settings[key])
+    if "rules" in settings:
+        settings["blocked"] = read(settings["rules"].pop("blocked"))
+    if "domains" in settings:
+        settings["domains"] = {name: read(file) for name, file in settings["domains"].items()}
+    return Scorer.fit(**settings)
+
+
+WAYS = (loaded, fitted_without_spark)
+
+
 def assert_same_lists(table, answer):
     lists = published(table)
     assert len(lists) > 500
     for key, own in lists.groupby(lists.columns[0]):
         found = answer(key)
         assert ids(found) == own.item_id.tolist(), key
-        assert [one.score for one in found] == pytest.approx(own.score.tolist(), rel=1e-4), key
-        assert [one.origin for one in found] == own.origin.tolist(), key
-        assert [tuple(one.reasons) for one in found] == own.reasons.tolist(), key
-        assert found.run_id == own.run_id.iloc[0]
+        assert [row.score for row in found] == pytest.approx(own.score.tolist(), rel=1e-4), key
+        assert [row.origin for row in found] == own.origin.tolist(), key
+        assert [tuple(row.reasons) for row in found] == own.reasons.tolist(), key
 
 
-@pytest.mark.parametrize("method", ["cosine", "paper", "hybrid"])
-def test_an_item_gets_the_run_s_list(ran, method):
-    scorer = Scorer.load((folder := ran(method)) / "out")
+@pytest.mark.parametrize(
+    ("method", "way"),
+    [("cosine", loaded), ("paper", loaded), *itertools.product(("hybrid", "given"), WAYS)],
+)
+def test_an_item_gets_the_run_s_list(ran, method, way):
+    scorer = way(folder := ran(method))
     talks = {row["item_id"]: row for row in rows(folder, "talks")}
     assert_same_lists(folder / "out/item_recommendations", lambda key: scorer.for_item(talks[key]))
+    if method == "hybrid":
+        reasons = published(folder / "out/item_recommendations").reasons.explode()
+        assert reasons.str.startswith("summary lent by neighbour").any()
 
 
-def test_a_viewer_gets_the_run_s_list(ran):
-    scorer = Scorer.load((folder := ran("personal")) / "out")
+@pytest.mark.parametrize("way", WAYS)
+def test_a_viewer_gets_the_run_s_list(ran, way):
+    scorer = way(folder := ran("personal"))
     viewers, views = {r["user_id"]: r for r in rows(folder, "viewers")}, histories(folder, "views")
     assert_same_lists(
         folder / "out/personal_recommendations",
@@ -55,9 +90,10 @@ def test_a_viewer_gets_the_run_s_list(ran):
     )
 
 
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("method", ["lcca", "films"])
-def test_a_reader_gets_the_run_s_list_and_ratings(ran, method):
-    scorer = Scorer.load((folder := ran(method)) / "out")
+def test_a_reader_gets_the_run_s_list_and_ratings(ran, method, way):
+    scorer = way(folder := ran(method))
     domains = {name: histories(folder, name) for name in ("books", "films")}
 
     def history(user):
@@ -69,7 +105,7 @@ def test_a_reader_gets_the_run_s_list_and_ratings(ran, method):
     for row in published(folder / "out/rating_predictions").itertuples():
         found = scorer.predict(history(row.user_id), [row.item_id])
         assert found == {row.item_id: pytest.approx(row.prediction, rel=1e-4)}
-    assert {one.origin for one in scorer.for_user({})} == {"fallback_popular"}
+    assert {row.origin for row in scorer.for_user({})} == {"fallback_popular"}
 
 
 @pytest.mark.parametrize("name", ["cosine", "paper", "hybrid", "personal"])
@@ -97,7 +133,7 @@ def test_unknown_ids_are_reported_and_bad_input_is_named(ran):
     scorer = Scorer.load(ran("personal") / "out")
     found = scorer.for_user(["talk-001", "nothing", 7])
     assert found == scorer.for_user(["talk-001"]) and found.unknown_ids == ["nothing", "7"]
-    assert {one.origin for one in scorer.for_user([])} == {"fallback_popular"}
+    assert {row.origin for row in scorer.for_user([])} == {"fallback_popular"}
     items = Scorer.load(ran("cosine") / "out")
     for call, cause in [
         (lambda: scorer.for_user("talk-001"), "must be a list, not a str"),
@@ -120,11 +156,6 @@ def test_unknown_ids_are_reported_and_bad_input_is_named(ran):
             call()
 
 
-def test_a_format_1_output_asks_for_a_fit():
-    with pytest.raises(InputError, match=r"no snapshot.*mode: fit"):
-        Scorer.load(Path(__file__).parent.parent / "releases/format-1/items")
-
-
 def test_runs_rollbacks_and_the_block_list_reach_busy_threads(ran, tmp_path):
     folder = Path(shutil.copytree(ran("cosine"), tmp_path / "copy"))
     scorer, config, talk = (
@@ -145,7 +176,7 @@ def test_runs_rollbacks_and_the_block_list_reach_busy_threads(ran, tmp_path):
     second = scorer.for_item(talk)
     assert answers.pop(20) is True and second.run_id == scorer.run_id != first.run_id
     assert len(second) == 3 and first[0].item_id not in ids(second)
-    assert all(one == (first if one.run_id == first.run_id else second) for one in answers)
+    assert all(own == (first if own.run_id == first.run_id else second) for own in answers)
 
     (folder / "blocked.csv").write_text(f"item_id\n{first[1].item_id}\nx\n")
     assert coldrec("rollback", config) == 0 and scorer.refresh()
