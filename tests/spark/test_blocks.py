@@ -8,7 +8,7 @@ from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import map_batches
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.output.stored_frames import from_driver
-from coldrec_spark.pipeline.job import list_tasks
+from coldrec_spark.pipeline.applying import list_tasks
 from coldrec_spark.settings.base import EngineSettings
 from coldrec_spark.stored import parts
 

@@ -39,12 +39,13 @@ def test_score_export_rollback_evaluate_and_tune(ran, tmp_path, name):
     table = folder / "out" / LISTS[load(config).config.job]
     fitted, scorer = published(table), Scorer.load(folder / "out")
 
-    assert coldrec("run", config, "--set=mode=score", "--set=k=3") == 0 and scorer.refresh()
-    scored, expected = published(table), fitted[fitted["rank"] <= 3].reset_index(drop=True)
+    k = 6 if name == "hybrid" else 3  # on how many pages an item may be is judged at the run's k
+    assert coldrec("run", config, "--set=mode=score", f"--set=k={k}") == 0 and scorer.refresh()
+    scored, expected = published(table), fitted[fitted["rank"] <= k].reset_index(drop=True)
     pd.testing.assert_frame_equal(scored.iloc[:, :-1], expected.iloc[:, :-1], rtol=1e-4)
     assert coldrec("export", config, folder / "lists.jsonl") == 0
     lines = map(json.loads, (folder / "lists.jsonl").read_text().splitlines())
-    exported = {row[scored.columns[0]]: [one["item_id"] for one in row["items"]] for row in lines}
+    exported = {row[scored.columns[0]]: [item["item_id"] for item in row["items"]] for row in lines}
     assert exported == by_key(scored)
 
     assert coldrec("rollback", config) == 0 and scorer.refresh()

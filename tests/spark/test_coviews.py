@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import dijkstra
 from coldrec_spark import ColdrecError, ConfigError
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.pipeline import co_use
+from coldrec_spark.pipeline.co_views import from_pairs
 from coldrec_spark.pipeline.items.neighbors import nearest_neighbors, one_by_one
 from coldrec_spark.progress import Record, recording
 from coldrec_spark.settings.base import EngineSettings
@@ -30,7 +30,7 @@ def random_graph():
 def neighbors(pairs, settings, **engine):
     running = Engine(pairs.sparkSession, EngineSettings(**engine))
     items = pairs.selectExpr("explode(array(item_a, item_b)) AS item_id").distinct()
-    graph = co_use.from_pairs(running, pairs, 300, items, 300)
+    graph = from_pairs(running, pairs, 300, items, 300)
     found = nearest_neighbors(graph, items, ItemSettings(method="trending", neighbors=settings))
     return sorted(one_by_one(found).collect())
 
@@ -103,7 +103,7 @@ def test_repeated_reversed_looped_and_unknown_pairs(spark):
     ]
     items = spark.createDataFrame([("a",), ("b",), ("c",)], "item_id string")
     with recording(Record()) as record:
-        graph = co_use.from_pairs(Engine(spark), spark.createDataFrame(rows, PAIRS), 6, items, 3)
+        graph = from_pairs(Engine(spark), spark.createDataFrame(rows, PAIRS), 6, items, 3)
     edges = pa.table(Edges.columns(*graph.collect())).sort_by("src")
     assert edges.to_pydict() == {"src": [*"ab"], "dst": [*"ba"], "count": [5, 5]}
     assert record.counts == {

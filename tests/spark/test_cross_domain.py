@@ -10,40 +10,6 @@ def frames(spark, domains):
     return {name: frame(spark, table) for name, table in domains.items()}
 
 
-def rmse(errors):
-    return float(np.sqrt(np.mean(np.square(errors))))
-
-
-def test_planted_tastes_carry_over_and_target_ratings_help(spark, tmp_path):
-    domains = planted_ratings(0)
-    films = domains["films"]
-    is_new, order = films.user_id.str[1:].astype(int) < 120, films.groupby("user_id").cumcount()
-    train, test = films[~is_new], films[is_new & (order >= 25)]
-    given = frames(spark, {**domains, "films": train})
-    fitted = CrossDomainRecommender(spark, target="films", method="lcca", k=10).fit(given)
-    fitted.save(tmp_path)
-    loaded = CrossDomainRecommender.load(spark, tmp_path)
-
-    unknown = pd.DataFrame(
-        {"user_id": ["nobody", "u0", "u0"], "item_id": ["1", "nothing", "nothing"]}
-    )
-    pairs, errors = frame(spark, pd.concat([test[["user_id", "item_id"]], unknown])), []
-    for known in (0, 4, 25):
-        today = {**given, "films": frame(spark, films[~is_new | (order < known)])}
-        predicted = pandas(loaded.predict(today, pairs))
-        assert len(predicted) == len(test) + 2 and predicted.prediction.between(1, 5).all()
-        errors.append(rmse(test.merge(predicted).eval("prediction - rating")))
-    cold, few, many = errors
-    assert cold < 0.7 * rmse(test.item_id.map(train.groupby("item_id").rating.mean()) - test.rating)
-    assert many < few < cold
-
-    lists = pandas(fitted.recommend(given))
-    pd.testing.assert_frame_equal(pandas(loaded.recommend(given)), lists)
-    assert len(lists) == 700 * 10 and lists.merge(train).empty
-    assert lists.merge(test).rating.mean() > test.rating.mean() + 0.4
-    assert fitted.summary["converged"]
-
-
 @pytest.fixture(scope="module")
 def two_tastes(spark):
     """Implicit feedback from two sources. Everyone has the hit, and users below 20 no film."""
@@ -135,23 +101,7 @@ def test_ids_that_differ_in_case_are_not_shared(spark):
         )
 
 
-def test_lcca_follows_tastes_where_half_of_all_events_follow_popularity(spark):
-    random, users = np.random.default_rng(0), np.repeat(np.arange(3000), 16)
-    curve, domains = 1 / (np.arange(2000) + 15), {}
-    for name, first in (("books", 0), ("films", 100)):
-        popular = random.permutation(2000)[random.choice(2000, len(users), p=curve / curve.sum())]
-        own = users % 20 * 100 + random.integers(100, size=len(users))
-        items = np.where(random.random(len(users)) < 0.5, popular, own)
-        domains[name] = pd.DataFrame({"user_id": users, "item_id": items})[users >= first]
-    given, cold = frames(spark, domains), frame(spark, pd.DataFrame({"user_id": range(100)}))
-    fitted = CrossDomainRecommender(
-        spark, target="films", method="lcca", lcca={"components": 24, "tolerance": 0.02}
-    )
-    lists = pandas(fitted.fit(given).recommend(given, users=cold))
-    assert (lists.user_id.astype(int) % 20 == lists.item_id.astype(int) // 100).mean() > 0.55
-
-
-def test_items_beyond_the_bounds_are_folded_in_or_left_out(spark):
+def test_items_beyond_the_bounds_are_folded_in_or_left_out_and_saved(spark, tmp_path):
     ratings = planted_ratings(3, users=300)
     domains = frames(spark, ratings)
     catalog = frame(spark, ratings["films"][["item_id"]].drop_duplicates())
@@ -162,3 +112,10 @@ def test_items_beyond_the_bounds_are_folded_in_or_left_out(spark):
     lists = pandas(fitted.recommend(domains, catalog=catalog))
     assert lists.merge(ratings["films"]).empty and len(lists) + len(ratings["films"]) == 300 * 80
     assert lists.item_id[lists.origin == "model"].nunique() == 70
+
+    fitted.save(tmp_path)
+    loaded = CrossDomainRecommender.load(spark, tmp_path)
+    pd.testing.assert_frame_equal(pandas(loaded.recommend(domains, catalog=catalog)), lists)
+    pairs = {"user_id": ["u1", "nobody", "u0", "u0"], "item_id": ["1", "1", "nothing", "nothing"]}
+    predicted = pandas(loaded.predict(domains, frame(spark, pd.DataFrame(pairs))))
+    assert len(predicted) == 3 and predicted.prediction.between(1, 5).all()

@@ -6,9 +6,9 @@ from helpers import coldrec, frame, pandas, planted_ratings
 
 from coldrec_spark.evaluation import als, splits
 from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.pipeline.cross_domain.job import CrossDomainJob
+from coldrec_spark.pipeline.content import counts_of, graph_of
 from coldrec_spark.pipeline.data import Inputs
-from coldrec_spark.pipeline.items.job import ItemJob
+from coldrec_spark.pipeline.job import Job
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 from coldrec_spark.settings.evaluation import EvaluationSettings
 from coldrec_spark.settings.items import ItemSettings
@@ -72,13 +72,15 @@ def test_nothing_of_the_held_out_items_stays_in_the_data(spark, engine):
     events = pd.DataFrame({"user_id": [*"uuuuuvv"], "item_id": [*"abcdeae"]})
     settings = ItemSettings(fields={"text": {"kind": "text"}}, min_users=1)
     given = {"catalog": frame(spark, catalog), "events": frame(spark, events)}
-    job = ItemJob(engine, Inputs(engine, settings).data(given), settings)
+    job = Job(engine, Inputs(engine, settings).data(given), settings)
     split = splits.held_out_items(job, EvaluationSettings(), 0)
     assert split.truth.values.tolist() == [["a", "e", 2], *([item, "e", 1] for item in "bcd")]
     assert set(pandas(split.job.data.frames["events"]).item_id) == {*"abcd"}
 
     truth = spark.createDataFrame([("e", "a")], "query_id string, item_id string")
-    edges = pd.DataFrame(Edges.columns(*splits.without(job, truth).graph.collect())).astype(str)
+    counted = splits.counted_of(splits.without(job, truth))
+    graph = graph_of(counted, counts_of(counted))
+    edges = pd.DataFrame(Edges.columns(*graph.collect())).astype(str)
     assert len(edges.query("src != dst")) == 18 and edges.query("src == 'a' and dst == 'e'").empty
 
 
@@ -90,7 +92,7 @@ def test_folds_follow_the_paper_s_protocol(spark, engine):
     given = {
         f"domains.{name}": frame(spark, rows.assign(rating=5)) for name, rows in domains.items()
     }
-    job, seen = CrossDomainJob(engine, Inputs(engine, settings).data(given), settings), []
+    job, seen = Job(engine, Inputs(engine, settings).data(given), settings), []
     for number, protocol, hidden in ((0, "paper", 8), (1, "cold", 10), (None, "cold", 10)):
         fold = splits.fold(job, EvaluationSettings(protocol=protocol, folds=2), number)
         truth = fold.truth.rename(columns={"query_id": "user_id"})

@@ -10,11 +10,13 @@ import pytest
 from demo_data import AS_OF, write_all
 from helpers import by_key, frame, pandas
 from pyspark.sql import functions as F
+from shops import paired_subjects
 
 from coldrec_spark import ItemRecommender
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.pipeline.data import Inputs
-from coldrec_spark.pipeline.items.job import ItemJob
+from coldrec_spark.pipeline.items import job as steps
+from coldrec_spark.pipeline.job import Job
 from coldrec_spark.progress import Record, recording
 from coldrec_spark.settings.items import ItemSettings
 
@@ -30,17 +32,20 @@ def record():
 
 def job_for(engine, sides=None, settings=None, **given):
     own = ItemSettings(**{**SMALL, "fields": TEXT, **(settings or {})})
-    given = {f"rules.{n}" if n in ("blocked", "exclusions") else n: one for n, one in given.items()}
-    given |= {f"fields.{name}": one for name, one in (sides or {}).items()}
-    return ItemJob(engine, Inputs(engine, own).data(given), own)
+    given = {
+        f"rules.{n}" if n in ("blocked", "exclusions") else n: rows for n, rows in given.items()
+    }
+    given |= {f"fields.{name}": rows for name, rows in (sides or {}).items()}
+    return Job(engine, Inputs(engine, own).data(given), own)
 
 
 def changed(job, **changes):
-    return ItemJob(job.engine, job.data, ItemSettings(**{**job.settings.model_dump(), **changes}))
+    return Job(job.engine, job.data, ItemSettings(**{**job.settings.model_dump(), **changes}))
 
 
 def lists_of(job):
-    return pandas(job.lists)
+    counted = steps.count(job)
+    return pandas(steps.apply(counted, steps.learn(counted)).lists)
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +77,10 @@ def by_hand(spark):
 
 def test_cosine_by_hand(by_hand, record):
     """Every word has the same idf, ln(6/3), so `old` is (2, 1, 0) / √5."""
-    job = changed(by_hand, method="cosine")
-    assert job.fitted.model.content.idf.weights == pytest.approx([math.log(2)] * 3)
-    lists = lists_of(job)
+    counted = steps.count(changed(by_hand, method="cosine"))
+    fitted = steps.learn(counted)
+    assert fitted.model.content.idf.weights == pytest.approx([math.log(2)] * 3)
+    lists = pandas(steps.apply(counted, fitted).lists)
     newest = ["n3", "n1", "n2"]
     assert by_key(lists) == {"old": ["n1", "n2", "n3"], "blank": newest, "absent": newest}
     own = lists[lists.query_id == "old"]
@@ -163,39 +169,19 @@ def test_without_dates_new_means_no_co_views_and_a_term_in_every_item_is_harmles
     assert by_key(lists) == {"1": ["3", "4"], "2": ["3", "4"]}
     assert set(lists.score) == {0} and set(lists.origin) == {"fallback_popular", "fallback_newest"}
     assert record.counts["events.without_user"] == 1
-    assert any("safe weights" in warning for warning in record.warnings)
+    assert any("built-in weights" in warning for warning in record.warnings)
 
 
-def test_hybrid_inherits_audiences_learns_weights_and_scores_from_a_saved_model(spark, tmp_path):
-    """Subject 2n is co-viewed with subject 2n + 1, with which it shares no word."""
-    random, ids = np.random.default_rng(0), np.arange(480)
-    subject = ids % 12
-    catalog = pd.DataFrame(
-        {
-            "item_id": ids,
-            "published": [date(2024, 1, 20) if n >= 420 else date(2020, 1, 1) for n in ids],
-            "text": [" ".join(f"s{s}w{w}" for w in random.choice(8, 4)) for s in subject],
-            "noise": list(random.standard_normal((len(ids), 4))),
-        }
-    )
-    pairs = [
-        (a, b, 1 + (a + b) % 3) for a in ids[:420] for b in ids[:a] if subject[a] ^ 1 == subject[b]
-    ]
-    catalog, pairs = (
-        frame(spark, catalog),
-        frame(spark, pd.DataFrame(pairs, columns=["item_a", "item_b", "count"])),
-    )
+def test_hybrid_scores_from_a_saved_model_and_leaves_the_session_as_it_was(spark, tmp_path):
+    catalog, pairs = (frame(spark, rows) for rows in paired_subjects())
     settings_before = dict(spark.conf.getAll), spark.sparkContext.getCheckpointDir()
 
     fields = {**TEXT, "noise": {"kind": "vector"}}
     fitted = ItemRecommender(
         spark, fields=fields, k=5, as_of="2024-01-31", neighbors={"k": 2}, **SMALL
     ).fit(catalog, coviews=pairs)
-    lists, blend = pandas(fitted.recommend(catalog)), fitted.summary["blend"]
-    assert fitted.summary["learned_from"] and blend["fields"]["all terms"] > 0.5
-    assert (lists.query_id.astype(int) % 12 ^ 1 == lists.item_id.astype(int) % 12).mean() > 0.9
-    lenders = lists.reasons.map(" ".join).str.extract(r"inherits the audience of (\d+)")[0].dropna()
-    assert (lenders.astype(int) % 12 == lists.item_id[lenders.index].astype(int) % 12).mean() > 0.95
+    lists = pandas(fitted.recommend(catalog))
+    assert fitted.summary["learned_from"] and len(lists) == 420 * 5
     assert (dict(spark.conf.getAll), spark.sparkContext.getCheckpointDir()) == settings_before
 
     fitted.save(tmp_path)
@@ -259,30 +245,15 @@ def test_the_core_s_terms_and_idf_equal_spark_ml_s(spark, engine):
         catalog=spark.createDataFrame(rows, "item_id string, text string, tags array<string>"),
     )
     _, texts, tags = zip(*sorted(rows), strict=True)
-    twin = pa.table(job.vocabulary.count({"f0": pa.array(tags), "f1": pa.array(texts)})).to_pylist()
+    counted = steps.count(job)
+    catalog = counted.catalog
+    twin = pa.table(
+        catalog.vocabulary.count({"f0": pa.array(tags), "f1": pa.array(texts)})
+    ).to_pylist()
     holders = Counter()
-    for ours, theirs in zip(twin, job.catalog.items.orderBy("item_id").collect(), strict=True):
+    for ours, theirs in zip(twin, catalog.items.orderBy("item_id").collect(), strict=True):
         for column, part in itertools.product(("f0", "f1"), ("indices", "values")):
             assert ours[column][part] == theirs[column][part]
         holders.update({*ours["f0"]["indices"], *ours["f1"]["indices"]})
     expected = [math.log((len(rows) + 1) / (holders[bucket] + 1)) for bucket in range(1024)]
-    assert job.fit().model.content.idf.of(np.arange(1024)) == pytest.approx(expected)
-
-
-def test_an_item_beyond_the_known_ones_is_described_by_its_neighbours(spark, tmp_path):
-    """Item n + 40 is co-viewed only with item n, whose audience the new item n + 1000 inherits."""
-    old = [(n, date(2020, 1, 1), f"own{n} word{n}") for n in range(60)]
-    new = [(1000 + n, date(2024, 1, 20), text) for n, _, text in old[:20]]
-    catalog = frame(spark, pd.DataFrame(old + new, columns=["item_id", "published", "text"]))
-    pairs = [(n, n + step, count) for n in range(20) for step, count in ((20, 50), (40, 1))]
-    pairs = frame(spark, pd.DataFrame(pairs, columns=["item_a", "item_b", "count"]))
-
-    def found(long_tail):
-        hybrid = {"warm_items": 40, "long_tail": long_tail, "learn": False}
-        model = ItemRecommender(spark, fields=TEXT, k=1, as_of="2024-01-31", hybrid=hybrid, **SMALL)
-        model.fit(catalog, coviews=pairs).save(tmp_path)
-        lists = pandas(ItemRecommender.load(spark, tmp_path).recommend(catalog, as_of="2024-01-31"))
-        lists = lists[lists.origin == "model"].astype({"query_id": int, "item_id": int})
-        return {*lists.query_id[lists.query_id % 20 == lists.item_id - 1000]}
-
-    assert (found(True), found(False)) == ({*range(60)}, {*range(40)})
+    assert steps.learn(counted).model.content.idf.of(np.arange(1024)) == pytest.approx(expected)

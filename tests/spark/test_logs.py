@@ -8,7 +8,9 @@ from helpers import coldrec
 from coldrec_spark.commands.context import Context
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.model.events.fold import Meaning, histories
+from coldrec_spark.pipeline.content import counts_of, graph_of
 from coldrec_spark.pipeline.data import Inputs
+from coldrec_spark.pipeline.items import job as item_steps
 from coldrec_spark.settings.items import ItemSettings
 from coldrec_spark.settings.loading import load
 from coldrec_spark.settings.personal import PersonalSettings
@@ -42,7 +44,9 @@ def test_a_sales_log_is_enough(spark, tmp_path):
         "published": firsts,
     }
     # The item job pairs by basket, and so uses the rows without a customer too.
-    edges = pd.DataFrame(Edges.columns(*job.graph.collect())).astype({"src": str, "dst": str})
+    counted = item_steps.count(job)
+    graph = graph_of(counted, counts_of(counted))
+    edges = pd.DataFrame(Edges.columns(*graph.collect())).astype({"src": str, "dst": str})
     assert edges.query("src < dst").values.tolist() == [["A1", "B2", 2], ["A1", "C3", 1]]
 
 

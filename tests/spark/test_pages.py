@@ -65,7 +65,7 @@ def test_pins_and_boosts_hold_within_their_dates_and_under_the_rules(folder):
 
 def test_a_lost_pin_is_reported_and_an_ended_one_is_not_exported(folder, tmp_path):
     summary, lists = json.loads((folder / "summary.json").read_text()), lists_of(folder)
-    assert any("1 of the 5 items in rules.pins" in one["message"] for one in summary["checks"])
+    assert any("1 of the 5 items in rules.pins" in check["message"] for check in summary["checks"])
     assert summary["counts"]["control_lists"] == lists.user_id[lists.origin == "control"].nunique()
     assert (
         coldrec("export", folder / "job.yaml", tmp_path / "l.csv", "--flat", "--as-of=2025-07-06")
@@ -103,11 +103,11 @@ def test_the_scorer_has_types_and_filters_before_the_cut(folder):
 
     def scores(*more, **how):
         found = scorer.for_user([liked, *more], k=100, **how)
-        return pd.Series({one.item_id: one.score for one in found if one.origin != "pinned"})
+        return pd.Series({row.item_id: row.score for row in found if row.origin != "pinned"})
 
     plain = scores()
     best, music = plain.index[0], plain.index[talks.subject[plain.index] == "music"]
-    assert scores({"item_id": best, "type": "impression"})[best] < 0.8 * plain[best]
+    assert scores({"item_id": best, "type": "impression"}, only=[best])[best] < 0.8 * plain[best]
     assert scores({"item_id": other, "type": "thumbs_down"})[music].sum() < 0.8 * plain[music].sum()
     averse = scorer.for_user([{"item_id": other, "type": "thumbs_down"}])
     assert "boosted" in averse[0].reasons and "music" not in {*talks.subject[ids(averse)[2:]]}
@@ -116,7 +116,10 @@ def test_the_scorer_has_types_and_filters_before_the_cut(folder):
     assert ids(scorer.for_user([liked], k=3, where=where)) == ids(
         scorer.for_user([liked], k=3, only=wanted)
     )
-    assert scores(where=where).equals(plain[plain.index.isin(wanted)])
+    filtered = scores(where=where)
+    assert filtered.equals(scores(only=wanted)) and {*filtered.index} == {*plain.index} & {*wanted}
+    for item, score in filtered[:4].items():  # a list's later rows also lean to the user's taste
+        assert score == scores(only=[item])[item]
     with pytest.raises(InputError, match="Did you mean 'subject'"):
         scores(where={"subjct": "baking"})
 

@@ -65,9 +65,7 @@ def test_a_fit_a_day_of_scoring_and_what_follows(spark, shop):
     lists, audiences, summary = run()
     assert summary["model"]["learned_from"] == ["a replay"]
     assert summary["counts"]["title.texts_embedded"] == talks.title.nunique()
-    assert set(lists.user_id[lists.origin.str.startswith("fallback") & (lists["rank"] < 4)]) == {
-        "nobody"
-    }
+    assert set(lists.user_id[lists.origin.str.startswith("fallback")]) == {"nobody"}
     assert lists.groupby("user_id")["rank"].apply(list).tolist() == [[1, 2, 3, 4, 5]] * len(viewers)
     assert set(audiences.groupby("item_id").size()) == {10} and audiences.item_id.nunique() == 58
     assert audiences.groupby("user_id").size().max() == CAP
@@ -91,10 +89,12 @@ def test_a_fit_a_day_of_scoring_and_what_follows(spark, shop):
     seen = views.groupby("user_id").item_id.apply(set)
     for user, why in warm.reasons.items():
         assert {word.strip(",") for word in " ".join(why).split() if "talk-" in word} <= seen[user]
-    explored, ordinary = (lists[(lists.origin == "exploration") == one] for one in (True, False))
-    assert set(explored["rank"]) == {K} and {*viewers.user_id[viewers.language != "fr"]} <= {
-        *explored.user_id
-    }
+    explored, ordinary = (
+        lists.query("origin == 'exploration'"),
+        lists.query("origin != 'exploration'"),
+    )
+    assert set(explored["rank"]) == {K} and len(explored) > 0.95 * len(viewers)
+    assert {*viewers.user_id[viewers.language != "fr"]} <= {*explored.user_id}
     shown = ordinary.item_id.value_counts()
     assert explored.item_id.map(shown).fillna(0).mean() < shown.mean()
 
@@ -123,6 +123,7 @@ def test_ratings_alone_give_the_same_lists_however_they_are_split(spark, shop):
     assert fitted.summary["learned_from"] == ["hidden events"]
     lists = pandas(fitted.recommend(frame(spark, views)))
     assert lists.merge(views).empty and set(lists.groupby("user_id").size()) == {K}
+    assert set(lists.origin[lists.user_id == "hater"]) == {"fallback_popular"}
     subjects = pd.read_csv(shop / "talks.csv")[["item_id", "subject"]]
     assert subjects.subject[0] not in {*lists[lists.user_id == "hater"].merge(subjects).subject}
     favourites = views.merge(subjects).groupby("user_id").subject.agg(lambda own: own.mode()[0])

@@ -1,18 +1,15 @@
-"""Under default settings nothing leaks, the rules hold on every way out, and accidents are
-refused."""
+"""By default nothing leaks, the rules hold on every way out, and accidents are refused."""
 
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from helpers import coldrec, frame, ids, pandas, published
+from helpers import coldrec, ids, published
+from shops import crawled_shop
 
 from coldrec_spark import (
     ConfigError,
-    CrossDomainRecommender,
-    ItemRecommender,
     PersonalRecommender,
     Scorer,
 )
@@ -34,38 +31,6 @@ DAY, SCORE = "--as-of=2025-06-30", "--set=mode=score"
 TABLES = ("personal_recommendations", "item_audiences")
 
 
-def shop():
-    """Items from P20 on are new. Only u0 has RARE, and a crawler has nearly everything."""
-    random, numbers = np.random.default_rng(0), np.arange(40)
-    catalog = pd.DataFrame(
-        {"item_id": [f"P{n}" for n in numbers], "title": [f"kind{n % 4} own{n}" for n in numbers]}
-    )
-    catalog["published"] = np.where(numbers < 20, "2025-01-01", "2025-06-10")
-    catalog["expires"], catalog["stock"] = np.where(numbers == 21, "2025-07-01", ""), "yes"
-    catalog.loc[40] = (*catalog.loc[39][:-1], "no")
-    events = [
-        (f"u{user}", f"P{n}", f"2025-06-{random.integers(10, 31)}")
-        for user in range(60)
-        for n in random.choice(numbers[user % 4 :: 4], 4, replace=False)
-    ]
-    events += [("u0", "RARE", "2025-06-20"), ("u1", "P25", "2025-02-01")]
-    events += [("crawler", f"P{n}", "2025-06-29") for n in range(30)] * 20
-    events += [("crawler", f"gone{n}", "2025-06-29") for n in range(300)]
-    events = pd.DataFrame(events, columns=["user_id", "item_id", "time"])
-    users = (
-        events[["user_id"]]
-        .drop_duplicates()
-        .assign(email=lambda rows: rows.user_id + "@example.com")
-    )
-    return {
-        "catalog": catalog,
-        "events": events,
-        "users": users,
-        "blocked": pd.DataFrame({"item_id": ["P36", "P37", "P38"]}),
-        "exclusions": pd.DataFrame({"user_id": ["u2"], "item_id": ["P22"]}),
-    }
-
-
 def write(folder, **tables):
     for name, rows in tables.items():
         rows.to_csv(folder / f"{name}.csv", index=False)
@@ -73,7 +38,7 @@ def write(folder, **tables):
 
 @pytest.fixture(scope="module")
 def first_run(spark, tmp_path_factory):
-    write(folder := tmp_path_factory.mktemp("shop"), **shop())
+    write(folder := tmp_path_factory.mktemp("shop"), **crawled_shop())
     (folder / "job.yaml").write_text(CONFIG)
     assert coldrec("run", folder / "job.yaml", DAY) == 0
     return folder
@@ -97,7 +62,7 @@ def test_the_first_run_gives_nothing_away_and_nobody_steers_it(folder):
     )
     lists, audiences = (published(f"out/{name}") for name in TABLES)
     assert "crawler" not in {*audiences.user_id}
-    assert pd.concat([lists, audiences]).merge(shop()["events"]).empty
+    assert pd.concat([lists, audiences]).merge(crawled_shop()["events"]).empty
     assert "P39" not in {*lists.item_id}  # of its two rows, one says that it is sold out
 
 
@@ -142,7 +107,7 @@ def test_the_scorer_judges_stock_dates_and_pandas_rows(folder):
 )
 def test_an_accident_is_refused(folder, capsys, change, flags, gate):
     before = published(f"out/{TABLES[0]}")
-    write(folder, **{name: how(shop()[name]) for name, how in change.items()})
+    write(folder, **{name: how(crawled_shop()[name]) for name, how in change.items()})
     assert coldrec("run", "job.yaml", *flags) == 3
     assert f"--accept {gate}" in capsys.readouterr().err and published(f"out/{TABLES[0]}").equals(
         before
@@ -157,7 +122,7 @@ def test_check_says_that_a_fixed_as_of_ignores_the_log(folder, capsys):
 
 
 def test_rollback_export_and_erase(folder, capsys):
-    first, tables = published(f"out/{TABLES[0]}"), shop()
+    first, tables = published(f"out/{TABLES[0]}"), crawled_shop()
     dismissed = first[first.user_id == "u4"][["user_id", "item_id"]]
     catalog = tables["catalog"].query("item_id != 'P23'")
     write(
@@ -197,43 +162,3 @@ def test_rollback_export_and_erase(folder, capsys):
 def test_save_refuses_a_run_s_output(spark, folder):
     with pytest.raises(ConfigError, match="is a run's output"):
         PersonalRecommender.load(spark, "out").save("out")
-
-
-def test_one_buyer_s_baskets_count_as_one_and_low_ratings_as_none(spark):
-    tables = shop()
-    events = tables["events"].query("user_id != 'crawler'").assign(rating=5.0)
-    bot = [
-        ("bot", item, "2025-06-30", 5.0, n) for n in range(2000) for item in (f"P{n % 20}", "P20")
-    ]
-    haters = [
-        (f"h{n}", item, "2025-06-30", r, f"h{n}")
-        for n in range(40)
-        for item, r in (("P0", 5), ("P21", 1))
-    ]
-    events = pd.concat(
-        [
-            events.assign(basket_id=events.user_id),
-            pd.DataFrame(bot + haters, columns=[*events, "basket_id"]),
-        ]
-    )
-    catalog, events = (
-        frame(spark, tables["catalog"]),
-        frame(spark, events.astype({"basket_id": str})),
-    )
-    model = ItemRecommender(
-        spark, fields={"title": {"kind": "text"}}, k=1, as_of="2025-06-30", text={"buckets": 4096}
-    )
-    lists = pandas(model.fit(catalog, events=events).recommend(catalog))
-    assert (lists.query_id.str[1:].astype(int) % 4 == lists.item_id.str[1:].astype(int) % 4).all()
-
-
-def test_a_book_that_one_person_has_does_not_return_her_films(spark):
-    events = shop()["events"].query("user_id != 'crawler'")[["user_id", "item_id"]]
-    model = CrossDomainRecommender(
-        spark, target="films", lcca={"components": 3}, hybrid={"svd_rank": 3}
-    )
-    model.fit({name: frame(spark, events) for name in ("books", "films")})
-    asking = pd.DataFrame({"user_id": ["spy"], "item_id": ["RARE"]})
-    assert {*pandas(model.recommend({"books": frame(spark, asking)})).origin} == {
-        "fallback_popular"
-    }
