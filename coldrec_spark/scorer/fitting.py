@@ -29,7 +29,7 @@ from coldrec_spark.model.content.stop_words import stop_words
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import Content, Idf
 from coldrec_spark.model.events.fold import histories
-from coldrec_spark.model.events.histories import APART
+from coldrec_spark.model.events.histories import APART, qualified
 from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.personal.user_terms import term_rows
@@ -149,9 +149,7 @@ def _across_domains(
     usage = usage_of(log)
     catalog = describe(inputs, Vocabulary([], 0, []), _ids(usage, "raters"), None)
     items = columns.most_used(usage, len(domains), settings)
-    titles = single(
-        taken(catalog.items["title"], lookup(items["item_id"], single(catalog.items["item_id"])))
-    )
+    titles = _titles(inputs, catalog, domains, single(items["item_id"]))
     matrix = columns.matrix_of(log, items, titles, domains, scales, settings)
     for source, overlap in zip(domains, matrix.overlaps, strict=False):
         if not overlap:
@@ -176,6 +174,11 @@ def _check(settings: JobSettings, tables: Mapping[str, Any]) -> None:
     for needed in {"items": ["catalog"], "personal": ["events"]}.get(job, []):
         if needed not in tables:
             raise ConfigError(f"The job '{job}' needs `{needed}`.")
+    for name in tables:
+        section, _, domain = name.partition(".")
+        is_source = f"domains.{domain}" in tables and domain != getattr(settings, "target", None)
+        if section == "source_catalogs" and not is_source:
+            raise ConfigError(f"source_catalogs: '{domain}' is not among the source domains.")
     if {"events", "coviews"} <= {*tables}:
         raise ConfigError("Give `coviews` or `events`, not both.")
     sizes = {name: table.shape[0] for name, table in tables.items() if hasattr(table, "shape")}
@@ -187,6 +190,19 @@ def _check(settings: JobSettings, tables: Mapping[str, Any]) -> None:
             raise InputError(
                 f"Scorer.fit takes at most {most:,} {what}, and was given {size:,}. {to_spark}"
             )
+
+
+def _titles(
+    inputs: LocalInputs, catalog: LocalCatalog, domains: list[str], ids: pa.Array
+) -> pa.Array:
+    """The titles that reasons give these items, from the target's catalog and the sources'."""
+    named, titles = [single(catalog.items["item_id"])], [single(catalog.items["title"])]
+    for number, source in enumerate(domains[:-1], 1):
+        if (rows := inputs.tables.get(f"source_catalogs.{source}")) is not None:
+            own = inputs.titles(rows)
+            named.append(qualified(number, single(own["item_id"])))
+            titles.append(single(own["title"]))
+    return single(taken(pa.concat_arrays(titles), lookup(ids, pa.concat_arrays(named))))
 
 
 def _scales(inputs: LocalInputs) -> dict[str, RatingScale]:

@@ -92,6 +92,14 @@ class LocalInputs:
         found = pa.table({"user_id": rows["user_id"], "match": match})
         return self._with_fields(found, rows, vocabulary, "user_fields")
 
+    @staticmethod
+    def titles(rows: pa.Table) -> pa.Table:
+        """`item_id, title`, from a source's catalog. Of an item's several titles the first by the
+        alphabet counts."""
+        every = pa.table({"item_id": rows["item_id"], "title": _titles(single(rows["title"]))})
+        firsts = every.group_by("item_id").aggregate([("title", "min")])
+        return firsts.rename_columns({"title_min": "title"})
+
     def snapshot(self, model: Model) -> Snapshot:
         return Snapshot.of(model, self.pins, {}, self.types)
 

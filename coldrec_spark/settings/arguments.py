@@ -9,7 +9,12 @@ from coldrec_spark.errors import ConfigError
 from coldrec_spark.settings.jobs import JobSettings
 
 RULE_TABLES = ("eligible_items", "blocked", "exclusions", "pins")
-SECTIONS = {"sides": "fields", "user_sides": "user_fields", "domains": "domains"}
+SECTIONS = {
+    "sides": "fields",
+    "user_sides": "user_fields",
+    "domains": "domains",
+    "source_catalogs": "source_catalogs",
+}
 """The arguments that hold several tables, by name."""
 TABLE_ARGUMENTS = ("coviews", *RULE_TABLES, *SECTIONS)
 

@@ -42,14 +42,14 @@ def fitted_without_spark(folder):
         return pd.read_csv(folder / name, dtype=str, keep_default_na=False)
 
     settings = yaml.safe_load((folder / "job.yaml").read_text())
-    for key in ("output", "predict", "source_catalogs"):
+    for key in ("output", "predict"):
         settings.pop(key, None)
     for key in settings.keys() & {"catalog", "events", "users", "coviews"}:
         settings[key] = read(settings[key])
     if "rules" in settings:
         settings["blocked"] = read(settings["rules"].pop("blocked"))
-    if "domains" in settings:
-        settings["domains"] = {name: read(file) for name, file in settings["domains"].items()}
+    for key in settings.keys() & {"domains", "source_catalogs"}:
+        settings[key] = {name: read(file) for name, file in settings[key].items()}
     return Scorer.fit(**settings)
 
 
