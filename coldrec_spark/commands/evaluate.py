@@ -32,7 +32,9 @@ def evaluate(config: Config, report_path: Path) -> list[Findings]:
     with context.working():
         found = list(summing.findings(protocol_of(context)))
     _store_findings(context.store, config, found, new_run_id())
-    report_path.write_text(report.of_findings(found, moment_text(config.moment)), encoding="utf-8")
+    report_path.write_text(
+        report.of_findings(found, moment_text(config.moment, config.timezone)), encoding="utf-8"
+    )
     return found
 
 

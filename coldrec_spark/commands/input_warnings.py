@@ -156,7 +156,7 @@ def _candidates(config: Config, inputs: Inputs, counts: Counts) -> Iterator[str]
         if catalog and catalog.latest is not None:
             newest = moment_of(catalog.latest).date()
             why = (
-                f"The run is as of {moment_text(config.moment)}, and the catalog's last date is "
+                f"The run is as of {moment_text(config.moment, config.timezone)}, and the catalog's last date is "
                 f"{newest}"
             )
             remedy = "Give --as-of, widen `new_within_days`"

@@ -61,6 +61,12 @@ def learned(run: RunSummary) -> Iterator[str]:
         yield scale_text(name, RatingScale(**scale))
     if clock := run.model.get("clock"):
         yield (
-            f"Clock: an item's pace has a half-life of {clock['half_life']}, replays look "
-            f"{clock['horizon']} ahead, and the best simple rule looks {clock['window']} back."
+            f"Clock: replays look {clock['horizon']} ahead, and the best simple rule looks "
+            f"{clock['window']} back."
         )
+    if worth := run.model.get("worth"):
+        yield (
+            f"Signals: learned from {run.model['learned_events']:,} held-out events. Each makes "
+            "what people then took this many times as likely:"
+        )
+        yield from (f"  {times:5.2f}  {signal}" for signal, times in worth.items())

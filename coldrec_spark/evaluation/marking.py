@@ -16,9 +16,11 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.frames import seeded_hash
 from coldrec_spark.errors import InputError
 from coldrec_spark.evaluation import als, metrics
+from coldrec_spark.evaluation.baselines import BY_ALS
 from coldrec_spark.evaluation.findings import FIRST_TIME, NO_EVENTS, POPULARITY
 from coldrec_spark.evaluation.metrics import CUT
-from coldrec_spark.evaluation.rivals import BY_ALS, OWN_METHODS, Ranking, Rivals
+from coldrec_spark.evaluation.ranking import Ranking
+from coldrec_spark.evaluation.rivals import OWN_METHODS, Rivals
 from coldrec_spark.kernels import vectors as v
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.pipeline.personal import job as personal
@@ -158,7 +160,7 @@ class Marker:
             )
         rows = self.rivals.ours.rows
         (users, items) = (pa.array(truth[name], pa.string()) for name in metrics.PAIR)
-        model = self.rivals.with_ratings()
+        model = self.rivals.with_ratings
         return self._by_segment(
             metrics.rating_marks(
                 truth, model.predict(rows, v.lookup(users, v.single(rows["id"])), items)

@@ -19,7 +19,7 @@ from coldrec_spark.evaluation.splits import Split
 from coldrec_spark.log import log
 from coldrec_spark.pipeline.job import Job
 from coldrec_spark.settings.evaluation import EvaluationSettings
-from coldrec_spark.settings.moments import DAY, duration_text, moment_text
+from coldrec_spark.settings.moments import DAY, day_start, duration_text, moment_text
 from coldrec_spark.settings.rules import RuleSettings
 
 
@@ -51,9 +51,9 @@ class Protocol:
         for pair in permutations(job.data.logs, 2):
             target = pair[1].removeprefix("domains.")
             frames = {
-                n: one
-                for n, one in job.data.frames.items()
-                if n in pair or (target == job.settings.target and n not in job.data.logs)
+                name: frame
+                for name, frame in job.data.frames.items()
+                if name in pair or (target == job.settings.target and name not in job.data.logs)
             }
             other = (
                 {}
@@ -77,15 +77,13 @@ class Protocol:
         """
         job, asked = self.job, self.asked
         if plan := self.plan():
-            launches = (
-                f", with the items of the next {duration_text(asked.launch_days * DAY)} launched "
-                "early" * bool(asked.launch_days)
-            )
-            described = (
-                f"replay of {', '.join(map(moment_text, plan.moments))}, each scored on the "
-                f"{duration_text(plan.horizon)} after it"
-            )
-            yield described + launches, (self._replayed(moment, plan) for moment in plan.moments)
+            moments = ", ".join(moment_text(own, job.settings.timezone) for own in plan.moments)
+            horizon = duration_text(plan.horizon)
+            described = f"replay of {moments}, each scored on the {horizon} after it"
+            if asked.launch_days:
+                early = duration_text(asked.launch_days * DAY)
+                described += f", with the items of the next {early} launched early"
+            yield described, (self._replayed(moment, plan) for moment in plan.moments)
         if asked.protocol == "replay":
             raise InputError(
                 "There is nothing to replay: it needs events with times, and true items after an "
@@ -111,11 +109,12 @@ class Protocol:
             )
             yield described, iter([self._held_out(job, 0)])
         else:
-            hidden = (
-                ["items"] * bool(job.settings.fields)
-                + ["users"] * bool(job.settings.person_fields)
-                + ["events"] * job.takes_all
-            )
+            kinds = {
+                "items": job.settings.fields,
+                "users": job.settings.person_fields,
+                "events": job.takes_all,
+            }
+            hidden = [kind for kind, is_hidden in kinds.items() if is_hidden]
             yield f"some {' and '.join(hidden)} held out", iter([self._held_out(job, 0)])
 
     def validation(self) -> Split:
@@ -139,8 +138,10 @@ class Protocol:
         return split
 
     def plan(self) -> Plan | None:
-        """Unless it is given, the horizon is the clock's, or less so that two lie before the
-        first moment."""
+        """The moments of a replay, or None where there can be none.
+
+        Unless it is given, the horizon is the clock's, or less so that two lie before the first.
+        """
         job, asked, rows = self.job, self.asked, self.job.data.get(self.job.log_names[0])
         if (
             self.truth is not None
@@ -149,8 +150,9 @@ class Protocol:
             or "time" not in rows.columns
         ):
             return None
-        time = F.unix_seconds("time")
-        found = totals(rows, first=F.min(time), last=F.max(time), timed=F.count_if(time % DAY != 0))
+        time, zone = F.unix_seconds("time"), job.settings.timezone
+        of_day = F.unix_seconds(F.from_utc_timestamp("time", zone)) % DAY
+        found = totals(rows, first=F.min(time), last=F.max(time), timed=F.count_if(of_day != 0))
         if found["last"] is None:
             return None
         horizon = (asked.horizon_days or 0) * DAY
@@ -159,15 +161,18 @@ class Protocol:
             horizon = min(clock.horizon, (found["last"] + 1 - found["first"]) / (asked.replays + 2))
         step = DAY if horizon >= DAY or not found["timed"] else 60
         horizon = int(horizon + 0.5) // step * step
-        end = math.ceil((found["last"] + 1) / step) * step - (step == DAY)
-        moments = [end - horizon * back for back in range(asked.replays, 0, -1)]
+        earlier = [horizon * back for back in range(asked.replays, 0, -1)]
+        if step == DAY:
+            moments = [day_start(found["last"], zone, 1 - back // DAY) - 1 for back in earlier]
+        else:
+            moments = [math.ceil((found["last"] + 1) / step) * step - back for back in earlier]
         return Plan(moments, horizon) if horizon and moments[0] >= found["first"] else None
 
     def _without_truth(self) -> Job:
         return self.job if self.truth is None else splits.without(self.job, self.truth)
 
     def _replayed(self, moment: int, plan: Plan) -> Split | None:
-        log.info("replaying %s", moment_text(moment))
+        log.info("replaying %s", moment_text(moment, self.job.settings.timezone))
         return splits.replayed(self.job, moment, plan.horizon, self.asked)
 
     def _held_out(self, job: Any, salt: int) -> Split | None:

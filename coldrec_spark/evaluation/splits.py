@@ -72,9 +72,8 @@ def given_truth(inputs: Inputs, source: Source, job: Job) -> DataFrame:
         return truth
     known, rows = truth.join(catalog, "item_id", "left_semi"), inputs.seen["evaluation.truth"].rows
     if strays := rows - known.count():
-        spelled = " Some would be in another spelling, as 150.0 is of 150." * bool(
-            rules.misspelt(truth, catalog, "item_id")[2]
-        )
+        is_misspelt = rules.misspelt(truth, catalog, "item_id")[2]
+        spelled = " Some would be in another spelling, as 150.0 is of 150." if is_misspelt else ""
         warn(
             f"{strays:,} of the {rows:,} rows of evaluation.truth name an item that is not in the "
             f"catalog, and are left out.{spelled}"
@@ -145,7 +144,8 @@ def _sampled(
 def _events(counted: Counted, log: DataFrame) -> Events:
     job = counted.job
     meaning = replace(meaning_of(job.settings, counted.scales, job.log_names), start=None)
-    return Events.of(job.engine, [log_rows(log, None)], job.data.sizes[job.log_names[0]], meaning)
+    size, zone = job.data.sizes[job.log_names[0]], job.settings.timezone
+    return Events.of(job.engine, [log_rows(log, None)], size, meaning, zone)
 
 
 def _cells(counted: Counted, log: DataFrame) -> DataFrame:
@@ -310,7 +310,7 @@ def fold(job: Job, asked: EvaluationSettings, number: int | None) -> Split | Non
             F.floor(seeded_hash(seed, F.lit("fold"), "user_id") * asked.folds) == number
         )
     rows = target.where(is_chosen).join(
-        together(*(one.select("user_id") for one in sources)), "user_id", "left_semi"
+        together(*(source.select("user_id") for source in sources)), "user_id", "left_semi"
     )
     if asked.protocol != "cold":
         user = Window.partitionBy("user_id")

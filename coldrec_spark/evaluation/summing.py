@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from coldrec_spark.errors import InputError
 from coldrec_spark.evaluation import als, metrics, splits
+from coldrec_spark.evaluation.baselines import BY_ALS
 from coldrec_spark.evaluation.findings import (
     AGES,
     EVERYONE,
@@ -27,7 +28,7 @@ from coldrec_spark.evaluation.findings import (
 from coldrec_spark.evaluation.marking import Marked, Marker, Strength
 from coldrec_spark.evaluation.metrics import CUT
 from coldrec_spark.evaluation.protocols import Protocol
-from coldrec_spark.evaluation.rivals import BY_ALS, Rivals
+from coldrec_spark.evaluation.rivals import Rivals
 from coldrec_spark.kernels import vectors as v
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.progress import warn

@@ -11,6 +11,7 @@ from coldrec_spark.evaluation.findings import (
     ONE_LIST,
     OVERLAP,
     SAMENESS,
+    Estimate,
     Findings,
 )
 
@@ -81,7 +82,7 @@ def breakdown(metric: str) -> str:
 
 def verdict(found: Findings) -> Verdict:
     metric, method = found.headline, found.method
-    leads = {n: one for n, one in found.overall(LEAD + metric).items() if n in BASELINES}
+    leads = _leads(found, metric)
     if not leads:
         return Verdict("No baseline was compared.", [], False)
     best = min(leads, key=lambda name: leads[name].value)
@@ -104,9 +105,8 @@ def verdict(found: Findings) -> Verdict:
     if (leads[best].low or 0) > 0:
         return Verdict(f"Use {method}: it beats every baseline.", grounds, True)
     overlap, is_behind = found.overall(OVERLAP), (leads[best].high or 0) < 0
-    differs = {method, best} <= overlap.keys() and overlap[method].value <= DIFFERING * overlap[
-        best
-    ].value
+    has_both = method in overlap and best in overlap
+    differs = has_both and overlap[method].value <= DIFFERING * overlap[best].value
     if differs and best in ONE_LIST and (rival == best or (leads[rival].high or 0) >= 0):
         standing = "more accurate" if is_behind else "about as accurate"
         return Verdict(
@@ -130,7 +130,7 @@ def comparisons(found: Findings) -> list[str]:
     """For each metric of accuracy, how the config's method stands against the best baseline."""
     said = []
     for metric in [metric for metric in found.metrics if metric not in SAMENESS]:
-        leads = {n: one for n, one in found.overall(LEAD + metric).items() if n in BASELINES}
+        leads = _leads(found, metric)
         if leads:
             rival, values = min(leads, key=lambda name: leads[name].value), found.overall(metric)
             lead = leads[rival]
@@ -140,11 +140,15 @@ def comparisons(found: Findings) -> list[str]:
                 outcome = f"{found.method} beats the best baseline,"
             elif lead.value < 0:
                 outcome = f"A BASELINE WINS. {found.method} loses to"
-            doubt = " That may be chance." * (
-                (lead.low or 0) <= 0 <= (lead.high or 0) and lead.value != 0
-            )
+            is_doubtful = (lead.low or 0) <= 0 <= (lead.high or 0) and lead.value != 0
+            doubt = " That may be chance." if is_doubtful else ""
             said.append(f"{metric}: {outcome} {rival} ({figures}).{doubt}")
     return said
+
+
+def _leads(found: Findings, metric: str) -> dict[str, Estimate]:
+    """By baseline."""
+    return {name: lead for name, lead in found.overall(LEAD + metric).items() if name in BASELINES}
 
 
 def _against(found: Findings, metric: str, rival: str) -> str:

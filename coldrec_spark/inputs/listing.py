@@ -20,7 +20,7 @@ _FORMATS = {
     **dict.fromkeys(("parquet", "pq"), "parquet"),
     **dict.fromkeys(("csv", "tsv"), "csv"),
 }
-_UNREAD = ("xlsx", "xls", "xlsm", "ods", "zip", "xz", "7z", "tar", "avro", "orc")
+_UNREAD = ("xlsx", "xls", "xlsm", "ods", "zip", "xz", "7z", "tar", "avro", "orc", "xml")
 # Hadoop cannot name the checksum file of `export 10:00.csv`, and so would refuse the file itself.
 _WITHOUT_CHECKSUMS = {
     "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",

@@ -16,7 +16,7 @@ from coldrec_spark.kernels.vectors import Array, row_lists
 from coldrec_spark.model.clock import BINS, by_age
 from coldrec_spark.model.events.histories import APART, Histories
 from coldrec_spark.progress import count, warn
-from coldrec_spark.settings.moments import DAY
+from coldrec_spark.settings.moments import DAY, day_start
 
 SUMS = {
     "had": "The people who have had the item.",
@@ -97,9 +97,9 @@ class Log:
     """Likes are together if they are in one basket, and within this many seconds."""
 
 
-def totals_of(blocks: Passes) -> Totals:
+def totals_of(blocks: Passes, zone: str) -> Totals:
     """It notes the counts for the run's summary, and warns of a user who may be a bot."""
-    (totals,) = blocks.sum_once(_totals) or (Totals(np.zeros(MOST_LIKES + 1)),)
+    (totals,) = blocks.sum_once(_totals, zone) or (Totals(np.zeros(MOST_LIKES + 1)),)
     count(
         {
             "users_with_events": totals.users,
@@ -125,7 +125,7 @@ def totals_of(blocks: Passes) -> Totals:
     return totals  # type: ignore[no-any-return]
 
 
-def _totals(block: Histories) -> tuple[Totals]:
+def _totals(block: Histories, zone: str) -> tuple[Totals]:
     if not len(block.ids):
         return (Totals(np.zeros(MOST_LIKES + 1)),)
     times = np.concatenate([block.time, block.last_time, block.showings[1]])
@@ -139,11 +139,16 @@ def _totals(block: Histories) -> tuple[Totals]:
         listed_without_events=int((block.is_listed & (block.events == 0)).sum()),
         events=int(block.events.sum()),
         repeats=block.repeats,
-        timed_to_the_second=int(len(times) and np.count_nonzero(times % DAY)),
+        timed_to_the_second=int(not _are_dates(times, zone)),
         latest=times.max(initial=-np.inf),
         heaviest=(int(block.events[top]), block.ids[top].as_py()),
     )
     return (totals,)
+
+
+def _are_dates(times: Array, zone: str) -> bool:
+    """In every zone, a day starts on a quarter of an hour."""
+    return not np.any(times % 900) and all(day_start(t, zone) == t for t in np.unique(times))
 
 
 class ItemSums(NamedTuple):

@@ -33,7 +33,7 @@ def with_penalties(model: H, terms: pa.Table, is_page: Array) -> H:
     plain = replace(model, spread=replace(model.spread, penalties=np.zeros(0, np.float32)))
     plain = replace(plain, settings=plain.settings.model_copy(update={"popularity": 0.5}))
     among, pages = np.flatnonzero(known.in_scope), np.flatnonzero(is_page)
-    limits = {n: max(PAGE_SHARE, ROOM * n / max(len(among), 1)) for n in {min(k, CUT), k}}
+    limits = {n: max(PAGE_SHARE, ROOM * n / max(len(among), 1)) for n in {CUT, max(k, CUT)}}
     limits = {n: share for n, share in limits.items() if share < 0.5 and len(pages) * share >= CUT}
     if not limits:
         return replace(model, spread=plain.spread)

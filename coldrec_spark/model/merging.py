@@ -77,7 +77,7 @@ class Merging:
             return (rows := self._firsts(rows, k)), head[rows]
         rows = self._firsts(rows, shortlist.depth)
         scores = Rescored(head[rows], self._column("tail")[rows])
-        order, final = in_order(self._column("query")[rows], scores, shortlist.layer, k)
+        order, final = in_order(self._column("query")[rows], scores, shortlist, k)
         return rows[order], final
 
     def _drawn(self, chosen: Array, offers: Array) -> Array:

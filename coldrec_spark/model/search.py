@@ -107,7 +107,7 @@ class Search:
         any."""
         if (shortlist := self.model.shortlist(k)) is None:
             return found
-        order, scores = in_order(found.hits.query, found.scores, shortlist.layer, k)
+        order, scores = in_order(found.hits.query, found.scores, shortlist, k)
         hits, _, origin = found.take(order)
         hits = hits._replace(rank=places(hits.query).astype(np.int32) + 1)
         return Found(hits, Rescored(scores, scores), origin)

@@ -22,6 +22,8 @@ class Shortlist(NamedTuple):
     depth: int
     """How many rows the join finds for each query."""
     layer: int
+    pool: int
+    """The head is chosen among this many rows: the first layer's best by their tail scores."""
 
 
 class Rescored(NamedTuple):
@@ -31,7 +33,7 @@ class Rescored(NamedTuple):
     """Those that order the rest."""
 
 
-def in_order(query: Array, scores: Rescored, layer: int, k: int) -> tuple[Array, Array]:
+def in_order(query: Array, scores: Rescored, shortlist: Shortlist, k: int) -> tuple[Array, Array]:
     """The places of each query's first k rows, in their final order, and their scores.
 
     The rows come by query, in the join's order, which decides ties. Where a later part of a list
@@ -46,8 +48,12 @@ def in_order(query: Array, scores: Rescored, layer: int, k: int) -> tuple[Array,
     places = np.where(is_row, places, 0)
     head, tail = (np.where(is_row, own[places], -1) for own in scores)
 
-    parts, lists = [], np.arange(len(places))[:, None]
+    parts, lists, layer = [], np.arange(len(places))[:, None], shortlist.layer
     if not np.array_equal(head, tail):
+        if shortlist.pool < layer:
+            head[
+                lists, np.argsort(-tail[:, :layer], axis=1, kind="stable")[:, shortlist.pool :]
+            ] = -1
         first = np.argsort(-head[:, :layer], axis=1, kind="stable")[:, :HEAD_ROWS]
         parts.append((first, head[lists, first]))
         tail[lists, first] = -1

@@ -37,7 +37,8 @@ class Traits(WithoutCaches):
     warmth: Array
     """From 0, for an item that shares no user, towards 1."""
     standing: Array
-    """Candidates x 2, in logarithms: the item's own part of a score, and its usual score."""
+    """Candidates x 3, in logarithms: the item's own part of a score, its usual score, and its
+    penalty."""
 
     @property
     def links(self) -> Links:

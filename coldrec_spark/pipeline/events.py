@@ -63,11 +63,13 @@ class Events(Log):
 
     @staticmethod
     @stage("histories")
-    def of(engine: Engine, rows: Sequence[DataFrame], size: int, meaning: Meaning) -> Events:
+    def of(
+        engine: Engine, rows: Sequence[DataFrame], size: int, meaning: Meaning, zone: str
+    ) -> Events:
         """`size` is about the number of all rows."""
         fold = partial(histories, meaning=meaning)
         blocks = Blocks.pack(engine, together(*rows), "user_id", size * BYTES_PER_ROW, fold)
-        return Events(blocks, totals_of(blocks), meaning.window or 0.0)
+        return Events(blocks, totals_of(blocks, zone), meaning.window or 0.0)
 
     def usage(self) -> Blocks[pa.Table]:
         """USAGE, which is computed at each use."""

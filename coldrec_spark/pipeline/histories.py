@@ -45,7 +45,8 @@ def events_of(
     if job.settings.KEY == "user_id" and (pairs := data.get("rules.exclusions")) is not None:
         rows.append(marked(pairs.select("user_id", "item_id"), EXCLUDED))
     size = sum(data.sizes.get(name, 0) for name in (*data.logs, "users", "rules.exclusions"))
-    return Events.of(job.engine, [*rows, *terms], size, meaning_of(job.settings, scales, names))
+    meaning = meaning_of(job.settings, scales, names)
+    return Events.of(job.engine, [*rows, *terms], size, meaning, job.settings.timezone)
 
 
 def user_queries(counted: Counted, fitted: Fitted) -> QueryRows:

@@ -246,7 +246,7 @@ def _log(
     blocks = OneBlock(
         histories(pa.concat_tables([*rows, *terms], promote_options="permissive"), meaning)
     )
-    return Log(blocks, totals_of(blocks), meaning.window or 0.0)
+    return Log(blocks, totals_of(blocks, inputs.settings.timezone), meaning.window or 0.0)
 
 
 def _co_views(inputs: LocalInputs) -> OneBlock | None:

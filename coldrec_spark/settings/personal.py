@@ -16,7 +16,7 @@ from coldrec_spark.storable import storable
 
 class PersonalHybridSettings(HybridSettings):
     max_items_per_user: int = Field(500, ge=1)
-    """A user is described by at most this many items: the strongest likes of the rarest."""
+    """A user is described by at most this many items, the latest ones."""
 
 
 class ProfileSettings(Settings):
@@ -50,7 +50,7 @@ class PersonalSettings(ContentSettings):
     FITTED: ClassVar = ("method", "fields", "user_fields", "text", "hybrid", "ratings", "seed")
 
     method: Literal["hybrid", "trending"] = "hybrid"
-    """`hybrid` is pace times affinity, with learned weights. `trending` is the best simple rule."""
+    """`hybrid` is a ranker that is learned from the log. `trending` is the best simple rule."""
     user_fields: dict[str, FieldSettings] = Field(default_factory=dict)
     """What describes a user, by name: columns of `users`."""
     scope: Literal["new", "all"] = "new"

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from coldrec_spark.kernels.links import linked, plain_linked
 from coldrec_spark.kernels.signals import Sources, Targets, pair_signals, plain_signals
 from coldrec_spark.kernels.softmax import Choices, fit_softmax
-from coldrec_spark.model.shortlists import HEAD_ROWS, Rescored, in_order
+from coldrec_spark.model.shortlists import HEAD_ROWS, Rescored, Shortlist, in_order
 
 SEEDS = st.integers(0, 10_000)
 
@@ -83,15 +83,17 @@ def test_the_fit_is_the_least_loss_within_its_bounds():
     )
 
 
-@given(SEEDS, st.integers(1, 12), st.integers(1, 30))
-def test_a_shortlist_is_ordered_layer_by_layer_and_its_scores_never_rise(seed, layer, k):
+@given(SEEDS, st.integers(1, 12), st.integers(1, 30), st.integers(0, 12))
+def test_a_shortlist_is_ordered_layer_by_layer_and_its_scores_never_rise(seed, layer, k, pool):
     random, layer = np.random.default_rng(seed), layer + HEAD_ROWS
     query = np.repeat(np.arange(4), random.integers(0, 3 * layer, 4))
     head, tail = random.integers(1, 20, (2, len(query))).astype(float)
-    order, scores = in_order(query, Rescored(head, tail), layer, k)
+    pool = min(pool + HEAD_ROWS, layer)
+    order, scores = in_order(query, Rescored(head, tail), Shortlist(3 * layer, layer, pool), k)
     for own in range(4):
         rows = np.flatnonzero(query == own).tolist()
-        expected = sorted(rows[:layer], key=lambda row: -head[row])[:HEAD_ROWS]
+        pooled = sorted(sorted(rows[:layer], key=lambda row: -tail[row])[:pool])
+        expected = sorted(pooled, key=lambda row: -head[row])[:HEAD_ROWS]
         for start in range(0, len(rows), layer):
             rest = [row for row in rows[start : start + layer] if row not in expected]
             expected += sorted(rest, key=lambda row: -tail[row])

@@ -63,7 +63,7 @@ class Describing:
             *linked(own, alike, known.lent, self.entries),
             signals=np.column_stack(signals).astype(np.float32),
             warmth=warmth,
-            standing=np.zeros((len(position), 2), np.float32),
+            standing=np.zeros((len(position), 3), np.float32),
         )
 
     def own_signals(self, position: Array, published: Array, is_new: Array) -> list[Array]:

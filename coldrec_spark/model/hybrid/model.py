@@ -79,6 +79,8 @@ class Hybrid(Model):
     BUILT_IN: ClassVar[Mapping[str, Sequence[float]]]
     CITED: ClassVar[tuple[str, ...]]
     """The views whose sources a reason may name."""
+    POOL: ClassVar = SHORTLIST
+    """A list's first rows are chosen among so many."""
     OTHERWISE: ClassVar = "new, and not used yet"
 
     settings: ContentSettings
@@ -173,9 +175,10 @@ class Hybrid(Model):
         # The fallback offers the items in use by their usual score, and after them the newest.
         age = np.nan_to_num(self.settings.moment - published, nan=1e9).clip(0)
         order = np.where(prior > 0, 0.01 + np.exp(usual.clip(-30, 30)), 0.01 / (1 + age / 1e6))
-        own = own - self.spread.penalty(position)
-        vectors = self._gains.candidates(traits, self.leaning.for_shortlist(own, usual), order)
-        standing = np.column_stack([own, usual]).astype(np.float32)
+        penalty = self.spread.penalty(position)
+        factors = self.leaning.for_shortlist(own - penalty, usual)
+        vectors = self._gains.candidates(traits, factors, order)
+        standing = np.column_stack([own, usual, penalty]).astype(np.float32)
         return CandidateBlock.of(items, vectors, prior, replace(traits, standing=standing))
 
     def queries(self, rows: pa.Table) -> Profiles:
@@ -184,7 +187,7 @@ class Hybrid(Model):
         return Profiles(vectors.keys, vectors.sparse, vectors.dense, history)
 
     def shortlist(self, k: int) -> Shortlist:
-        return Shortlist(depth=-(-k // SHORTLIST) * SHORTLIST, layer=SHORTLIST)
+        return Shortlist(depth=-(-k // SHORTLIST) * SHORTLIST, layer=SHORTLIST, pool=self.POOL)
 
     def rescored(
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits, factors: Array
@@ -200,10 +203,10 @@ class Hybrid(Model):
             pair[some] = pair_score(
                 self._pair_weights, self._sized(found.values), traits.warmth[candidate]
             )
-        own, usual = traits.standing[hits.candidate].T
+        own, usual, penalty = traits.standing[hits.candidate].T
         head, tail = (
             np.exp(score.astype(float)) * factors
-            for score in self.leaning.scores(own + pair, usual)
+            for score in self.leaning.scores(own + pair, usual, penalty)
         )
         # A cold query has at most dislikes, which lower what resembles them in the fallback.
         is_cold = self.are_cold(vectors)[hits.query]

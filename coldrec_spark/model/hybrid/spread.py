@@ -29,10 +29,12 @@ class Leaning(NamedTuple):
     taste: float
     """The weight of what sets a query's score apart from the usual one."""
 
-    def scores(self, score: Array, usual: Array) -> tuple[Array, Array]:
+    def scores(self, score: Array, usual: Array, penalty: Array) -> tuple[Array, Array]:
         """The scores for the first rows and for the later ones, as logarithms."""
-        own = (score - usual) * np.float32(self.taste)
-        return own + usual * np.float32(1 - self.head), own + usual * np.float32(1 - self.tail)
+        taste = np.float32(self.taste)
+        head = (score - usual) * taste + usual * np.float32(1 - self.head)
+        tail = (score - usual - penalty) * taste + usual * np.float32(1 - self.tail)
+        return head, tail
 
     def for_shortlist(self, own: Array, usual: Array) -> Array:
         """The item's own part of a score, for a shortlist that serves both ends of a list."""
@@ -60,5 +62,7 @@ class Spread:
         head, tail = (own + lean * (FULL_DISCOUNT - own) for own in (head, self.discount))
         return Leaning(head, tail, 1.0)
 
-    def penalty(self, position: Array) -> Array | float:
-        return found_or(self.penalties, position) if len(self.penalties) else 0.0
+    def penalty(self, position: Array) -> Array:
+        if not len(self.penalties):
+            return np.zeros(len(position), np.float32)
+        return found_or(self.penalties, position)

@@ -58,7 +58,7 @@ class Cosine(Model):
 
     def shortlist(self, k: int) -> Shortlist | None:
         depth = -(-4 * k // 3)
-        return Shortlist(depth, layer=depth) if self.reranks else None
+        return Shortlist(depth, layer=depth, pool=depth) if self.reranks else None
 
     def rescored(
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits, factors: Array

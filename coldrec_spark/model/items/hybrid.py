@@ -57,6 +57,8 @@ class PageRanker(Hybrid):
     }
     BUILT_IN: ClassVar = FOR_PAGES
     CITED: ClassVar = (OWN,)
+    POOL: ClassVar = 10
+    """Penalties decide which ten items a page has, and the likeliest of those lead it."""
 
     settings: ItemSettings
     first_published: float | None = None
