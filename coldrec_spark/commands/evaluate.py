@@ -61,9 +61,15 @@ def _as_tested(config: Config) -> Any:
 def _store_findings(store: Store, config: Config, found: list[Findings], run_id: str) -> None:
     shared = {"run_id": run_id, "as_of": config.as_of.date()}
     rows = [
-        {**shared, "task": one.task, "protocol": one.protocol, "method": method, **asdict(estimate)}
-        for one in found
-        for method, estimates in one.estimates.items()
+        {
+            **shared,
+            "task": task.task,
+            "protocol": task.protocol,
+            "method": method,
+            **asdict(estimate),
+        }
+        for task in found
+        for method, estimates in task.estimates.items()
         for estimate in estimates
     ]
     names = [*shared, "task", "protocol", "method", *Estimate.__annotations__]

@@ -155,10 +155,8 @@ def _candidates(config: Config, inputs: Inputs, counts: Counts) -> Iterator[str]
         catalog = inputs.seen.get("catalog")
         if catalog and catalog.latest is not None:
             newest = moment_of(catalog.latest).date()
-            why = (
-                f"The run is as of {moment_text(config.moment, config.timezone)}, and the catalog's last date is "
-                f"{newest}"
-            )
+            as_of = moment_text(config.moment, config.timezone)
+            why = f"The run is as of {as_of}, and the catalog's last date is {newest}"
             remedy = "Give --as-of, widen `new_within_days`"
         else:
             why, remedy = "Without dates, only an unused item is new", "Name a `published` column"

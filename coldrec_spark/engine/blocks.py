@@ -122,7 +122,7 @@ class Blocks(Generic[B]):
         """New blocks: `function(block, *arguments)` of each, computed at each use."""
         sent, load = broadcast(self.engine.spark, arguments), self._load
         return Blocks(
-            self.engine, self.count, self._packed, lambda one: function(load(one), *sent.value)
+            self.engine, self.count, self._packed, lambda block: function(load(block), *sent.value)
         )
 
     def emit(self, function: Callable[..., Columns], schema: str, *arguments: Any) -> DataFrame:
@@ -130,14 +130,14 @@ class Blocks(Generic[B]):
         sent, load = broadcast(self.engine.spark, arguments), self._load
 
         def apply(batches: Iterator[pa.Table]) -> Iterator[Columns]:
-            for packed in (one for batch in batches for one in batch["block"]):
+            for packed in (cell for batch in batches for cell in batch["block"]):
                 yield function(load(packed.as_buffer()), *sent.value)
 
         return map_tasks(self._packed, apply, schema)
 
     def collect(self) -> list[B]:
         """The caller bounds their size."""
-        return [pickle.loads(one.as_buffer()) for one in self.frame.toArrow()["block"]]
+        return [pickle.loads(cell.as_buffer()) for cell in self.frame.toArrow()["block"]]
 
     def regroup(
         self, deal: Callable[..., list[Any]], gather: Callable[..., C], *arguments: Any
@@ -145,7 +145,9 @@ class Blocks(Generic[B]):
         """As many new blocks. `deal(block, count, *arguments)` gives a piece for each of them,
         and `gather(pieces, *arguments)` makes one of its pieces."""
         if (count := self.count) == 1:
-            return self.map(lambda one, *given: gather(deal(one, 1, *given), *given), *arguments)
+            return self.map(
+                lambda block, *given: gather(deal(block, 1, *given), *given), *arguments
+            )
         sent = broadcast(self.engine.spark, arguments)
         dealt = self.emit(lambda block: _dealt(deal(block, count, *sent.value)), _DEALT)
         packed = _gathered(dealt, count, lambda pieces: gather(pieces, *sent.value))
@@ -175,7 +177,7 @@ class Blocks(Generic[B]):
         if self.count > 1:
             return function(self, *arguments)
         (found,) = self.map(
-            lambda one, *given: function(OneBlock(one), *given), *arguments
+            lambda block, *given: function(OneBlock(block), *given), *arguments
         ).collect()
         return found
 
@@ -203,7 +205,7 @@ class Blocks(Generic[B]):
 
         def of_task(batches: Iterator[pa.Table]) -> Iterator[Columns]:
             return map(
-                _as_row, summed(one.as_buffer() for batch in batches for one in batch["block"])
+                _as_row, summed(cell.as_buffer() for batch in batches for cell in batch["block"])
             )
 
         sums = map_tasks(self._packed.coalesce(self._tasks), of_task, _PIECES)
@@ -307,7 +309,7 @@ def _as_row(found: Piece) -> Columns:
 
 def _from_rows(rows: pa.Table) -> list[Piece]:
     keys = zip(rows["part"].to_pylist(), rows["span"].to_pylist(), strict=True)
-    return list(zip(keys, (pickle.loads(one.as_py()) for one in rows["piece"]), strict=True))
+    return list(zip(keys, (pickle.loads(piece.as_py()) for piece in rows["piece"]), strict=True))
 
 
 def _added(rows: pa.Table) -> pa.Table:

@@ -154,11 +154,13 @@ def _find(pattern: str, system: FileSystem) -> list[File]:
         return [found]
     if choice := re.search(r"\{([^{}]*)\}", pattern):
         start, end = pattern[: choice.start()], pattern[choice.end() :]
-        matches = {f for one in choice[1].split(",") for f in _find(start + one + end, system)}
+        matches = {
+            f for option in choice[1].split(",") for f in _find(start + option + end, system)
+        }
     elif re.search(r"[*?\[\\]", pattern):
         folder, _, name = pattern.rstrip("/").rpartition("/")
         name = re.sub(r"\\(.)", r"[\1]", name.replace("[^", "[!"))
-        parents = [one for one in _find(f"{folder}/", system) if one.is_folder]
+        parents = [file for file in _find(f"{folder}/", system) if file.is_folder]
         children = [child for parent in parents for child in system.children(parent.path)]
         matches = {child for child in children if fnmatch.fnmatchcase(child.name, name)}
     else:

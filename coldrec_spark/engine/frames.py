@@ -82,7 +82,7 @@ def map_tasks(
     def apply(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         switch.use(kernel)
         given = before(batches) if before else batches
-        for found in function(pa.Table.from_batches([one]) for one in given if one.num_rows):
+        for found in function(pa.Table.from_batches([batch]) for batch in given if batch.num_rows):
             yield from make(found).to_batches(BATCH_ROWS)
 
     result = source.mapInArrow(apply, _parsed(schema))  # type: ignore[arg-type]
@@ -135,9 +135,9 @@ def with_plain_strings(frame: DataFrame) -> DataFrame:
         return frame
     return frame.select(
         [
-            F.expr(f"CAST(`{one.name}` AS {one.dataType.simpleString()})").alias(
-                one.name, metadata=one.metadata
+            F.expr(f"CAST(`{column.name}` AS {column.dataType.simpleString()})").alias(
+                column.name, metadata=column.metadata
             )
-            for one in frame.schema
+            for column in frame.schema
         ]
     )

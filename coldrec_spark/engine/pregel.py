@@ -107,7 +107,7 @@ def _entry(distance: Column, to: Column, hops: Column) -> Column:
 def _first_of_each_id(entries: Column, count: int) -> Column:
     def firsts(known: Column, ids: Column) -> Column:
         wanted = F.slice(F.array_distinct(ids), 1, count)
-        return F.transform(wanted, lambda one: known[F.array_position(ids, one).cast("int") - 1])
+        return F.transform(wanted, lambda part: known[F.array_position(ids, part).cast("int") - 1])
 
     return _let(entries, lambda known: _let(known["id"], lambda ids: firsts(known, ids)))
 

@@ -42,12 +42,12 @@ def block_by_block(
     )
 
     def of_tiles(rows: Iterator[pa.Table]) -> Iterator[Columns]:
-        for tile in (one for some in rows for one in some.to_pylist()):
+        for tile in (stored for some in rows for stored in some.to_pylist()):
             found = search(pickle.loads(tile["queries"]), pickle.loads(tile["block"]))
             yield {"batch": [tile["batch"]], "block": [pickle.dumps(found)]}
 
     def of_batch(asked: pa.Table, found: pa.Table) -> pa.Table:
-        parts: list[Any] = [pickle.loads(one.as_py()) for one in found["found"]]
+        parts: list[Any] = [pickle.loads(stored.as_py()) for stored in found["found"]]
         return pa.table(
             {"block": [pickle.dumps(merge(pickle.loads(asked["block"][0].as_py()), parts))]}
         )

@@ -24,7 +24,11 @@ _COLOURS = {
 
 def of_results(results: LiveResults) -> Iterator[Chart]:
     axes, origins = _axes("taken up, per 1,000 rows", ""), list(results.by("origin"))
-    axes.barh([one[0] for one in origins], [one[-1] for one in origins], color=_colour("hybrid"))
+    axes.barh(
+        [origin[0] for origin in origins],
+        [origin[-1] for origin in origins],
+        color=_colour("hybrid"),
+    )
     yield _chart("Uptake by origin", axes)
     axes = _axes("rank", "taken up, per 1,000 rows")
     for origin, rows in results.uptake.sort_values("rank").groupby("origin"):
@@ -69,10 +73,13 @@ def of_findings(findings: Findings) -> Iterator[Chart]:
 
 def _against_baselines(findings: Findings, metric: str) -> Chart:
     axes, found = _axes(metric, ""), findings.overall(metric)
-    for row, (method, one) in enumerate(found.items()):
-        errors = [[one.value - (one.low or one.value)], [(one.high or one.value) - one.value]]
+    for row, (method, estimate) in enumerate(found.items()):
+        errors = [
+            [estimate.value - (estimate.low or estimate.value)],
+            [(estimate.high or estimate.value) - estimate.value],
+        ]
         axes.errorbar(
-            one.value,
+            estimate.value,
             row,
             xerr=errors,
             fmt="s" if method in BASELINES else "o",

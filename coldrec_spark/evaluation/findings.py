@@ -63,10 +63,10 @@ class Findings:
 
     def overall(self, metric: str, segment: str = EVERYONE) -> dict[str, Estimate]:
         return {
-            method: one
+            method: estimate
             for method, estimates in self.estimates.items()
-            for one in estimates
-            if (one.metric, one.segment) == (metric, segment)
+            for estimate in estimates
+            if (estimate.metric, estimate.segment) == (metric, segment)
         }
 
     @property
@@ -81,9 +81,9 @@ class Findings:
     def breakdowns(self) -> dict[str, list[str]]:
         """The segments of each metric that has several."""
         segments: dict[str, set[str]] = {}
-        for one in self.estimates[self.method]:
-            if one.segment != EVERYONE and not one.segment.startswith(POPULARITY):
-                segments.setdefault(one.metric, set()).add(one.segment)
+        for estimate in self.estimates[self.method]:
+            if estimate.segment != EVERYONE and not estimate.segment.startswith(POPULARITY):
+                segments.setdefault(estimate.metric, set()).add(estimate.segment)
         return {
             m: sorted(found, key=_by_number)
             for m, found in segments.items()
@@ -97,10 +97,10 @@ class Findings:
         }
         return [
             (
-                one.removeprefix(POPULARITY),
-                *(self.overall(m, one)[self.method].value for m in (OVERLAP, self.headline)),
+                segment.removeprefix(POPULARITY),
+                *(self.overall(m, segment)[self.method].value for m in (OVERLAP, self.headline)),
             )  # type: ignore[misc]
-            for one in sorted(segments)
+            for segment in sorted(segments)
         ]
 
 

@@ -124,9 +124,9 @@ class Marker:
         marks = self.of_lists(ranking) if ranking else self.of_ratings(name, strength)
         value = next(
             (
-                one.value
-                for one in metrics.estimates(marks)
-                if (one.metric, one.segment) == (metric, "all")
+                estimate.value
+                for estimate in metrics.estimates(marks)
+                if (estimate.metric, estimate.segment) == (metric, "all")
             ),
             0.0,
         )
@@ -246,8 +246,8 @@ class Marker:
             )
         ] = -np.inf
         above = [
-            (others[one] >= score).sum()
-            for one, score in zip(user, ranking.scores(user, np.maximum(item, 0)), strict=True)
+            (others[row] >= score).sum()
+            for row, score in zip(user, ranking.scores(user, np.maximum(item, 0)), strict=True)
         ]
         return truth.assign(place=np.where(item >= 0, np.add(above, 1), np.inf))
 

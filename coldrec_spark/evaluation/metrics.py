@@ -109,34 +109,34 @@ def ratio(
 
 
 def estimates(marks: pd.DataFrame) -> list[Estimate]:
-    def bounded(one: Estimate) -> Estimate:
-        shape = math.sqrt if one.metric == "RMSE" else float
-        low, high = (end and shape(max(end, 0)) for end in (one.low, one.high))
-        return replace(one, value=shape(one.value), low=low, high=high)
+    def bounded(estimate: Estimate) -> Estimate:
+        shape = math.sqrt if estimate.metric == "RMSE" else float
+        low, high = (end and shape(max(end, 0)) for end in (estimate.low, estimate.high))
+        return replace(estimate, value=shape(estimate.value), low=low, high=high)
 
     return list(map(bounded, _ratios(_by_unit(marks))))
 
 
 def leads(ours: pd.DataFrame, theirs: pd.DataFrame) -> list[Estimate]:
     """How much better our marks are, unit by unit. A lower error is a lead."""
-    both = [_by_unit(one[one["segment"] == EVERYONE]) for one in (ours, theirs)]
+    both = [_by_unit(marks[marks["segment"] == EVERYONE]) for marks in (ours, theirs)]
     errors = sum(
-        one.value
+        estimate.value
         for marks in (ours, theirs)
-        for one in estimates(marks)
-        if (one.metric, one.segment) == ("RMSE", EVERYONE)
+        for estimate in estimates(marks)
+        if (estimate.metric, estimate.segment) == ("RMSE", EVERYONE)
     )
 
-    def scaled(one: Estimate) -> Estimate:
+    def scaled(lead: Estimate) -> Estimate:
         # a² - b² = (a - b)(a + b)
         scale = (
-            -1 / (errors or 1) if one.metric == "RMSE" else -1.0 if one.metric in ERRORS else 1.0
+            -1 / (errors or 1) if lead.metric == "RMSE" else -1.0 if lead.metric in ERRORS else 1.0
         )
-        low, high = sorted(scale * end for end in (one.low, one.high) if end is not None) or (
+        low, high = sorted(scale * end for end in (lead.low, lead.high) if end is not None) or (
             None,
             None,
         )
-        return replace(one, value=scale * one.value, low=low, high=high)
+        return replace(lead, value=scale * lead.value, low=low, high=high)
 
     return list(
         map(scaled, _ratios(both[0].assign(gain=both[0]["gain"] - both[1]["gain"]).dropna()))

@@ -16,7 +16,9 @@ from coldrec_spark.log import log
 
 
 def of_findings(findings: Sequence[Findings], as_of: str) -> str:
-    sections = [(one, _drawn(lambda charts, one=one: charts.of_findings(one))) for one in findings]  # type: ignore[misc]
+    sections = [
+        (found, _drawn(lambda charts, found=found: charts.of_findings(found))) for found in findings
+    ]  # type: ignore[misc]
     return _page(
         "evaluation.html", sections=sections, as_of=as_of, baselines=BASELINES, words=words
     )

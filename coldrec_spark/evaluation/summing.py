@@ -101,11 +101,11 @@ def _estimated(
     sameness: dict[str, list[Sequence[float]]],
 ) -> bool:
     """A rival counts only if every split allows it."""
-    by_split = [one for one in by_split if one]
+    by_split = [of_split for of_split in by_split if of_split]
     marks = {
-        name: pd.concat(one[name] for one in by_split)
+        name: pd.concat(of_split[name] for of_split in by_split)
         for name in (by_split[0] if by_split else ())
-        if all(name in one for one in by_split)
+        if all(name in of_split for of_split in by_split)
     }
     for name, own in marks.items():
         estimates = metrics.estimates(own)
@@ -116,12 +116,14 @@ def _estimated(
                 )
         if name.startswith(POPULARITY):
             found.estimates[found.method] += [
-                replace(one, segment=name) for one in estimates if one.segment == EVERYONE
+                replace(estimate, segment=name)
+                for estimate in estimates
+                if estimate.segment == EVERYONE
             ]
         else:
             leads = metrics.leads(marks[found.method], own) if name != found.method else []
             found.estimates[name] = estimates + [
-                replace(one, metric=LEAD + one.metric) for one in leads
+                replace(lead, metric=LEAD + lead.metric) for lead in leads
             ]
     return bool(found.overall(found.headline))
 
@@ -205,10 +207,12 @@ def _sample(found: Findings, marker: Marker, marked: Marked) -> None:
             found.histories[query] = [
                 item for strength, item in liked if strength > 0 and not item.startswith(APART * 2)
             ]
-    listed = [item for lists in found.samples.values() for one in lists.values() for item, _ in one]
+    listed = [
+        item for lists in found.samples.values() for rows in lists.values() for item, _ in rows
+    ]
     ids = [
         *found.samples,
         *listed,
-        *(item for one in found.histories.values() for item in one[:SAMPLE_LENGTH]),
+        *(item for liked in found.histories.values() for item in liked[:SAMPLE_LENGTH]),
     ]
     found.titles = marker.rivals.titles(pa.array(sorted({*ids}), pa.string()))

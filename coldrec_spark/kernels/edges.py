@@ -53,8 +53,8 @@ class Edges:
     def without(self, pairs: pa.Table) -> Edges:
         """Less the edges between the ids in two columns, in both directions."""
         width, cells = len(self.targets), []
-        for one, other in (pairs.columns, pairs.columns[::-1]):
-            row, column = lookup(one, self.sources), lookup(other, self.targets)
+        for source, other in (pairs.columns, pairs.columns[::-1]):
+            row, column = lookup(source, self.sources), lookup(other, self.targets)
             cells.append((row.astype(np.int64) * width + column)[(row >= 0) & (column >= 0)])
         own = self.rows.astype(np.int64) * width + self.counts.indices
         return self.only(~np.isin(own, np.concatenate(cells)))

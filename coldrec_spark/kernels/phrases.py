@@ -45,9 +45,12 @@ def naming(opening: str, names: pa.Array, codes: Array) -> Phrase:
 
 def worded(phrases: list[Phrase], otherwise: str) -> pa.Array:
     """A list for each row: the phrases that hold, or else `otherwise`."""
-    rest = said_if(~np.any([one.holds for one in phrases], axis=0), otherwise)
-    phrases = [one for one in (*phrases, rest) if one.holds.any()] or [rest]
-    holds, sizes = np.column_stack([one.holds for one in phrases]), [len(p.texts) for p in phrases]
+    rest = said_if(~np.any([phrase.holds for phrase in phrases], axis=0), otherwise)
+    phrases = [phrase for phrase in (*phrases, rest) if phrase.holds.any()] or [rest]
+    holds, sizes = (
+        np.column_stack([phrase.holds for phrase in phrases]),
+        [len(p.texts) for p in phrases],
+    )
     row, which = np.nonzero(holds)
     if any(phrase.sizes is not None for phrase in phrases):
         first = np.full(len(holds), np.inf)
@@ -56,7 +59,7 @@ def worded(phrases: list[Phrase], otherwise: str) -> pa.Array:
         row, place = np.nonzero(np.take_along_axis(holds, order, 1))
         which = order[row, place]
     chosen = np.cumsum([0, *sizes])[which] + np.minimum(row, np.array(sizes)[which] - 1)
-    texts = pa.concat_arrays([one.texts for one in phrases]).take(chosen)
+    texts = pa.concat_arrays([phrase.texts for phrase in phrases]).take(chosen)
     return lists(np.append(0, np.cumsum(holds.sum(axis=1))), texts)
 
 

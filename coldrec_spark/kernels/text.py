@@ -148,7 +148,7 @@ def buckets_of(terms: pa.Array, buckets: int) -> Array:
 
 def hashes(ids: pa.Array | pa.ChunkedArray, seed: int = 0) -> Array:
     """64 bits for each id, which depend on the id and the seed alone."""
-    found = [mmh3.hash64(one, seed, signed=False)[0] for one in ids.to_pylist()]
+    found = [mmh3.hash64(text, seed, signed=False)[0] for text in ids.to_pylist()]
     return np.array(found, np.uint64)
 
 

@@ -160,11 +160,11 @@ class Index:
         if len(wanted) > 1000:
             return lookup(wanted, self.ids)
         places = self._places
-        return np.array([places.get(one, -1) for one in wanted.to_pylist()], np.int32)
+        return np.array([places.get(item, -1) for item in wanted.to_pylist()], np.int32)
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {one: at for at, one in enumerate(self.ids.to_pylist())}
+        return {item: at for at, item in enumerate(self.ids.to_pylist())}
 
     def __reduce__(self) -> tuple[type[Index], tuple[pa.Array]]:
         return Index, (self.ids,)

@@ -77,7 +77,7 @@ def count_terms(
 
     def split(batch: pa.Table) -> Columns:
         terms = vocabulary.split(batch)
-        every = [pa.array([], pa.string()), *(flatten(one)[1] for one in terms.values())]
+        every = [pa.array([], pa.string()), *(flatten(column)[1] for column in terms.values())]
         words = pa.chunked_array(every).unique()
         firsts = lists(np.minimum(np.arange(batch.num_rows + 1), 1) * len(words), words)
         marked = mark(batch)

@@ -64,10 +64,12 @@ def items_config(folder: Path, old: int, new: int, pairs: int, terms: int = 110)
             "text": pc.binary_join(text, " "),
         }
         pq.write_table(pa.table(table), folder / "catalog" / f"part-{start:08}.parquet")
-    one = random.integers(old, size=int(pairs * 1.1))
-    other = np.minimum(zipf(random, old // GROUPS, len(one), 50) * GROUPS + one % GROUPS, old - 1)
+    first = random.integers(old, size=int(pairs * 1.1))
+    other = np.minimum(
+        zipf(random, old // GROUPS, len(first), 50) * GROUPS + first % GROUPS, old - 1
+    )
     hub = np.arange(1, (old + new) // 10)
-    cells = np.unique(np.minimum(one, other) * old + np.maximum(one, other))
+    cells = np.unique(np.minimum(first, other) * old + np.maximum(first, other))
     cells = np.union1d(
         hub, random.permutation(cells[cells // old != cells % old])[: pairs - len(hub)]
     )

@@ -33,11 +33,11 @@ def process(*arguments: str | Path) -> Measured:
         while child.poll() is None:
             with suppress(psutil.Error):
                 root = psutil.Process(child.pid)
-                for one in (root, *root.children(recursive=True)):
+                for member in (root, *root.children(recursive=True)):
                     # For a moment, a child that the JVM starts has its memory and another name.
-                    is_python = one.name().startswith("python")
-                    role = "driver" if one is root else "worker" if is_python else "jvm"
-                    peaks[role] = max(peaks[role], one.memory_info().rss >> 20)
+                    is_python = member.name().startswith("python")
+                    role = "driver" if member is root else "worker" if is_python else "jvm"
+                    peaks[role] = max(peaks[role], member.memory_info().rss >> 20)
             with suppress(subprocess.TimeoutExpired):
                 child.wait(0.5)
     if child.returncode:
@@ -51,7 +51,9 @@ def job(
     """`coldrec run` into an empty output, which is returned too."""
     output = FOLDER / "outputs" / f"{config.parent.name}-{name or method}"
     shutil.rmtree(output, ignore_errors=True)
-    settings = [f"--set={one}" for one in (f"method={method}", f"output={output}", *overrides)]
+    settings = [
+        f"--set={setting}" for setting in (f"method={method}", f"output={output}", *overrides)
+    ]
     found = process(
         "-m", "coldrec_spark", "run", config, *settings, "--summary", output / "summary.json"
     )

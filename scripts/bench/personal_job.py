@@ -76,7 +76,9 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["peer"]:
         peer(config.parent)
         sys.exit()
-    ours, output = measure.job(config, "hybrid", [one for one in sys.argv if "=" in one])
+    ours, output = measure.job(
+        config, "hybrid", [argument for argument in sys.argv if "=" in argument]
+    )
     lists = measure.read(output / "personal_recommendations", ["user_id", "item_id"])
     print(f"{on_taste(lists):.0%} of the rows are on the user's taste")
     measure.require(len(lists) == K * users and on_taste(lists) > 0.5, "full lists, on taste")

@@ -86,13 +86,13 @@ def main(partitions: int) -> None:
         ("lookback_days", seconds(spark, Source(path=at("all")), WANTED, look_back=True)),
     ):
         compare(f"{WANTED} of {partitions:,} partitions by {how}", took, "those alone", alone)
-    one = seconds(spark, Source(path=at("one.csv")), SMALL_FILES)
+    of_one_file = seconds(spark, Source(path=at("one.csv")), SMALL_FILES)
     many = seconds(spark, Source(path=at("daily")), SMALL_FILES)
-    compare(f"{SMALL_FILES} small CSV files", many, "one file", one)
+    compare(f"{SMALL_FILES} small CSV files", many, "one file", of_one_file)
     bad = seconds(spark, Source(path=at("bad.csv"), max_bad_share=0.01), SMALL_FILES)
-    compare("one tolerated bad row", bad, "none", one)
+    compare("one tolerated bad row", bad, "none", of_one_file)
     written = seconds(spark, Source(path=at("written.csv")), SMALL_FILES)
-    compare("dates like 31/12/2024", written, "ISO dates", one)
+    compare("dates like 31/12/2024", written, "ISO dates", of_one_file)
 
 
 if __name__ == "__main__":

@@ -117,6 +117,8 @@ def figures(replay: Replay, marker: Marker) -> dict[str, float]:
 if __name__ == "__main__":
     for name in sys.argv[1:] or REPLAYS:
         replay = REPLAYS[name]
-        table = pd.DataFrame([figures(replay, one) for one in markers(replay)], replay.moments)
+        table = pd.DataFrame(
+            [figures(replay, marker) for marker in markers(replay)], replay.moments
+        )
         table.loc["mean"] = table.mean()
         print(f"\n{name}\n{table.round(3).to_string()}", flush=True)

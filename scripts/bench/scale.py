@@ -50,9 +50,9 @@ def score_a_few(config: Path, method: str, fitted: Path, chosen: list[str]) -> N
     output = measure.job(config, method, ["mode=score", f"model={fitted}", *chosen], "few")[1]
     table = columns.LISTS[config.stem]
     names = [columns.LIST_KEYS[table], "rank", "item_id"]
-    ours, whole = (measure.read(one / table, names) for one in (output, fitted))
+    ours, whole = (measure.read(folder / table, names) for folder in (output, fitted))
     measure.require(len(ours) == len(ours.merge(whole)) > 0, "the fit's own lists")
-    took, full = (sum(summary_of(one)["seconds"].values()) for one in (output, fitted))
+    took, full = (sum(summary_of(folder)["seconds"].values()) for folder in (output, fitted))
     print(f"1% of the lists: {took:.0f} s in stages, {took / full:.2f} of the whole run's")
 
 

@@ -42,15 +42,15 @@ def questions(job: str, folder: Path) -> list[object]:
     users = events["user_id"].drop_duplicates().sample(CALLS, random_state=0)
     own = events[events["user_id"].isin(users)].groupby("user_id")
     histories = [rows.to_dict("records") for _, rows in own]
-    return [one if job == "personal" else {"source": one} for one in histories]
+    return [history if job == "personal" else {"source": history} for history in histories]
 
 
 def milliseconds(call: Callable[..., object], asked: list[object]) -> tuple[float, float]:
     """The median and the 99th percentile."""
     took = []
-    for one in asked:
+    for question in asked:
         start = time.perf_counter()
-        call(one)
+        call(question)
         took.append(1000 * (time.perf_counter() - start))
     return float(np.median(took)), float(np.quantile(took, 0.99))
 

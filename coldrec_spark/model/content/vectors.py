@@ -118,10 +118,12 @@ class Content:
         worded = vocabulary.worded
         weights = {ALL_TERMS: 1.0} if worded else {}
         if is_hybrid and len(worded) > 1:
-            texts = [one.name for one in worded if one.kind == "text"]
-            weights |= {one.name: 0.0 for one in worded if texts != [one.name] and one.weight}
+            texts = [field.name for field in worded if field.kind == "text"]
+            weights |= {
+                field.name: 0.0 for field in worded if texts != [field.name] and field.weight
+            }
         kinds = ("number", "vector") if is_hybrid or not worded else ("number",)
-        weights |= {one.name: one.weight for one in vocabulary.fields if one.kind in kinds}
+        weights |= {field.name: field.weight for field in vocabulary.fields if field.kind in kinds}
         logs_counts = is_hybrid if logs_counts is None else logs_counts
         return Content(vocabulary, idf, logs_counts, is_hybrid, {}).weighted(weights)
 
@@ -147,14 +149,16 @@ class Content:
 
     def weighted(self, weights: Mapping[str, float]) -> Content:
         total = sum(weights.values()) or 1
-        return replace(self, weights={name: float(one / total) for name, one in weights.items()})
+        return replace(
+            self, weights={name: float(weight / total) for name, weight in weights.items()}
+        )
 
     @property
     def dense_names(self) -> str:
         return " and ".join(
-            one.name
-            for one in self.vocabulary.fields
-            if one.is_dense and self.weights.get(one.name)
+            field.name
+            for field in self.vocabulary.fields
+            if field.is_dense and self.weights.get(field.name)
         )
 
     @cached_property
@@ -165,16 +169,16 @@ class Content:
 
     def channel(self, batch: pa.Table, name: str, is_query: bool = False) -> Vectors:
         """One channel's unit vectors. A loan counts where the row has one."""
-        own = [one for one in self.vocabulary.fields if one.name == name]
+        own = [field for field in self.vocabulary.fields if field.name == name]
         if own and own[0].is_dense:
             rows, loan = own[0].dense(batch[own[0].column]), LOAN + own[0].column
             return dense_vectors(
                 rows + own[0].dense(batch[loan]) if loan in batch.column_names else rows
             )
         parts = [
-            self._counts(batch[column], one, is_query)
-            for one in own or self.vocabulary.worded
-            for column in (one.column, LOAN + one.column)
+            self._counts(batch[column], field, is_query)
+            for field in own or self.vocabulary.worded
+            for column in (field.column, LOAN + field.column)
             if column in batch.column_names
         ]
         keys, counts = merge_rows(parts)

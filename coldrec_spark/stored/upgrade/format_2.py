@@ -78,22 +78,23 @@ def stamp_of(
         if table.stamp:
             return table.stamp
         commits = [
-            one.stamp
-            for one in tables.history(name)
-            if one.stamp and (version is None or one.version <= version)
+            commit.stamp
+            for commit in tables.history(name)
+            if commit.stamp and (version is None or commit.version <= version)
         ]
-        ids = table.head(1, ["run_id"])[0].to_pylist() or [one.run_id for one in commits]
+        ids = table.head(1, ["run_id"])[0].to_pylist() or [commit.run_id for commit in commits]
         if not (
             ids := ids
             or [
-                one.run_id
-                for one in recent(tables.find(columns.RUNS), 50)
-                if one.status == PUBLISHED
+                run.run_id
+                for run in recent(tables.find(columns.RUNS), 50)
+                if run.status == PUBLISHED
             ]
         ):
             return None
         stamp = next(
-            (one for one in commits if one.run_id == ids[0]), Stamp(ids[0], "", format_version=1)
+            (commit for commit in commits if commit.run_id == ids[0]),
+            Stamp(ids[0], "", format_version=1),
         )
     if stamp.format_version > 1:
         return stamp
@@ -103,9 +104,9 @@ def stamp_of(
             stamp, as_of=run.as_of_text, model_run_id=run.model_run_id or run.run_id, rows=rows
         )
     # `save` wrote it, or the run died before its row. Its model is the last one up to it.
-    models = [one.stamp for table in columns.MODELS.values() for one in tables.history(table)]
+    models = [commit.stamp for table in columns.MODELS.values() for commit in tables.history(table)]
     model_run_id = next(
-        (one.run_id for one in models if one and one.ticket <= stamp.ticket), stamp.run_id
+        (model.run_id for model in models if model and model.ticket <= stamp.ticket), stamp.run_id
     )
     return replace(
         stamp,
@@ -224,7 +225,7 @@ class _Old:
         rows = self.part(name)
         rows = rows.select(["id", *[name] * (name in rows.column_names)]).flatten()
         return rows.rename_columns(
-            ["item_id", *(one.removeprefix(f"{name}.") for one in rows.column_names[1:])]
+            ["item_id", *(column.removeprefix(f"{name}.") for column in rows.column_names[1:])]
         )
 
     def __contains__(self, name: str) -> bool:
@@ -289,7 +290,7 @@ def _content(old: _Old, settings: Any, stop_words: Iterable[str]) -> Content:
         )
 
     vocabulary = replace(
-        vocabulary, fields=[replace(one, scale=mean(one.name)) for one in vocabulary.fields]
+        vocabulary, fields=[replace(field, scale=mean(field.name)) for field in vocabulary.fields]
     )
     idf = (
         Idf(old["idf_buckets"], old["idf"], old.header["unseen_idf"])
@@ -297,7 +298,7 @@ def _content(old: _Old, settings: Any, stop_words: Iterable[str]) -> Content:
         else Idf(np.zeros(0, int), np.zeros(0), 0)
     )
     content = Content.of(vocabulary, idf, settings.text.log_counts, settings.method == "hybrid")
-    dense = {one.name for one in vocabulary.fields if one.is_dense}
+    dense = {field.name for field in vocabulary.fields if field.is_dense}
     in_order = sorted(
         content.weights.items(), key=lambda pair: (pair[0] != ALL_TERMS, pair[0] in dense, pair[0])
     )
@@ -320,7 +321,9 @@ def _weighted(rows: pa.Table, content: Content, held: Mapping[str, float]) -> Ve
     """The content in old vectors, whose channels are those with a weight in `held`."""
     old = _vectors(rows)
     widths = {
-        one.name: len(one.scale) for one in content.vocabulary.fields if one.scale is not None
+        field.name: len(field.scale)
+        for field in content.vocabulary.fields
+        if field.scale is not None
     }
     found, at = v.dense_vectors(old.dense[:, :0]), 0
     for number, (name, weight) in enumerate(content.weights.items()):
@@ -340,7 +343,9 @@ def _weighted(rows: pa.Table, content: Content, held: Mapping[str, float]) -> Ve
 
 def _known(old: _Old, own: _Old, content: Content, min_users: int) -> OldItems:
     """Shared users are estimated from what was kept of them. A run with events counts them anew."""
-    ids = next((one["warm"] for one in (own, old) if "warm" in one), pa.array([], pa.string()))
+    ids = next(
+        (model["warm"] for model in (own, old) if "warm" in model), pa.array([], pa.string())
+    )
     if old.header["job"] == "personal":
         users, adding = own["warm_users"] if len(ids) else np.zeros(0), _Old(own.rows, "adding/")
         counts = (
@@ -428,7 +433,8 @@ def _neighbors(rows: pa.Table) -> list[pa.Table]:
         "hops": pa.array(hops),
     }
     lists = {
-        name: v.lists(np.append(starts, len(order)), one.take(order)) for name, one in flat.items()
+        name: v.lists(np.append(starts, len(order)), value.take(order))
+        for name, value in flat.items()
     }
     return [
         parts.stream_row(
