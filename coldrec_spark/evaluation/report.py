@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -16,9 +15,7 @@ from coldrec_spark.log import log
 
 
 def of_findings(findings: Sequence[Findings], as_of: str) -> str:
-    sections = [
-        (found, _drawn(lambda charts, found=found: charts.of_findings(found))) for found in findings
-    ]  # type: ignore[misc]
+    sections = [(found, _drawn("of_findings", found)) for found in findings]
     return _page(
         "evaluation.html", sections=sections, as_of=as_of, baselines=BASELINES, words=words
     )
@@ -29,13 +26,14 @@ def of_results(results: LiveResults, span: str) -> str:
         "results.html",
         results=results,
         span=span,
-        charts=_drawn(lambda charts: charts.of_results(results)),
+        charts=_drawn("of_results", results),
     )
 
 
-def _drawn(draw: Callable[[Any], Iterable[tuple[str, str]]]) -> list[tuple[str, str]]:
+def _drawn(function: str, figures: object) -> list[tuple[str, str]]:
+    """`charts` is imported only here, since it needs matplotlib."""
     if find_spec("matplotlib"):
-        return list(draw(import_module(f"{__package__}.charts")))
+        return list(getattr(import_module(f"{__package__}.charts"), function)(figures))
     log.warning("The report has no charts: install coldrec with its `report` extra.")
     return []
 
