@@ -163,8 +163,7 @@ def saved_model(context: Context) -> Saved | None:
     saved = stored_frames.load(
         replace(context.store, output=config.model or config.output), config.job
     )
-    then, today = saved.fitted.model.settings, config.job_settings()
-    if changed := [name for name in today.FITTED if getattr(then, name) != getattr(today, name)]:
+    if changed := config.job_settings().changed_since(saved.fitted.model.settings):
         raise ConfigError(
             f"The model was fitted with other values of {', '.join(changed)}: fit again, or put "
             "them back."

@@ -117,6 +117,16 @@ class JobSettings(Settings):
         """As a run at an earlier moment would have had them."""
         return self.model_copy(update={"as_of": moment})
 
+    def changed_since(self, fitted: JobSettings) -> list[str]:
+        """Those of FITTED that are not as a model was fitted with them.
+
+        Up to format 3, a `zero_is_unrated` that nobody had set was stored as false.
+        """
+        if self.ratings.zero_is_unrated is None and fitted.ratings.zero_is_unrated is False:
+            unset = fitted.ratings.model_copy(update={"zero_is_unrated": None})
+            fitted = fitted.model_copy(update={"ratings": unset})
+        return [name for name in self.FITTED if getattr(self, name) != getattr(fitted, name)]
+
     def separator_of(self, column: str) -> str | None:
         own = (
             f

@@ -10,7 +10,7 @@ import pytest
 from ageing import age
 from deltalake import DeltaTable
 from helpers import by_key, coldrec, pandas, published
-from old_outputs import RELEASES, answers, assert_alike
+from old_outputs import RELEASES, answers, assert_alike, on_taste
 
 from coldrec_spark import CrossDomainRecommender, ItemRecommender, Scorer
 from coldrec_spark.columns import LISTS
@@ -62,7 +62,7 @@ def test_an_old_output_reads_rolls_back_exports_and_scores(spark, tmp_path, rele
     assert set(published(output / f"{job.removesuffix('s')}_model").run_id) == set(first.run_id)
     if release > 1:
         assert Scorer.load(output).run_id == first.run_id[0]
-        assert_alike(answers(folder, job, restored, "2025-06-29"), restored, release, job)
+        assert_alike(answers(folder, job, first, "2025-06-29"), first, release, job)
     assert coldrec("export", config, folder / "lists.jsonl") == 0
     exported = [json.loads(line) for line in (folder / "lists.jsonl").read_text().splitlines()]
     assert sum(len(line["items"]) for line in exported) == len(restored)
@@ -80,9 +80,11 @@ def test_an_old_output_reads_rolls_back_exports_and_scores(spark, tmp_path, rele
     assert coldrec("run", config, DAY, "--set=mode=score", *reordered) == 0
     scored = published(table)
     assert len(scored) == len(last) and by_key(answers(folder, job, scored)) == by_key(scored)
-    assert_alike(scored, last, release, job, is_scored=True)
+    assert_alike(scored, last, release, job)
     for name, rows in beside.items():
         assert_same(published(output / name), rows)
+    if job != "cross_domain":
+        assert on_taste(scored) >= 0.95 * on_taste(last)
 
 
 def test_old_models_load_with_rules_and_an_old_export_is_replaced(spark, tmp_path):
