@@ -18,7 +18,8 @@ import operator
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from itertools import count as counting
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
@@ -31,12 +32,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine.broadcast import Broadcast, broadcast
-from coldrec_spark.engine.frames import Columns, counts, keep, map_batches, map_tasks
+from coldrec_spark.engine.frames import Columns, counts, keep, map_batches, map_tasks, together
 from coldrec_spark.engine.kind import is_connect
 from coldrec_spark.engine.properties import with_property
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.passes import OneBlock, add_up
+from coldrec_spark.kernels.passes import Deal, OneBlock, add_up
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -49,6 +50,7 @@ DEALT_BYTES = 1 << 26
 Pass = Callable[..., tuple[Any, ...]]
 Piece = tuple[tuple[int, int], Any]
 """(the number of a result's part, the number of a range of its rows), and a sum."""
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 _BLOCK = "block binary"
 _DEALT = "bucket int, block binary"
 _PIECES = "part int, span int, piece binary"
@@ -62,6 +64,8 @@ class Blocks(Generic[B]):
     """Of partitions."""
     _packed: DataFrame
     _load: Callable[[Any], B] = pickle.loads
+    _reads_rows: bool = False
+    """Whether making them sends Python small rows, and not whole blocks."""
 
     @staticmethod
     def pack(
@@ -78,7 +82,7 @@ class Blocks(Generic[B]):
                 bucket, table = np.asarray(table["_bucket"]), table.drop_columns("_bucket")
                 order = np.argsort(bucket, kind="stable")
                 parts = np.split(order, np.searchsorted(bucket[order], np.arange(1, count)))
-                yield _dealt([table.take(part) if len(part) else None for part in parts])
+                yield from _dealt((table.take(p) if len(p) else None for p in parts), count)
 
         def whole(batches: Iterator[pa.Table]) -> Iterator[Columns]:
             if tables := list(batches):
@@ -90,13 +94,13 @@ class Blocks(Generic[B]):
             bucket = F.pmod(F.xxhash64(key), F.lit(count)).cast("int")
             dealt = map_tasks(rows.withColumn("_bucket", bucket), deal, _DEALT)
             packed = _gathered(dealt, count, lambda pieces: pack(pa.concat_tables(pieces)))
-        return Blocks(engine, count, packed).kept()
+        return Blocks(engine, count, packed, _reads_rows=True).kept()
 
     @staticmethod
     def of(engine: Engine, rows: DataFrame, count: int, pack: Callable[[pa.Table], C]) -> Blocks[C]:
         """An object for each batch of the rows, which are in `count` partitions."""
         packed = map_batches(rows, lambda batch: {"block": [_dumps(pack(batch))]}, _BLOCK)
-        return Blocks(engine, count, packed)
+        return Blocks(engine, count, packed, _reads_rows=True)
 
     @staticmethod
     def of_batches(engine: Engine, rows: DataFrame, count: int) -> Blocks[pa.Table]:
@@ -105,10 +109,10 @@ class Blocks(Generic[B]):
 
     def kept(self) -> Blocks[B]:
         """Computed once, at their first use."""
-        # Under any other limit Spark measures its batch after each row, which doubles the cost.
-        with with_property(
-            self.engine.spark, "spark.sql.execution.arrow.maxBytesPerBatch", str(2**31 - 1)
-        ):
+        # Under any other limit Spark measures its batch after each row, which doubles the cost of
+        # small rows. Whole blocks keep the limit, or a worker would be sent many at once.
+        unlimited = with_property(self.engine.spark, _BATCH_BYTES, str(2**31 - 1))
+        with unlimited if self._reads_rows else nullcontext():
             return Blocks(self.engine, self.count, keep(self.frame, eager=self.count > 1))
 
     @property
@@ -121,9 +125,11 @@ class Blocks(Generic[B]):
     def map(self, function: Callable[..., C], *arguments: Any) -> Blocks[C]:
         """New blocks: `function(block, *arguments)` of each, computed at each use."""
         sent, load = broadcast(self.engine.spark, arguments), self._load
-        return Blocks(
-            self.engine, self.count, self._packed, lambda block: function(load(block), *sent.value)
-        )
+
+        def loaded(block: Any) -> C:
+            return function(load(block), *sent.value)
+
+        return Blocks(self.engine, self.count, self._packed, loaded, self._reads_rows)
 
     def emit(self, function: Callable[..., Columns], schema: str, *arguments: Any) -> DataFrame:
         """The rows that `function(block, *arguments)` gives for each block."""
@@ -140,37 +146,24 @@ class Blocks(Generic[B]):
         return [pickle.loads(cell.as_buffer()) for cell in self.frame.toArrow()["block"]]
 
     def regroup(
-        self, deal: Callable[..., list[Any]], gather: Callable[..., C], *arguments: Any
+        self, deal: Deal, gather: Callable[..., C], *arguments: Any, at_least: int = 1
     ) -> Blocks[C]:
-        """As many new blocks. `deal(block, count, *arguments)` gives a piece for each of them,
-        and `gather(pieces, *arguments)` makes one of its pieces."""
-        if (count := self.count) == 1:
+        """As many new blocks, or `at_least` so many.
+
+        `deal(block, count, *arguments)` gives a piece for each of them, and
+        `gather(pieces, *arguments)` makes one of its pieces.
+        """
+        if (count := max(self.count, at_least)) == 1:
             return self.map(
-                lambda block, *given: gather(deal(block, 1, *given), *given), *arguments
+                lambda block, *given: gather([*deal(block, 1, *given)], *given), *arguments
             )
-        sent = broadcast(self.engine.spark, arguments)
-        dealt = self.emit(lambda block: _dealt(deal(block, count, *sent.value)), _DEALT)
-        packed = _gathered(dealt, count, lambda pieces: gather(pieces, *sent.value))
-        return replace(self, _packed=packed, _load=pickle.loads)  # type: ignore[return-value]
+        return _regrouped([self], count, deal, gather, arguments)
 
     def joined(
-        self,
-        other: Blocks[Any],
-        deal: Callable[..., list[Any]],
-        gather: Callable[..., C],
-        *arguments: Any,
+        self, other: Blocks[Any], deal: Deal, gather: Callable[..., C], *arguments: Any
     ) -> Blocks[C]:
         """As `regroup`, of our blocks and the other's."""
-        count, sent = max(self.count, other.count), broadcast(self.engine.spark, arguments)
-        ours, theirs = (
-            side.emit(lambda block: _dealt(deal(block, count, *sent.value)), _DEALT)
-            for side in (self, other)
-        )
-        return Blocks(
-            self.engine,
-            count,
-            _gathered(ours.union(theirs), count, lambda pieces: gather(pieces, *sent.value)),
-        )
+        return _regrouped([self, other], max(self.count, other.count), deal, gather, arguments)
 
     def solve(self, function: Callable[..., C], *arguments: Any) -> C:
         """`function(passes, *arguments)`: on the driver, or in one task if there is one block."""
@@ -252,15 +245,31 @@ def _joined(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(waiting)
 
 
-def _dealt(pieces: list[Any]) -> Columns:
-    """Each piece gets a number that Spark's hash sends to a partition of its own."""
+def _regrouped(
+    sides: list[Blocks[Any]], count: int, deal: Deal, gather: Callable[..., C], arguments: Any
+) -> Blocks[C]:
+    engine = sides[0].engine
+    sent = broadcast(engine.spark, arguments)
+
+    def of_task(load: Callable[[Any], Any], batches: Iterator[pa.Table]) -> Iterator[Columns]:
+        for cell in (cell for batch in batches for cell in batch["block"]):
+            yield from _dealt(deal(load(cell.as_buffer()), count, *sent.value), count)
+
+    dealt = (map_tasks(side._packed, partial(of_task, side._load), _DEALT) for side in sides)
+    packed = _gathered(together(*dealt), count, lambda pieces: gather(pieces, *sent.value))
+    return Blocks(engine, count, packed)
+
+
+def _dealt(pieces: Iterable[Any], count: int) -> Iterator[Columns]:
+    """One piece at a time, each with a number that Spark's hash sends to a partition of its own."""
     numbers: dict[int, int] = {}
     for number in counting():
-        numbers.setdefault(mmh3.hash(number.to_bytes(4, "little"), 42) % len(pieces), number)
-        if len(numbers) == len(pieces):
+        numbers.setdefault(mmh3.hash(number.to_bytes(4, "little"), 42) % count, number)
+        if len(numbers) == count:
             break
-    given = [at for at, piece in enumerate(pieces) if piece is not None]
-    return {"bucket": [numbers[at] for at in given], "block": [_dumps(pieces[at]) for at in given]}
+    for place, piece in enumerate(pieces):
+        if piece is not None:
+            yield {"bucket": [numbers[place]], "block": [_dumps(piece)]}
 
 
 def _gathered(dealt: DataFrame, count: int, gather: Callable[[list[Any]], Any]) -> DataFrame:

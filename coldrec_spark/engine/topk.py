@@ -42,9 +42,10 @@ def block_by_block(
     )
 
     def of_tiles(rows: Iterator[pa.Table]) -> Iterator[Columns]:
-        for tile in (stored for some in rows for stored in some.to_pylist()):
-            found = search(pickle.loads(tile["queries"]), pickle.loads(tile["block"]))
-            yield {"batch": [tile["batch"]], "block": [pickle.dumps(found)]}
+        for some in rows:
+            for asked, batch, block in zip(*some.columns, strict=True):
+                found = search(pickle.loads(asked.as_buffer()), pickle.loads(block.as_buffer()))
+                yield {"batch": [batch.as_py()], "block": [pickle.dumps(found)]}
 
     def of_batch(asked: pa.Table, found: pa.Table) -> pa.Table:
         parts: list[Any] = [pickle.loads(stored.as_py()) for stored in found["found"]]

@@ -68,7 +68,7 @@ def count_pairs(
     reach = np.bincount(visits.item[sources], np.bincount(visits.user)[visits.user[sources]], width)
     room = int(np.minimum(reach, min(limit, width)).sum())
     found = np.zeros(width + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
-    kinds = {"user": np.int64, "item": np.int32, "weight": np.float32, "key": np.float64}
+    kinds = {"user": np.int32, "item": np.int32, "weight": np.float32, "key": np.float64}
     entries = tuple(np.require(getattr(visits, n), kind, ["C", "W"]) for n, kind in kinds.items())
     _count(entries, order, starts, float(window), np.array(tie, np.float64), limit, found)
     offsets, columns, counts = found

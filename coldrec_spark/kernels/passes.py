@@ -15,6 +15,8 @@ from coldrec_spark.kernels.vectors import Array, reciprocal
 # Cholesky's R is good to the square of the condition number times the rounding error.
 MAX_CHOLESKY_CONDITION = 1e3
 
+Deal = Callable[..., Iterable[Any]]
+
 
 class Passes(Protocol):
     @property
@@ -42,15 +44,18 @@ class Passes(Protocol):
         """The blocks themselves. The caller bounds their size."""
 
     def regroup(
-        self, deal: Callable[..., list[Any]], gather: Callable[..., Any], *arguments: Any
+        self, deal: Deal, gather: Callable[..., Any], *arguments: Any, at_least: int = 1
     ) -> Passes:
-        """As many new blocks. `deal(block, count, *arguments)` gives a piece for each of them,
-        and `gather(pieces, *arguments)` makes one of its pieces."""
+        """As many new blocks, or on a cluster `at_least` so many.
+
+        `deal(block, count, *arguments)` gives a piece for each of them, and
+        `gather(pieces, *arguments)` makes one of its pieces.
+        """
 
     def joined(
         self,
         other: Any,
-        deal: Callable[..., list[Any]],
+        deal: Deal,
         gather: Callable[..., Any],
         *arguments: Any,
     ) -> Passes:
@@ -82,18 +87,18 @@ class OneBlock:
         return [self.block]
 
     def regroup(
-        self, deal: Callable[..., list[Any]], gather: Callable[..., Any], *arguments: Any
+        self, deal: Deal, gather: Callable[..., Any], *arguments: Any, at_least: int = 1
     ) -> OneBlock:
-        return OneBlock(gather(deal(self.block, 1, *arguments), *arguments))
+        return OneBlock(gather([*deal(self.block, 1, *arguments)], *arguments))
 
     def joined(
         self,
         other: OneBlock,
-        deal: Callable[..., list[Any]],
+        deal: Deal,
         gather: Callable[..., Any],
         *arguments: Any,
     ) -> OneBlock:
-        pieces = [deal(block, 1, *arguments)[0] for block in (self.block, other.block)]
+        pieces = [piece for side in (self, other) for piece in deal(side.block, 1, *arguments)]
         return OneBlock(gather(pieces, *arguments))
 
 

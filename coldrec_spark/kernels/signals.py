@@ -6,7 +6,7 @@ vectors' columns. A signal is one view's weighted sum over the sources in one ch
 
                  shared  inherited  near | title  genre | embedding
         even        0        1       2   |   3      4   |     5          the table `slots`
-        recent      6        7       8   |   9      -   |    10
+        latest      6        7       8   |   9      -   |    10
 
 A query's sources are spread out once for all of its pairs. Its links are read from the sources'
 side, since a user has far fewer items than a candidate has links.

@@ -241,8 +241,8 @@ def keep_entries(
     matrix: sp.csr_matrix, is_kept: Array, columns: Array, width: int
 ) -> sp.csr_matrix:
     """The stored entries that `is_kept` marks, moved to `columns`."""
-    offsets = np.concatenate([[0], np.cumsum(is_kept)])[matrix.indptr]
-    return csr(matrix.data[is_kept], columns[is_kept], offsets, width)
+    kept = np.flatnonzero(is_kept)
+    return csr(matrix.data[kept], columns[kept], np.searchsorted(kept, matrix.indptr), width)
 
 
 def only_entries(matrix: sp.csr_matrix, is_kept: Array) -> sp.csr_matrix:
@@ -302,9 +302,10 @@ def _keep_largest(offsets: Array, values: Array, rows: Array, count: int, is_kep
     for row in rows:
         own = values[offsets[row] : offsets[row + 1]]
         cut = np.partition(own, len(own) - count)[len(own) - count]
-        is_above, is_tied = own > cut, own == cut
-        has_room = np.cumsum(is_tied) <= count - is_above.sum()
-        is_kept[offsets[row] : offsets[row + 1]] = is_above | (is_tied & has_room)
+        room = count - (own > cut).sum()
+        for at in range(offsets[row], offsets[row + 1]):
+            is_kept[at] = values[at] > cut or (values[at] == cut and room > 0)
+            room -= values[at] == cut
 
 
 def largest_per_row(matrix: sp.csr_matrix, count: int) -> sp.csr_matrix:

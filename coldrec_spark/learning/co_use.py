@@ -11,7 +11,9 @@ A self-join on users would shuffle a row for every pair of a user's items instea
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +41,8 @@ from coldrec_spark.model.events.histories import APART, Histories
 from coldrec_spark.progress import count
 
 USERS_OF_AN_ITEM = 5000
+GROUP_LIKES = 16_000_000
+"""A worker needs about 40 bytes for each."""
 # Given co-views come without users. Their logarithms stand in for users at this rate.
 USERS_PER_LOG = 15
 
@@ -62,22 +66,39 @@ class Counting:
     is_damped: bool = False
     """Whether a user counts less, the more they like."""
 
-    @property
+    @cached_property
     def draw(self) -> Array:
         return np.asarray(1 - unit_hashes(self.known, self.seed))
 
 
 class Piece(NamedTuple):
-    """What one block of users gives one group. Items of the tail are numbered after the known."""
+    """What one block of users gives one group, in 9 bytes a like. It has no user without a like."""
 
-    visits: Visits
+    likes: Array
+    """How many each user has here."""
+    item: Array
+    """Items of the tail are numbered after the known."""
+    weight: Array
+    key: Array | None
+    """None where all of a user's likes are together."""
     is_source: Array
     tail: pa.Array
 
 
 def from_events(log: Log, counting: Counting) -> Passes:
     """Blocks of Edges."""
-    return log.blocks.regroup(_deal, _count, counting, log.totals.usual, log.window, counting.draw)
+    groups = groups_for(log.totals.likes_by_user, counting.most)
+    return log.blocks.regroup(
+        _deal, _count, counting, log.totals.usual, log.window, at_least=groups
+    )
+
+
+def groups_for(likes_by_user: Array, most: int) -> int:
+    """The fewest groups of which each is sent at most about GROUP_LIKES."""
+    likes, groups = np.minimum(np.arange(len(likes_by_user)), most), 1
+    while likes_by_user @ (likes * (1 - (1 - 1 / groups) ** likes)) > GROUP_LIKES:
+        groups += 1 + groups // 8
+    return groups
 
 
 def damped(visits: Visits, is_term: Array) -> Visits:
@@ -87,8 +108,8 @@ def damped(visits: Visits, is_term: Array) -> Visits:
 
 
 def _deal(
-    block: Histories, groups: int, counting: Counting, usual: float, window: float, _: Array
-) -> list[Piece]:
+    block: Histories, groups: int, counting: Counting, usual: float, window: float
+) -> Iterator[Piece]:
     visits, size = block.together(usual, counting.most), len(counting.known)
     place = lookup(block.items, counting.known)
     people = found_or(counting.people, place, counting.min_users if counting.with_tail else 0)
@@ -96,45 +117,54 @@ def _deal(
         visits = damped(visits, np.asarray(pc.starts_with(block.items, APART))[visits.item])
     visits = visits.take((people[visits.item] >= counting.min_users) & visits.has_company(window))
     is_counted = visits.draw * people[visits.item] < USERS_OF_AN_ITEM
-    group, is_tail = (
-        np.where(is_counted, groups_of(block.items, groups)[visits.item], -1),
-        place < 0,
-    )
-    visits = replace(
-        visits, item=np.where(is_tail, size + np.cumsum(is_tail) - 1, place)[visits.item]
-    )
-    tail, pieces = block.items.filter(is_tail), []
+    group = np.where(is_counted, groups_of(block.items, groups)[visits.item], -1)
+    items = np.where(place < 0, size + np.cumsum(place < 0) - 1, place).astype("i4")[visits.item]
+    tail, has_keys = block.items.filter(place < 0), visits.key.any()
     for number in range(groups):
-        counts_here = (np.bincount(visits.user, group == number) > 0)[visits.user]
-        is_sent = counts_here & ((visits.item < size) | (group == number))
-        own = visits.take(is_sent)
-        used, codes = np.unique(own.item[own.item >= size], return_inverse=True)
-        own.item[own.item >= size] = size + codes
-        pieces.append(Piece(own, (group == number)[is_sent], tail.take(used - size)))
-    return pieces
+        is_source, counts_here = group == number, np.zeros(len(block.ids), bool)
+        counts_here[visits.user[is_source]] = True
+        sent = np.flatnonzero(counts_here[visits.user] & ((items < size) | is_source))
+        item, likes = items[sent], np.bincount(visits.user[sent])
+        used, codes = np.unique(item[item >= size], return_inverse=True)
+        item[item >= size] = size + codes
+        yield Piece(
+            likes=likes[likes > 0].astype(np.int32),
+            item=item,
+            weight=visits.weight[sent].astype(np.float32),
+            key=visits.key[sent] if has_keys else None,
+            is_source=is_source[sent],
+            tail=tail.take(used - size),
+        )
 
 
-def _count(pieces: list[Piece], counting: Counting, _: float, window: float, draw: Array) -> Edges:
-    size = len(counting.known)
+def _joined(pieces: list[Piece], size: int) -> tuple[Visits, pa.Array]:
+    """The visits, without times or draws, and the items of the tail that they are numbered by."""
     tail = pc.dictionary_encode(pa.concat_arrays([piece.tail for piece in pieces]))
-    codes = np.split(
-        size + np.asarray(tail.indices), np.cumsum([len(piece.tail) for piece in pieces])
-    )
-    visits = Visits.joined(
-        [
-            replace(piece.visits, item=np.append(np.arange(size), own)[piece.visits.item])
-            for piece, own in zip(pieces, codes, strict=False)
-        ]
-    )
-    ids, in_tail = pa.concat_arrays([counting.known, tail.dictionary]), visits.item >= size
+    ends = np.cumsum([len(piece.tail) for piece in pieces])
+    codes = np.split(size + np.asarray(tail.indices), ends[:-1])
+    items = [
+        np.append(np.arange(size), own).astype(np.int32)[piece.item]
+        for piece, own in zip(pieces, codes, strict=True)
+    ]
+    likes = np.concatenate([piece.likes for piece in pieces])
+    key = zeros = np.zeros(likes.sum())
+    if any(piece.key is not None for piece in pieces):
+        key = np.concatenate([np.zeros(len(p.item)) if p.key is None else p.key for p in pieces])
+    user = np.repeat(np.arange(len(likes), dtype=np.int32), likes)
+    weight = np.concatenate([piece.weight for piece in pieces])
+    return Visits(user, np.concatenate(items), weight, key, zeros, zeros), tail.dictionary
+
+
+def _count(pieces: list[Piece], counting: Counting, _: float, window: float) -> Edges:
+    size = len(counting.known)
+    visits, tail = _joined(pieces, size)
+    ids, in_tail = pa.concat_arrays([counting.known, tail]), visits.item >= size
     cells = np.unique(visits.user[in_tail].astype(np.int64) * len(ids) + visits.item[in_tail])
-    people = np.append(
-        counting.people, np.bincount(cells % len(ids) - size, minlength=len(ids) - size)
-    )
+    people = np.append(counting.people, np.bincount(cells % len(ids) - size, minlength=len(tail)))
     is_source = np.concatenate([piece.is_source for piece in pieces])
-    is_source &= people[visits.item] >= counting.min_users
+    is_source &= (people >= counting.min_users)[visits.item]
     counts = count_pairs(
-        visits, window, is_source, np.pad(draw, (0, len(ids) - size)), counting.limit
+        visits, window, is_source, np.pad(counting.draw, (0, len(tail))), counting.limit
     )
     rows = np.flatnonzero(np.diff(counts.indptr))
     unsampled = np.where(rows < size, np.maximum(people[rows] / USERS_OF_AN_ITEM, 1), 1)

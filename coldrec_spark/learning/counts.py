@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -42,11 +43,11 @@ class Counts:
     def ids(self) -> pa.Array:
         return single(self.known["item_id"])
 
-    @property
+    @cached_property
     def index(self) -> Index:
         return Index(self.ids)
 
-    @property
+    @cached_property
     def is_term(self) -> Array:
         return np.asarray(pc.starts_with(self.ids, APART))
 
@@ -70,7 +71,7 @@ class Counts:
         share = ALL_ENTRIES // max(self.catalog.in_scope, 1)
         return self.settings.hybrid.entries or int(np.clip(share, FEWEST, MOST_ENTRIES))
 
-    @property
+    @cached_property
     def counting(self) -> co_use.Counting:
         """The item job's counts are whole, since its neighbours' distances are made of them."""
         settings = self.settings

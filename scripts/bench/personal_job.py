@@ -1,7 +1,8 @@
-"""The whole personal job on 100,000 users against LightFM.
+"""The whole personal job against its peers: personal_job.py [USERS] [WORD...] [KEY=VALUE...]
 
-With `scale`, a million users alone. With `pages`, against a run that uses event types, impressions,
-pins, boosts, shelves, attributes and a control group.
+There are 100,000 users unless a number is given, and each has 20 events on average. The words name
+the peers: `implicit`, which is the default, `lightfm`, or `alone` for none. With `pages`, the peer is
+a run that uses event types, impressions, pins, boosts, shelves, attributes and a control group.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import measure
 import numpy as np
@@ -19,32 +21,65 @@ from generators import GROUPS, personal_config
 K, ITEMS, NEW = 20, 100_000, 10_000
 
 
-def peer(folder: Path) -> None:
-    """WARP on the items' ids and words, then every user's best new items, by BLAS."""
-    from lightfm import LightFM
-    from sklearn.feature_extraction.text import TfidfVectorizer
+class Site(NamedTuple):
+    catalog: pd.DataFrame
+    users: np.ndarray
+    likes: sp.csr_matrix
+    new: np.ndarray
 
-    catalog, events = (
-        pd.read_parquet(folder / f"{name}.parquet") for name in ("catalog", "events")
-    )
+
+def read(folder: Path) -> Site:
+    catalog, events = (pd.read_parquet(folder / f"{n}.parquet") for n in ("catalog", "events"))
     user, users = pd.factorize(events["user_id"])
     item = pd.Index(catalog["item_id"]).get_indexer(events["item_id"])
     likes = sp.csr_matrix((np.ones(len(user), "f4"), (user, item)), (len(users), ITEMS)).sign()
-    words = TfidfVectorizer(dtype=np.float32).fit_transform(catalog["text"])
+    new = np.flatnonzero(pd.to_datetime(catalog["published"]) >= "2025-05-31")
+    return Site(catalog, users, likes, new)
+
+
+def by_implicit(site: Site) -> np.ndarray:
+    """ALS with 64 factors and 15 passes. It reads no words, so it cannot rank an unused item."""
+    from implicit.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(64, 0.05, 10, iterations=15, random_state=0)
+        model.fit(site.likes, show_progress=False)
+    return best_new(site, model.user_factors, model.item_factors[site.new], 0)
+
+
+def by_lightfm(site: Site) -> np.ndarray:
+    """WARP on the items' ids and words."""
+    from lightfm import LightFM
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    words = TfidfVectorizer(dtype=np.float32).fit_transform(site.catalog["text"])
     features = sp.hstack([sp.identity(ITEMS, "f4"), words], format="csr")
     model = LightFM(no_components=64, loss="warp", random_state=0)
-    model.fit(likes, item_features=features, epochs=10, num_threads=os.cpu_count())
-    new = np.flatnonzero(pd.to_datetime(catalog["published"]) >= "2025-05-31")
-    biases, factors = model.get_item_representations(features[new])
-    best = []
+    model.fit(site.likes, item_features=features, epochs=10, num_threads=os.cpu_count())
+    biases, factors = model.get_item_representations(features[site.new])
+    return best_new(site, model.user_embeddings, factors, biases)
+
+
+def best_new(site: Site, users: np.ndarray, items: np.ndarray, biases: Any) -> np.ndarray:
+    """Every user's best new items, by BLAS."""
+    best, had = [], site.likes[:, site.new]
     for start in range(0, len(users), 2000):
-        scores = model.user_embeddings[start : start + 2000] @ factors.T + biases
-        scores[likes[start : start + 2000][:, new].nonzero()] = -np.inf
-        best.append(np.argpartition(-scores, K, axis=1)[:, :K])
-    ids = catalog["item_id"].to_numpy()[new[np.concatenate(best).ravel()]]
-    pd.DataFrame({"user_id": np.repeat(users, K), "item_id": ids}).to_parquet(
-        folder / "peer.parquet"
-    )
+        scores = users[start : start + 2000] @ items.T + biases
+        scores[had[start : start + 2000].nonzero()] = -np.inf
+        best.append(np.argpartition(-scores, K, axis=1)[:, :K].copy())
+    return site.new[np.concatenate(best).ravel()]
+
+
+PEERS = {"implicit": by_implicit, "lightfm": by_lightfm}
+
+
+def peer(name: str, folder: Path) -> None:
+    """From files to lists in a file."""
+    site = read(folder)
+    ids = site.catalog["item_id"].to_numpy()[PEERS[name](site)]
+    lists = pd.DataFrame({"user_id": np.repeat(site.users, K), "item_id": ids})
+    lists.to_parquet(folder / "peer.parquet")
 
 
 def for_pages(folder: Path) -> list[str]:
@@ -70,24 +105,26 @@ def on_taste(lists: pd.DataFrame) -> float:
     return float((user % GROUPS == item % GROUPS).mean())
 
 
-if __name__ == "__main__":
-    users = 1_000_000 if "scale" in sys.argv else 100_000
+def main(words: list[str]) -> None:
+    users = next((int(word) for word in words if word.isdigit()), 100_000)
     config = personal_config(measure.FOLDER / f"personal-{users}", users, 20 * users, ITEMS, NEW)
-    if sys.argv[1:] == ["peer"]:
-        peer(config.parent)
-        sys.exit()
-    ours, output = measure.job(
-        config, "hybrid", [argument for argument in sys.argv if "=" in argument]
-    )
+    ours, output = measure.job(config, "hybrid", [word for word in words if "=" in word])
     lists = measure.read(output / "personal_recommendations", ["user_id", "item_id"])
     print(f"{on_taste(lists):.0%} of the rows are on the user's taste")
     measure.require(len(lists) == K * users and on_taste(lists) > 0.5, "full lists, on taste")
-    if "pages" in sys.argv:
+    if "pages" in words:
         whole = measure.job(config, "hybrid", for_pages(config.parent), "pages")[0]
         print(f"with everything for a page: {whole.seconds / ours.seconds:.2f} times as long")
-    elif "scale" not in sys.argv and "alone" not in sys.argv:
-        theirs = measure.process(__file__, "peer").seconds
-        share = on_taste(pd.read_parquet(config.parent / "peer.parquet"))
-        print(
-            f"LightFM: {theirs:.0f} s, {share:.0%} on taste: {theirs / ours.seconds:.2f} times ours"
-        )
+    elif "alone" not in words:
+        for name in [word for word in words if word in PEERS] or ["implicit"]:
+            theirs = measure.process(__file__, "peer", name, config.parent).seconds
+            share = on_taste(pd.read_parquet(config.parent / "peer.parquet"))
+            ratio = theirs / ours.seconds
+            print(f"{name}: {theirs:.0f} s, {share:.0%} on taste: {ratio:.2f} times ours")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["peer"]:
+        peer(sys.argv[2], Path(sys.argv[3]))
+    else:
+        main(sys.argv[1:])
