@@ -1,8 +1,8 @@
 """The whole personal job against its peers: personal_job.py [USERS] [WORD...] [KEY=VALUE...]
 
-There are 100,000 users unless a number is given, and each has 20 events on average. The words name
-the peers: `implicit`, which is the default, `lightfm`, or `alone` for none. With `pages`, the peer is
-a run that uses event types, impressions, pins, boosts, shelves, attributes and a control group.
+There are 100,000 users unless a number is given, with 20 events each on average. The words name
+the peers: `implicit`, which is the default, `lightfm`, or `alone` for none. With `pages`, the peer
+is a run with event types, impressions, pins, boosts, shelves, attributes and a control group.
 """
 
 from __future__ import annotations
