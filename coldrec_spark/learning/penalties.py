@@ -12,6 +12,7 @@ from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.text import unit_hashes
 from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.learning.spread import CUT
+from coldrec_spark.model.activity import Activity
 from coldrec_spark.model.hybrid.model import Hybrid
 
 H = TypeVar("H", bound=Hybrid)
@@ -19,7 +20,7 @@ PAGE_SHARE = 0.21
 """No item is to be on over a quarter of the pages. A sample of pages needs this margin."""
 ROOM = 2.0
 """Among few candidates, an item may be on this many times the pages that the average one is on."""
-SAMPLED_PAGES, RIVALS, ROUNDS = 1000, 600, 80
+SAMPLED_PAGES, RIVALS, ROUNDS = 1000, 500, 80
 LEAST_BID = 0.03
 """Without it, items that crowd each other would rise by ever smaller steps."""
 
@@ -35,14 +36,14 @@ def with_penalties(model: H, terms: pa.Table, is_page: Array) -> H:
     among, pages = np.flatnonzero(known.in_scope), np.flatnonzero(is_page)
     limits = {n: max(PAGE_SHARE, ROOM * n / max(len(among), 1)) for n in {CUT, max(k, CUT)}}
     limits = {n: share for n, share in limits.items() if share < 0.5 and len(pages) * share >= CUT}
-    if not limits:
+    # Without times, an item that has no users is on a page for its content alone.
+    is_by_content = known.activity.now is None and not known.activity.users[among].any()
+    if not limits or is_by_content:
         return replace(model, spread=plain.spread)
     pages = pages[
         np.argsort(unit_hashes(known.index.ids.take(pages), model.settings.seed))[:SAMPLED_PAGES]
     ]
-    activity = known.activity
-    merit = (-np.nan_to_num(activity.start[among]), -activity.recent[among, 1:3].sum(axis=1))
-    rivals = np.sort(among[np.lexsort(merit)[: max(RIVALS, 10 * max(limits))]])
+    rivals = _leading(known.activity, among, max(RIVALS, 10 * max(limits)))
     items = known.facts(rivals)
     block = plain.block(items, plain.traits(items, known.content.take(rivals)))
     rows = (
@@ -56,6 +57,14 @@ def with_penalties(model: H, terms: pa.Table, is_page: Array) -> H:
     penalties = np.zeros(len(known), np.float32)
     penalties[rivals] = _prices(scores, limits)
     return replace(model, spread=replace(model.spread, penalties=penalties.round(3)))
+
+
+def _leading(activity: Activity, among: Array, count: int) -> Array:
+    """Those of these items that could be on many pages: the fastest, and a third as many
+    launches."""
+    fastest = np.argsort(-activity.recent[among, 1:3].sum(axis=1), kind="stable")
+    newest = np.argsort(-np.nan_to_num(activity.start[among]), kind="stable")
+    return np.asarray(among[np.union1d(fastest[:count], newest[: count // 3])])
 
 
 def _prices(scores: Array, limits: dict[int, float]) -> Array:
