@@ -10,7 +10,8 @@ from coldrec_spark.kernels.vectors import lookup
 from coldrec_spark.learning.cross_domain import methods
 from coldrec_spark.learning.cross_domain.matrix import Matrix, counted
 from coldrec_spark.learning.cross_domain.predictions import fit_ratings
-from coldrec_spark.model.cross_domain.model import CrossDomainModel, ItemColumns
+from coldrec_spark.model.cross_domain.items import ItemColumns
+from coldrec_spark.model.cross_domain.model import CrossDomainModel
 from coldrec_spark.model.events.fold import Meaning, histories
 from coldrec_spark.model.events.histories import qualified
 from coldrec_spark.model.events.ratings import RatingScale

@@ -148,10 +148,10 @@ class Blocks(Generic[B]):
     def regroup(
         self, deal: Deal, gather: Callable[..., C], *arguments: Any, at_least: int = 1
     ) -> Blocks[C]:
-        """As many new blocks, or `at_least` so many.
+        """Deal the blocks' contents to as many new blocks, or to `at_least` so many.
 
-        `deal(block, count, *arguments)` gives a piece for each of them, and
-        `gather(pieces, *arguments)` makes one of its pieces.
+        `deal(block, count, *arguments)` gives a piece for each of them, and `gather(pieces,
+        *arguments)` makes one of its pieces.
         """
         if (count := max(self.count, at_least)) == 1:
             return self.map(
@@ -162,7 +162,7 @@ class Blocks(Generic[B]):
     def joined(
         self, other: Blocks[Any], deal: Deal, gather: Callable[..., C], *arguments: Any
     ) -> Blocks[C]:
-        """As `regroup`, of our blocks and the other's."""
+        """Regroup our blocks and the other's together."""
         return _regrouped([self, other], max(self.count, other.count), deal, gather, arguments)
 
     def solve(self, function: Callable[..., C], *arguments: Any) -> C:
@@ -192,7 +192,7 @@ class Blocks(Generic[B]):
             sent.destroy()
 
     def sum_once(self, function: Pass, *arguments: Any) -> tuple[Any, ...]:
-        """As `sum`, without a cache for the passes that follow."""
+        """Make one pass as `sum` does, without a cache for the passes that follow."""
         sent = broadcast(self.engine.spark, arguments)
         summed = partial(_partial_sums, function, sent, self._ranges, switch.current(), self._load)
 
@@ -207,7 +207,7 @@ class Blocks(Generic[B]):
         return _whole(_from_rows(sums.toArrow()))
 
     def size(self) -> int:
-        """In bytes."""
+        """Count the bytes of all blocks."""
         return counts(self.frame, size=F.sum(F.octet_length("block")))["size"]
 
     @property
@@ -234,7 +234,7 @@ def _itself(batch: pa.Table) -> pa.Table:
 
 
 def _joined(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """In tables of about DEALT_BYTES."""
+    """Join the batches into tables of about DEALT_BYTES."""
     waiting, size = [], 0
     for batch in batches:
         waiting.append(batch)

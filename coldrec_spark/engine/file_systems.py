@@ -135,7 +135,10 @@ class ArrowSystem:
 
 
 class HadoopSystem:
-    """With the session's own credentials and connectors. Each call crosses to the JVM."""
+    """Hadoop's file systems, which use the session's own credentials and connectors.
+
+    Each call crosses to the JVM.
+    """
 
     threads = 8
 

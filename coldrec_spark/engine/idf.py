@@ -16,7 +16,7 @@ from coldrec_spark.kernels.vectors import Array, flatten
 
 
 def weights_of(spark: SparkSession, model: IDFModel, buckets: int) -> Array:
-    """Bound: 8 bytes a bucket."""
+    """Bring the model's weights to the driver, in 8 bytes for each bucket."""
     if is_connect(spark):  # weighing a vector of ones gives them through Arrow
         ones = array_to_vector(F.array_repeat(F.col("id") + 1.0, buckets))
         weighed = model.transform(spark.range(0, 1, 1, 1).select(ones.alias(model.getInputCol())))

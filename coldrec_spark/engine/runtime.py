@@ -39,12 +39,15 @@ class Engine:
         return self.settings.partitions or session.parallelism(self.spark)
 
     def tasks(self, size: float) -> int:
-        """For about so many bytes. The cluster's size is a ceiling, and never a reason for more."""
+        """The number of tasks that suits about so many bytes.
+
+        The cluster's size is a ceiling, and never a reason for more.
+        """
         worthwhile = max(math.sqrt(size / ONE_TASK_BYTES), size / self._block_bytes, 1)
         return self.settings.partitions or min(math.ceil(worthwhile), self.cores)
 
     def blocks(self, size: float) -> int:
-        """As many for each task."""
+        """The number of blocks for so many bytes. Each task gets as many."""
         tasks = self.tasks(size)
         return tasks * max(1, math.ceil(size / self._block_bytes / tasks))
 
@@ -52,7 +55,7 @@ class Engine:
         return size <= self.settings.broadcast_mb * 2**20
 
     def small_side(self, frame: DataFrame, size: float) -> DataFrame:
-        """For a join whose other side should stay where it is."""
+        """Mark the small side of a join, so that the other side stays where it is."""
         return F.broadcast(frame) if self.can_broadcast(4 * size) else frame
 
     @property

@@ -28,7 +28,7 @@ Ids: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def _cells(counted: Counted, is_joined: bool) -> DataFrame:
-    """Of the target, which is the domain '', or of all."""
+    """The cells of the target, which is the domain '', or those of all domains."""
     cells = (
         _events(counted)
         .cells()
@@ -101,7 +101,7 @@ def predictions(counted: Counted, method: str, ridge: float, pairs: pd.DataFrame
 
 
 def _factors(counted: Counted, rows: DataFrame, als: ALS) -> tuple[DataFrame, DataFrame]:
-    """Of the users and of the items, fitted to `value`."""
+    """Fit the factors of the users and of the items to `value`."""
     users, items = (
         keep(
             rows.select(f"{n}_id")

@@ -51,7 +51,10 @@ class Baselines:
     """None where events have no times."""
 
     def named(self, name: str, confidence: float) -> Ranking | None:
-        """None where the job or its data does not allow it. `confidence` is that of ALS."""
+        """The baseline's lists, or None where the job or its data does not allow it.
+
+        `confidence` is that of ALS.
+        """
         job, users = self.counted.job, self._users
         if name == "popularity" and users.any():
             return self._ranking(users)
@@ -82,7 +85,7 @@ class Baselines:
 
     @cached_property
     def matrix(self) -> Matrix:
-        """That of the cross-domain job."""
+        """The cross-domain job's items and their columns."""
         return counted_matrix(self.counted)
 
     @cached_property

@@ -106,7 +106,7 @@ def _trade_off(findings: Findings) -> Chart:
         for value, across, up in others:
             axes.annotate(value, (across, up), (-4, 5), textcoords="offset points", fontsize=8)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    line = f" The line is {ours} as the setting `popularity` goes from 0 to 1." * bool(others)
+    line = f" The line is {ours} as the setting `popularity` goes from 0 to 1." if others else ""
     return _chart(f"Accuracy against sameness: up and to the left is better.{line}", axes)
 
 

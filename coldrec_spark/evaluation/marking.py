@@ -40,7 +40,7 @@ Strength = Callable[[str, str], float]
 
 @dataclass
 class Marked:
-    """By method."""
+    """The marks and the lists of each method."""
 
     marks: dict[str, pd.DataFrame] = field(default_factory=dict)
     lists: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -64,7 +64,7 @@ class Marker:
 
     @cached_property
     def segments(self) -> pd.Series:
-        """Of each user, by the items that they have in the candidates' domain."""
+        """Each user's segment goes by the items that they have in the candidates' domain."""
         rows, (offsets, ids) = self.rivals.ours.rows, v.flatten(self.rivals.ours.rows["items"])
         own = np.bincount(
             v.entry_rows(offsets), ~np.asarray(pc.starts_with(ids, APART)), rows.num_rows

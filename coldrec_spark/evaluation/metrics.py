@@ -29,7 +29,7 @@ def placed(lists: pd.DataFrame, truth: pd.DataFrame, as_shown: bool) -> pd.DataF
     place = lists["rank"]
     if not as_shown:
         place = place.groupby(
-            [lists["query_id"], lists["score"], lists["prior"] * (lists["score"] <= 0)]
+            [lists["query_id"], lists["score"], lists["prior"].where(lists["score"] <= 0, 0)]
         ).transform("max")
     return truth.merge(lists[PAIR].assign(place=place), "left", PAIR).fillna({"place": np.inf})
 
@@ -67,12 +67,12 @@ def captured_marks(truth: pd.DataFrame, segments: pd.Series, k: int) -> pd.DataF
         "segment": truth["item_id"].map(segments),
     }
     return pd.DataFrame(
-        {**rows, "gain": truth["count"] * (truth["place"] <= k), "out_of": truth["count"]}
+        {**rows, "gain": truth["count"].where(truth["place"] <= k, 0), "out_of": truth["count"]}
     ).dropna()
 
 
 def sampled_marks(truth: pd.DataFrame) -> pd.DataFrame:
-    """Of a truth that is placed among random items. The mean is over rows."""
+    """Mark a truth that is placed among random items. The mean is over rows."""
     is_hit, queries = truth["place"] <= CUT, truth["query_id"]
     gains = {f"HR@{CUT}": is_hit, f"NDCG@{CUT}": is_hit / np.log2(truth["place"] + 1)}
     return _marks(

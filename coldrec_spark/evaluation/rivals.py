@@ -77,7 +77,10 @@ class Rivals:
         return self.split.job
 
     def rival(self, name: str, strength: float = 0.0) -> Ranking | None:
-        """None where the job or its data does not allow it. `strength` is ALS's confidence."""
+        """The rival's lists, or None where the job or its data does not allow it.
+
+        `strength` is ALS's confidence.
+        """
         settings = self.job.settings
         if name == settings.method:
             return self.ours

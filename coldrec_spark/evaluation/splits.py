@@ -59,7 +59,7 @@ def counted_of(job: Job) -> Counted:
 
 
 def given_truth(inputs: Inputs, source: Source, job: Job) -> DataFrame:
-    """Without the rows whose item the catalog lacks."""
+    """Read the truth, without the rows whose item the catalog lacks."""
     key = job.settings.KEY
     shape = Shape(
         {key: "id", **ITEM},
@@ -231,7 +231,7 @@ def first_uses(
 
 
 def _latest_items(counted: Counted, column: str, share: float, seed: int) -> DataFrame:
-    """Of those that are in use, and at random where dates do not tell."""
+    """The latest of the items that are in use, at random where dates do not tell."""
     job, known = counted.job, content.counts_of(counted).known
     known = known.filter((numbers(known[column]) > 0) & np.asarray(known["in_scope"].is_valid()))
     order = np.lexsort(
@@ -246,7 +246,10 @@ def _latest_items(counted: Counted, column: str, share: float, seed: int) -> Dat
 
 
 def held_out_items(job: Job, asked: EvaluationSettings, seed: int) -> Split | None:
-    """For the item job. Nothing of the hidden items' co-views or events stays in the data."""
+    """Hide the latest items from the item job.
+
+    Nothing of the hidden items' co-views or events stays in the data.
+    """
     counted = counted_of(job)
     if counted.usage is None:
         raise InputError("Evaluation needs `coviews`, `events` or `evaluation.truth`.")

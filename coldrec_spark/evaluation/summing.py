@@ -55,7 +55,10 @@ def findings(whole: Protocol) -> Iterator[Findings]:
 
 
 def findings_of(markers: Iterable[Marker], task: str, described: str) -> list[Findings]:
-    """Of the lists, and of the audiences if there are any. Nothing, where no truth was found."""
+    """Sum up the marks of the lists, and those of the audiences if there are any.
+
+    Nothing, where no truth was found.
+    """
     lists, audiences, sameness, found = [], [], defaultdict(list), None
     for marker in markers:
         settings = marker.rivals.job.settings

@@ -147,7 +147,7 @@ def comparisons(found: Findings) -> list[str]:
 
 
 def _leads(found: Findings, metric: str) -> dict[str, Estimate]:
-    """By baseline."""
+    """The lead of the config's method over each baseline."""
     return {name: lead for name, lead in found.overall(LEAD + metric).items() if name in BASELINES}
 
 

@@ -50,7 +50,7 @@ class Candidates:
 
     @cached_property
     def common(self) -> CommonTerms:
-        """Bound: 1 / COMMON_SHARE bytes for each of the postings."""
+        """The common terms as dense rows, of 1 / COMMON_SHARE bytes for each posting."""
         if self.indexed:
             return self.indexed.common
         postings, size = self.postings, len(self.vectors)
@@ -125,7 +125,7 @@ class Contributions(NamedTuple):
 
     @property
     def keys(self) -> Array:
-        """Of those entries, or -1."""
+        """The keys of those entries, or -1."""
         keys, is_entry = np.full(self.entries.shape, -1), self.entries >= 0
         columns = self.candidates.sparse.indices[self.entries[is_entry]]
         keys[is_entry] = self.candidates.keys[columns]

@@ -29,7 +29,10 @@ class Passes(Protocol):
     def sum_once(
         self, function: Callable[..., tuple[Any, ...]], *arguments: Any
     ) -> tuple[Any, ...]:
-        """As `sum`, where no other pass follows. Without any block, it gives no parts."""
+        """Make one pass as `sum` does, where no other pass follows.
+
+        Without any block, it gives no parts.
+        """
 
     def kept(self) -> Passes:
         """The same blocks, computed once."""
@@ -46,10 +49,10 @@ class Passes(Protocol):
     def regroup(
         self, deal: Deal, gather: Callable[..., Any], *arguments: Any, at_least: int = 1
     ) -> Passes:
-        """As many new blocks, or on a cluster `at_least` so many.
+        """Deal the contents to as many new blocks, or on Spark to `at_least` so many.
 
-        `deal(block, count, *arguments)` gives a piece for each of them, and
-        `gather(pieces, *arguments)` makes one of its pieces.
+        `deal(block, count, *arguments)` gives a piece for each of them, and `gather(pieces,
+        *arguments)` makes one of its pieces.
         """
 
     def joined(
@@ -59,7 +62,7 @@ class Passes(Protocol):
         gather: Callable[..., Any],
         *arguments: Any,
     ) -> Passes:
-        """As `regroup`, of our blocks and those of another of our kind."""
+        """Regroup our blocks together with those of another of our kind."""
 
 
 @dataclass(frozen=True)

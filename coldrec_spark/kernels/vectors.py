@@ -72,7 +72,7 @@ class Vectors:
         return Vectors(keys, sparse, np.vstack([part.dense for part in parts]))
 
     def trimmed(self) -> Vectors:
-        """With only the keys that some row has."""
+        """The same vectors, with only the keys that some row has."""
         used, columns = np.unique(self.sparse.indices, return_inverse=True)
         rows = csr(self.sparse.data, columns, self.sparse.indptr, len(used))
         return Vectors(self.keys[used], rows, self.dense)
@@ -81,7 +81,7 @@ class Vectors:
         return np.sqrt(row_squares(self.sparse) + np.square(self.dense).sum(axis=1))
 
     def in_columns(self, keys: Array) -> Vectors:
-        """For several products with batches that have these keys."""
+        """Prepare for several products with batches that have these keys."""
         return Vectors(keys, self.onto(keys), self.dense)
 
     def onto(self, keys: Array) -> sp.csr_matrix:
@@ -183,7 +183,7 @@ def found_or(values: Array, found: Array, otherwise: float = 0) -> Array:
 
 
 def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
-    """With NaN for null."""
+    """The column as floats, with NaN for null."""
     return np.asarray(column.cast(pa.float64(), safe=False), np.float64).copy()
 
 
@@ -198,7 +198,10 @@ def offsets_of(rows: Array, count: int) -> Array:
 
 
 def csr(data: Array, columns: Array, offsets: Array, width: int) -> sp.csr_matrix:
-    """From arrays that are known to fit. For one row, SciPy's checks would be most of the work."""
+    """Make a matrix from arrays that are known to fit.
+
+    For one row, SciPy's checks would be most of the work.
+    """
     matrix, kind = copy.copy(_without_entries(len(offsets) - 1, int(width))), _index_type(len(data))
     matrix.data = data
     matrix.indices, matrix.indptr = np.asarray(columns, kind), np.asarray(offsets, kind)
@@ -260,7 +263,7 @@ def with_data(matrix: sp.csr_matrix, data: Array) -> sp.csr_matrix:
 
 
 def row_sums(matrix: sp.csr_matrix, values: Array) -> Array:
-    """Of a value for each entry."""
+    """Add up, for each row, a value that is given for each entry."""
     return np.bincount(entry_rows(matrix.indptr), values, matrix.shape[0])
 
 

@@ -144,7 +144,7 @@ def with_ids(rows: pa.Table, ids: pa.Array) -> pa.Table:
 
 
 def with_scales(rows: Passes, key: str, vocabulary: Vocabulary) -> Vocabulary:
-    """With the mean of each vector and the quantiles of each number. Bound: SCALING_SAMPLE."""
+    """Add the mean of each vector and the quantiles of each number. Bound: SCALING_SAMPLE."""
     fields = list(vocabulary.fields)
     for place, field in enumerate(fields):
         if field.is_dense:

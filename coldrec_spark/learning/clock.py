@@ -56,7 +56,7 @@ def moments_of(now: float, horizon: float, step: float) -> Array:
 
 
 def _best_window(sample: Sample, now: float, horizon: float) -> float:
-    """That of the most used items which catch most later likes.
+    """Find the window whose most used items catch most later likes.
 
     A rung counts with its two neighbours, so that chance picks none.
     """

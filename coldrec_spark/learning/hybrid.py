@@ -121,7 +121,7 @@ def lessons_of(
 
 
 def taught(model: H, counts: Counts, terms: pa.Table, source: Sample | Sharing | None) -> H:
-    """With the ranker and the discount that the log gives.
+    """Give the model the ranker and the discount that the log teaches.
 
     From too little, the built-in ones stay.
     """

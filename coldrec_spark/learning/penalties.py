@@ -60,8 +60,7 @@ def with_penalties(model: H, terms: pa.Table, is_page: Array) -> H:
 
 
 def _leading(activity: Activity, among: Array, count: int) -> Array:
-    """Those of these items that could be on many pages: the fastest, and a third as many
-    launches."""
+    """Only the fastest of these items, and the latest launches, could be on many pages."""
     fastest = np.argsort(-activity.recent[among, 1:3].sum(axis=1), kind="stable")
     newest = np.argsort(-np.nan_to_num(activity.start[among]), kind="stable")
     return np.asarray(among[np.union1d(fastest[:count], newest[: count // 3])])

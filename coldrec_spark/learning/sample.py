@@ -43,7 +43,7 @@ class Sample:
 
 @stage("sample")
 def sample_of(counts: Counts) -> Sample | None:
-    """None where nobody likes anything. Bound: about SAMPLED_LIKES."""
+    """Draw the sample, or give None where nobody likes anything. Bound: about SAMPLED_LIKES."""
     if (log := counts.log) is None or not log.totals.likes:
         return None
     share = min(SAMPLED_LIKES / log.totals.likes, SAMPLED_USERS / log.totals.users, 1)

@@ -94,6 +94,6 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or CONFIGS:
         config = CONFIGS[name](measure.FOLDER / f"scorer-{name}")
         output = measure.job(
-            config, "hybrid", ["attributes=[shelf, price]"] * (name == "personal")
+            config, "hybrid", ["attributes=[shelf, price]"] if name == "personal" else []
         )[1]
         measure.process(__file__, "serve", name, config.parent, output)

@@ -276,6 +276,18 @@ def test_where_best_sellers_win_the_tail_of_a_list_follows_the_user_s_taste():
     )
 
 
+@pytest.mark.parametrize("inherit", [True, False])
+def test_a_page_inherits_an_audience_unless_that_is_switched_off(inherit):
+    catalog, events = shop()
+    scorer = fitted(catalog, events, "items", hybrid={"learn": False, "inherit": inherit})
+    rows = [
+        row
+        for item in catalog[:20].to_dict("records")
+        for row in scorer.for_item(item, as_of=AS_OF)
+    ]
+    assert any("inherits" in reason for row in rows for reason in row.reasons) == inherit
+
+
 def test_no_item_is_on_over_a_quarter_of_the_pages():
     catalog, events = hits()
     scorer = fitted(catalog, events, "items", new_within_days=45)

@@ -5,7 +5,8 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from coldrec_spark.kernels.users import Layout
-from coldrec_spark.model.cross_domain.model import CrossDomainModel, ItemColumns, Scores
+from coldrec_spark.model.cross_domain.items import ItemColumns, Scores
+from coldrec_spark.model.cross_domain.model import CrossDomainModel
 from coldrec_spark.model.lists import recommend
 from coldrec_spark.model.request import Request
 from coldrec_spark.model.rules.availability import plain_facts

@@ -16,7 +16,7 @@ from coldrec_spark.kernels.vectors import places, single
 from coldrec_spark.learning.cross_domain.matrix import Matrix, counted, driver_bytes
 from coldrec_spark.learning.log import Log
 from coldrec_spark.model.citing import cited
-from coldrec_spark.model.cross_domain.model import ItemColumns
+from coldrec_spark.model.cross_domain.items import ItemColumns
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.progress import count, warn
 from coldrec_spark.settings.cross_domain import CrossDomainSettings

@@ -22,5 +22,8 @@ def backers(likes: sp.csr_matrix, layout: Layout) -> Array:
 
 
 def may_lend(counts: Array, min_users: int) -> Array:
-    """From each item's backers. A `min_users` of 1 protects nobody, so then every item may."""
+    """Decide from each item's backers whether it may lend.
+
+    A `min_users` of 1 protects nobody, so then every item may.
+    """
     return np.asarray((counts >= min_users) | (min_users == 1))

@@ -9,7 +9,8 @@ import numpy as np
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.users import Layout, Users
 from coldrec_spark.kernels.vectors import Array, lookup
-from coldrec_spark.model.cross_domain.model import ItemColumns, rated
+from coldrec_spark.model.cross_domain.items import ItemColumns
+from coldrec_spark.model.cross_domain.model import rated
 from coldrec_spark.model.events.histories import MAX_COUNTED, Histories
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 

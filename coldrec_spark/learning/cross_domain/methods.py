@@ -23,7 +23,8 @@ from coldrec_spark.learning.cross_domain.weights import (
     held_out_share,
     learn_weights,
 )
-from coldrec_spark.model.cross_domain.model import CHANNELS, USES, Scores
+from coldrec_spark.model.cross_domain.items import Scores
+from coldrec_spark.model.cross_domain.model import CHANNELS, USES
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 

@@ -29,7 +29,7 @@ from coldrec_spark.kernels.vectors import (
 )
 from coldrec_spark.learning.cross_domain.lending import backers, may_lend
 from coldrec_spark.learning.cross_domain.matrix import Matrix
-from coldrec_spark.model.cross_domain.model import Scores
+from coldrec_spark.model.cross_domain.items import Scores
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 
@@ -78,7 +78,7 @@ def fit_lcca(
 
 
 def shrunk_scores(found: cca.CCA) -> Scores:
-    """As the ridge leaves them, for `hybrid`, whose other scores bring the tastes."""
+    """Leave the scores as the ridge does, since `hybrid`'s other scores bring the tastes."""
     return _only_lcca(
         [found.source * found.correlations.astype("f4"), found.target], found.loadings
     )
@@ -86,7 +86,10 @@ def shrunk_scores(found: cca.CCA) -> Scores:
 
 @stage("item vectors")
 def fitted_scores(likes: Passes, matrix: Matrix, found: cca.CCA) -> Scores:
-    """By least squares. One step through all target users, shared or not, smooths the loadings."""
+    """Fit the items' vectors by least squares.
+
+    One step through all target users, shared or not, smooths the loadings.
+    """
     root = np.sqrt(matrix.likes[matrix.layout.sources :])[:, None]
     before = found.cross * reciprocal(root)
     (after,) = likes.sum(_target_step, matrix.layout, before * reciprocal(root))

@@ -15,7 +15,8 @@ from coldrec_spark.kernels.vectors import (
     sparse_vectors,
 )
 from coldrec_spark.kernels.weights import Blend, Channel
-from coldrec_spark.model.cross_domain.model import CHANNELS, USES, Scores
+from coldrec_spark.model.cross_domain.items import Scores
+from coldrec_spark.model.cross_domain.model import CHANNELS, USES
 
 HELD_OUT_SHARE = 0.25
 MAX_HELD_OUT = 2000

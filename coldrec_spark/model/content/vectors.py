@@ -114,7 +114,7 @@ class Content:
 
     @staticmethod
     def of(vocabulary: Vocabulary, idf: Idf, logs_counts: bool | None, is_hybrid: bool) -> Content:
-        """With the weights that the channels have before any learning."""
+        """Give the channels the weights that they have before any learning."""
         worded = vocabulary.worded
         weights = {ALL_TERMS: 1.0} if worded else {}
         if is_hybrid and len(worded) > 1:

@@ -20,7 +20,6 @@ from coldrec_spark.kernels.ratings import RatingModel
 from coldrec_spark.kernels.users import Layout
 from coldrec_spark.kernels.vectors import (
     Array,
-    Index,
     Vectors,
     csr,
     entry_rows,
@@ -32,8 +31,8 @@ from coldrec_spark.kernels.vectors import (
     with_data,
 )
 from coldrec_spark.model.candidates import CandidateBlock
-from coldrec_spark.model.cross_domain.reasons import liked_items
-from coldrec_spark.model.events.histories import qualified
+from coldrec_spark.model.cross_domain.items import ItemColumns, Scores
+from coldrec_spark.model.cross_domain.reasons import Likes, Weighing, liked_items
 from coldrec_spark.model.method import Model
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 from coldrec_spark.storable import storable
@@ -41,48 +40,8 @@ from coldrec_spark.storable import storable
 CHANNELS = ("lcca", "svd", "popularity", "cooccurrence")
 # The rows of the weights: whose likes, of which user, a weight applies to.
 USES = ("cold", "warm_source", "warm_target")
-DISLIKE_SHARE = (
-    0.5  # a user chose what they then rated low, so it still says something for its kind
-)
-
-
-@storable
-@dataclass(frozen=True, eq=False)
-class ItemColumns:
-    """The matrix's columns: each domain's ids in ascending order, the target's last."""
-
-    domains: list[str]
-    ids: list[pa.Array]
-    names: pa.Array
-    """As reasons cite them."""
-
-    @property
-    def offsets(self) -> Array:
-        return np.append(0, np.cumsum([len(ids) for ids in self.ids]))
-
-    @cached_property
-    def index(self) -> Index:
-        """By the ids that histories have, in which the target is domain 0."""
-        return Index(
-            pa.concat_arrays(
-                [qualified((at + 1) % len(self.ids), ids) for at, ids in enumerate(self.ids)]
-            )
-        )
-
-
-@storable
-@dataclass(frozen=True)
-class Scores:
-    """Bound: items x (components + svd_rank + cooccurring)."""
-
-    embedding: Array
-    """Items x dense columns."""
-    loadings: Array
-    """Target items x dense columns."""
-    channel: Array
-    """Each dense column's place in CHANNELS."""
-    cooccurrence: sp.csr_matrix
-    """Items x target items."""
+DISLIKE_SHARE = 0.5
+"""A user chose what they then rated low, so it still says something for its kind."""
 
 
 @storable
@@ -156,7 +115,9 @@ class CrossDomainModel(Model):
         )
         is_warm = (layout.per_domain(likes, likes.data > 0)[:, -1] > 0)[entry_rows(likes.indptr)]
         is_target = likes.indices >= layout.sources
-        return with_data(likes, likes.data.astype("f4")), np.where(is_target, 2, is_warm * 1)
+        return with_data(likes, likes.data.astype("f4")), np.where(
+            is_target, 2, is_warm.astype(int)
+        )
 
     def matrix(self, rows: pa.Table, column: str) -> sp.csr_matrix:
         """Users x the model's items."""
@@ -169,7 +130,11 @@ class CrossDomainModel(Model):
     def reasons(
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits
     ) -> tuple[Array, list[Phrase]]:
-        return liked_items(self, rows, block, hits)
+        weighing = Weighing(
+            self.items, self.layout, self.scores, self.weights, self.partners, self.usual
+        )
+        likes = Likes(self.matrix(rows, "strengths"), *self.likes(rows))
+        return liked_items(weighing, likes, block, hits)
 
     def predict(self, rows: pa.Table, user: Array, ids: pa.Array) -> Array:
         """The rating that each of these users, by row, would give the item beside it."""

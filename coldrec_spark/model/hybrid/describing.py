@@ -13,12 +13,13 @@ from coldrec_spark.kernels.vectors import (
     Vectors,
     found_or,
     largest_per_row,
+    no_entries,
     reciprocal,
     row_sums,
     rows_at,
     with_data,
 )
-from coldrec_spark.model.hybrid.known import KnownItems
+from coldrec_spark.model.hybrid.known import LENT_ENTRIES, KnownItems
 from coldrec_spark.model.traits import Traits
 
 # A count enters by its logarithm, so an item without users needs a share of one to start from.
@@ -39,18 +40,23 @@ class Describing:
     horizon: float
     lookalikes: int
     entries: int
+    """A candidate inherits links to this many items. With 0, it inherits no audience."""
     share: float
     """The ranker was learned on this share of the users, so counts are scaled to it."""
 
     def traits(self, content: Vectors, position: Array, published: Array, is_new: Array) -> Traits:
-        """Of items with this content, and these places among the known items, or -1."""
+        """Describe items with this content, and these places among the known items, or -1."""
         known = self.known
         alike = known.lookalikes(content, position, self.lookalikes)
-        own = largest_per_row(rows_at(known.shared, position), OWN_ENTRIES * self.entries)
+        own = largest_per_row(
+            rows_at(known.shared, position), OWN_ENTRIES * (self.entries or LENT_ENTRIES)
+        )
         company = found_or(known.company, position) * self.share
         warmth = (company / (company + HALF_WARM_USERS)).astype(np.float32)
         weights = with_data(alike, alike.data**2)
-        inherited = np.asarray(weights @ known.taste)
+        lent, inherited = known.lent, np.asarray(weights @ known.taste)
+        if not self.entries:
+            lent, inherited = no_entries(*lent.shape), np.zeros_like(inherited)
         inherited *= reciprocal(weights @ (known.company > 0))[:, None]
         taste = (
             warmth[:, None] * found_or(known.taste, position) + (1 - warmth[:, None]) * inherited
@@ -60,7 +66,7 @@ class Describing:
             Vectors(
                 content.keys, content.sparse, np.hstack([content.dense, taste], dtype=np.float32)
             ),
-            *linked(own, alike, known.lent, self.entries),
+            *linked(own, alike, lent, self.entries),
             signals=np.column_stack(signals).astype(np.float32),
             warmth=warmth,
             standing=np.zeros((len(position), 3), np.float32),

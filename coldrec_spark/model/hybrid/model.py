@@ -122,6 +122,10 @@ class Hybrid(Model):
             "clock": {} if self.known.activity.now is None else self.clock.summary,
         }
 
+    @property
+    def inherited_entries(self) -> int:
+        return self.entries
+
     @cached_property
     def table(self) -> SignalTable:
         return SignalTable(self.VIEWS, self.content)
@@ -143,7 +147,7 @@ class Hybrid(Model):
     def describing(self) -> Describing:
         lookalikes = self.settings.hybrid.similar_items or LOOKALIKES
         return Describing(
-            self.known, self.clock.horizon, lookalikes, self.entries, self.ranker.share
+            self.known, self.clock.horizon, lookalikes, self.inherited_entries, self.ranker.share
         )
 
     @property

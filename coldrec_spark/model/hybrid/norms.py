@@ -36,7 +36,7 @@ def with_norms(model: H) -> H:
 
 
 def normed_on(model: H, items: pa.Table, traits: Traits) -> H:
-    """With the norms of these candidates."""
+    """Give the model the norms of these candidates."""
     plain = replace(model, norms=Norms())
     level = logsumexp(plain.own_scores(items, traits)) - np.log(items.num_rows)
     return replace(model, norms=Norms(_sizes(plain, traits), float(np.round(level, 4))))

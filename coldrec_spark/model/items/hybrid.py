@@ -71,6 +71,10 @@ class PageRanker(Hybrid):
         shares = coexistence(self.settings, self.first_published, published)
         return np.asarray(np.log(shares.clip(1e-9)) * (DURATION_POWER if power is None else power))
 
+    @property
+    def inherited_entries(self) -> int:
+        return self.entries if self.settings.hybrid.inherit else 0
+
     def usual_weights(self) -> Array:
         return np.tile([1.0, 1.0, 0.0], (len(self.known), 1))
 

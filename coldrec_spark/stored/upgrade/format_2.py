@@ -30,7 +30,8 @@ from coldrec_spark.learning.co_use import USERS_PER_LOG
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import ALL_TERMS, CHANNEL, Content, Idf, Words
-from coldrec_spark.model.cross_domain.model import CrossDomainModel, ItemColumns, Scores
+from coldrec_spark.model.cross_domain.items import ItemColumns, Scores
+from coldrec_spark.model.cross_domain.model import CrossDomainModel
 from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.model.items.cosine import Cosine
 from coldrec_spark.model.items.hybrid import PageRanker
@@ -71,7 +72,10 @@ _DEFAULTS = {
 def stamp_of(
     tables: Tables[Table], name: str, version: int | None, stamp: Stamp | None = None
 ) -> Stamp | None:
-    """Of a table's version. `stamp` is that of its commit, if the caller has it."""
+    """Work out the stamp of a table's version.
+
+    `stamp` is that of its commit, if the caller has it.
+    """
     if stamp is None:
         if (table := tables.find(name, version)) is None or "run_id" not in table.names:
             return None
@@ -223,7 +227,7 @@ class _Old:
 
     def struct(self, name: str) -> pa.Table:
         rows = self.part(name)
-        rows = rows.select(["id", *[name] * (name in rows.column_names)]).flatten()
+        rows = rows.select(["id", name] if name in rows.column_names else ["id"]).flatten()
         return rows.rename_columns(
             ["item_id", *(column.removeprefix(f"{name}.") for column in rows.column_names[1:])]
         )
