@@ -20,12 +20,13 @@ def test_the_tutorial_prints_what_it_shows(spark, tmp_path, monkeypatch, capsys)
     (tmp_path / "scripts").symlink_to(ROOT / "scripts")
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
-    printed = everything = ""
+    printed, everything, outdated = "", "", []
     for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if language == "yaml":
             assert yaml.safe_load(block) == yaml.safe_load(Path("coldrec.yaml").read_text())
         elif language == "text":
-            assert without_scores(block) in without_scores(printed + Path("sales.csv").read_text())
+            if without_scores(block) not in without_scores(printed + Path("sales.csv").read_text()):
+                outdated.append(f"It shows\n{block}and the commands ended with\n{printed[-900:]}")
         elif language == "sh":
             for program, *words in map(shlex.split, block.splitlines()):
                 if program == "cd":
@@ -38,7 +39,7 @@ def test_the_tutorial_prints_what_it_shows(spark, tmp_path, monkeypatch, capsys)
     assert re.search(r"score +2025-07-01 +published \(live\)", everything)
 
     rows = published("out/items/evaluation")
-    assert set(rows.protocol) == {"replay of 2025-06-16, each scored on the 14 days after it"}
+    assert set(rows.protocol) == {"replay of 2025-06-18, each scored on the 12 days after it"}
     found = rows.query("segment == 'all'").pivot(index="method", columns="metric", values="value")
     ndcg, overlap = found["graded NDCG@10"], found["overlap"]
     assert ndcg["hybrid"] > max(ndcg["cooccurrence"], ndcg["cosine"]) > ndcg["average_list"]
@@ -47,3 +48,4 @@ def test_the_tutorial_prints_what_it_shows(spark, tmp_path, monkeypatch, capsys)
     assert by_setting["all"] < by_setting["popularity=0.75"] < by_setting["popularity=1"]
     assert "1-9 events" in set(rows.query("metric == 'captured@10'").segment)
     assert "Use hybrid" in Path("out/items/evaluation.html").read_text(encoding="utf-8")
+    assert not outdated, "\n".join(outdated)
