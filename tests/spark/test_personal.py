@@ -3,6 +3,7 @@
 import json
 
 import demo_data
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -136,3 +137,32 @@ def test_ratings_alone_give_the_same_lists_however_they_are_split(spark, shop):
     again = pandas(loaded.recommend(frame(spark, views.sample(frac=1, random_state=0))))
     assert by_key(again) == by_key(lists)
     assert again.reasons.map(tuple).equals(lists.reasons.map(tuple))
+
+
+def test_shelves_keep_to_thousands_of_groups(spark):
+    """A shelf has far fewer items than the catalog has groups."""
+    random, numbers = np.random.default_rng(0), np.arange(3000)
+    games = pd.DataFrame(
+        {
+            "item_id": numbers.astype(str),
+            "genre": [f"g{n % 20}|g{n % 7}" for n in numbers],
+            "studio": np.where(numbers % 3, numbers, numbers % 2).astype(str),
+        }
+    )
+    likes = pd.DataFrame({"user_id": numbers % 100, "item_id": random.integers(600, size=3000)})
+    recommender = PersonalRecommender(
+        spark,
+        scope="all",
+        fields={"genre": {"kind": "category", "separator": "|"}},
+        text={"buckets": 2**10},
+        hybrid={"learn": False},
+        shelves={"by": "genre", "per_user": 4, "k": 6},
+        rules={"group": "studio"},
+    )
+    events, catalog = frame(spark, likes), frame(spark, games)
+    shelves = pandas(recommender.fit(events, catalog=catalog).shelves(events, catalog=catalog))
+    rows = shelves.merge(games)
+    assert len(rows) == 100 * 4 * 6 and rows.merge(likes.astype(str)).empty
+    assert all(row.shelf in row.genre.split("|") for row in rows.itertuples())
+    assert not rows.duplicated(["user_id", "shelf", "studio"]).any()
+    assert not rows.duplicated(["user_id", "item_id"]).any()

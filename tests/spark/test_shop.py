@@ -56,7 +56,7 @@ def test_new_items_warm_up_from_today_s_events(spark, config, tmp_path, capsys):
     firsts = lists().query("rank == 1")
     assert (firsts.item_id == "copy").mean() < 0.05
     shelves = firsts.query("item_id != 'copy'")[["query_id", "item_id"]].map(
-        lambda one: int(one[1:]) % SHELVES
+        lambda item: int(item[1:]) % SHELVES
     )
     assert (shelves.query_id == shelves.item_id).mean() > 0.9
 
@@ -69,9 +69,9 @@ def test_new_items_warm_up_from_today_s_events(spark, config, tmp_path, capsys):
     today = ["--as-of=2025-04-01", "--set=mode=score", "--set=rules.eligible_items=stock.csv"]
     assert coldrec("run", config, *today, "--set=popularity=1", "--set=lookback_days=60") == 0
     assert "The item 'copy' (paper bag) is first in" in capsys.readouterr().err
-    reasons = lists().query("item_id == 'copy'").set_index("query_id").reasons
-    assert "viewed by the same people" in reasons["i0"]
-    assert reasons["i1"][0] == "mainly because it is popular"
+    pages = lists().query("item_id == 'copy'").set_index("query_id")
+    shares_users = pages.reasons.map(lambda reasons: "viewed by the same people" in reasons)
+    assert pages.index[shares_users].tolist() == ["i0"] and pages.score["i0"] > pages.score["i1"]
     assert set(lists().item_id) == {"copy", "i239", "i238"}
     (tmp_path / "stock.csv").write_text("item_id\n")
     assert coldrec("run", config, *today, "--set=lookback_days=60") == 3
