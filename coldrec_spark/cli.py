@@ -326,6 +326,9 @@ def export(
     shelves: Annotated[
         bool, typer.Option("--shelves", help="Write each user's shelves instead.")
     ] = False,
+    by_person: Annotated[
+        bool, typer.Option("--by-person", help="Write the audiences as a list for each user.")
+    ] = False,
     as_of: AsOf = None,
     overrides: Overrides = None,
     accepted: Accepted = None,
@@ -337,7 +340,14 @@ def export(
     destination = destination if ":/" in destination else os.path.abspath(destination)
     own = _load(config, overrides, as_of).config
     request = ExportRequest.of(
-        own, destination, kind, flat=flat, raw_keys=raw_keys, audiences=audiences, shelves=shelves
+        own,
+        destination,
+        kind,
+        flat=flat,
+        raw_keys=raw_keys,
+        audiences=audiences,
+        shelves=shelves,
+        by_person=by_person,
     )
     export(own, request, own.moment, accepted or ())
     terminal.say(f"Exported to {destination}")

@@ -34,6 +34,8 @@ LIST_KEYS = {
 
 MODELS = {"items": "item_model", "cross_domain": "cross_domain_model", "personal": "personal_model"}
 SNAPSHOTS = {job: model.replace("model", "snapshot") for job, model in MODELS.items()}
+# The pins and the exclusions that name a user. No model or snapshot holds them, for `erase`'s sake.
+USER_RULES = {job: f"{job}_user_rules" for job in ("cross_domain", "personal")}
 
 # The tables that each job's runs replace, and those that all runs add to.
 REPLACED = {
@@ -41,6 +43,7 @@ REPLACED = {
     "cross_domain": (
         MODELS["cross_domain"],
         SNAPSHOTS["cross_domain"],
+        USER_RULES["cross_domain"],
         CANONICAL_CORRELATIONS,
         RATING_PREDICTIONS,
         USER_RECOMMENDATIONS,
@@ -48,6 +51,7 @@ REPLACED = {
     "personal": (
         MODELS["personal"],
         SNAPSHOTS["personal"],
+        USER_RULES["personal"],
         ITEM_AUDIENCES,
         PERSONAL_SHELVES,
         PERSONAL_RECOMMENDATIONS,
@@ -55,6 +59,7 @@ REPLACED = {
 }
 ADDED_TO = (EMBEDDINGS, REJECTED_ROWS, EVALUATION, ARCHIVE, RUNS)
 WITH_USER_IDS = (
+    *USER_RULES.values(),
     RATING_PREDICTIONS,
     USER_RECOMMENDATIONS,
     ITEM_AUDIENCES,
@@ -66,6 +71,7 @@ WITH_USER_IDS = (
 IDENTIFYING = {
     **{name: {"run_id", key, "origin"} for name, key in LIST_KEYS.items()},
     **{name: {"run_id", "part", "id"} for name in (*MODELS.values(), *SNAPSHOTS.values())},
+    **{name: {"run_id", "user_id", "item_id", "until"} for name in USER_RULES.values()},
     COVIEW_NEIGHBORS: {"run_id", "neighbor_id", "hops"},
     CANONICAL_CORRELATIONS: {"run_id", "pass_number"},
     RATING_PREDICTIONS: {"run_id", "user_id", "prediction"},
@@ -84,6 +90,7 @@ ACTIVE = "fallback_active"
 EXPLORATION = "exploration"
 PINNED = "pinned"
 CONTROL = "control"
+UNRANKED = "unranked"
 FALLBACK_REASONS = {
     NEWEST: "one of the newest",
     POPULAR: "one of the most popular",

@@ -154,3 +154,48 @@ def sites(draw, keys=USERS, items=ITEMS):
     settings = {"k": k, "scope": scope, "new_within_days": 30}
     settings |= {"fields": {"title": {"kind": "text"}}, "rules": {**rules, "eligible": condition}}
     return Site(shop, users, settings)
+
+
+# Two pairs of places are 22 km apart, one of them across the date line. The third is 111 km off.
+_PLACES = [(0.0, 179.9), (0.0, -179.9), (1.0, 179.9), (89.9, 0.0), (89.9, 180.0), (None, None)]
+_FILTERS = [
+    {},
+    {"brand": {"not": "oak"}},
+    {"brand": {"not": ["oak", "elm"]}, "stock": {"min": 1}},
+    {"stock": {"not": {"max": 9}}},
+    {"stock": {"min": 9, "not": 10}},
+    {"published": {"min": MOMENT - DAY}},
+    {"published": {"max": MOMENT - 1}},
+    {"expires": {"not": {"max": MOMENT + DAY}}},
+]
+
+
+@st.composite
+def whole_sites(draw, keys=USERS, items=ITEMS):
+    """`sites`, which may also have `variants`, `rules.near` and a group of several columns.
+
+    Fold its events by `reference.as_products`. The users and the catalog have `lat` and `lon`.
+    """
+
+    def among(*values):
+        return draw(st.sampled_from(values))
+
+    def placed(row):
+        return row | dict(zip(("lat", "lon"), among(*_PLACES, (0.0, None)), strict=True))
+
+    shop, users, settings = draw(sites(keys, items))
+    catalog = [placed(row) | {"model": among("x", "y", None)} for row in shop.catalog]
+    variants = among("model", ["model", "region"], None)
+    rules = {
+        "near": among({"km": 50}, {"km": 200, "keep_unplaced": True}, None),
+        "group": among(shop.group, ["brand", "region"]),
+    }
+    settings |= {"variants": variants, "rules": settings["rules"] | rules}
+    settings |= {"attributes": ["brand", "stock"]}
+    shop = shop._replace(catalog=catalog, variants=variants, **rules)
+    return Site(shop, [*map(placed, users)], settings)
+
+
+def filters():
+    """A caller's `where`, on one of `whole_sites`."""
+    return st.sampled_from(_FILTERS)

@@ -176,10 +176,13 @@ class Shop(NamedTuple):
     exclusions: Collection[tuple[str, str]] = ()
     """Pairs of a list's user or item, and an item that it must not hold."""
     same: str | None = None
-    group: str | None = None
+    group: str | Sequence[str] | None = None
     max_per_group: int = 1
     pins: Sequence[dict] = ()
     """`item_id, rank, key, from, until`. Both ends are moments at which the pin holds."""
+    variants: str | Sequence[str] | None = None
+    near: dict | None = None
+    """`km`, and perhaps `keep_unplaced`. Places are in the columns `lat` and `lon`."""
 
 
 class Promise(NamedTuple):
@@ -194,6 +197,70 @@ class Promise(NamedTuple):
     """Of each item that has one."""
     max_per_group: int
     k: int
+    products: dict[str, str] | None = None
+    """Of each item of the catalog, under `variants`."""
+
+    def product(self, item):
+        return (self.products or {}).get(item, item)
+
+    def narrowed(self, items):
+        """Under a caller's `only`, `exclude` or `where`, which leave these items."""
+        pinned = {rank: item for rank, item in self.pinned.items() if item in items}
+        return self._replace(allowed=self.allowed & {*items}, pinned=pinned)
+
+
+def _value(row, columns):
+    """That of one column, or of several together. It is None if all of them are blank."""
+    if columns is None or isinstance(columns, str):
+        return row.get(columns)
+    values = tuple(row.get(name) for name in columns)
+    return values if any(value is not None for value in values) else None
+
+
+def products_of(shop):
+    """For each item that is published, some one item that stands for its product."""
+    out = [row for row in shop.catalog if undated_first(row.get("published")) <= shop.moment]
+    keys = {row["item_id"]: _value(row, shop.variants) for row in out}
+    firsts = {key: item for item, key in keys.items()}
+    return {item: item if key is None else firsts[key] for item, key in keys.items()}
+
+
+def as_products(shop, events):
+    """The events to fold where there are `variants`, which share theirs."""
+    products = products_of(shop)
+    return [row | {"item_id": products.get(row["item_id"], row["item_id"])} for row in events]
+
+
+def kilometres(here, there):
+    """Along the ground, by the haversine formula, or None if either has no place."""
+    degrees = [row.get(name) for row in (here, there) for name in ("lat", "lon")]
+    if None in degrees:
+        return None
+    lat, lon, other_lat, other_lon = map(math.radians, degrees)
+    across = math.cos(lat) * math.cos(other_lat) * math.sin((other_lon - lon) / 2) ** 2
+    return 2 * 6371.0088 * math.asin(math.sqrt(math.sin((other_lat - lat) / 2) ** 2 + across))
+
+
+def _is_near(near, fields, row):
+    if near is None or kilometres(fields, fields) is None:
+        return True
+    distance = kilometres(fields, row)
+    return near.get("keep_unplaced", False) if distance is None else distance <= near["km"]
+
+
+def meets(row, where):
+    """Whether a catalog's row meets a caller's filter. Dates are epoch seconds."""
+
+    def holds(value, wanted):
+        if not isinstance(wanted, dict):
+            return value in (wanted if isinstance(wanted, list) else [wanted])
+        if "not" in wanted and holds(value, wanted["not"]):
+            return False
+        if not {"min", "max"} & {*wanted}:
+            return True
+        return value is not None and wanted.get("min", value) <= value <= wanted.get("max", value)
+
+    return all(holds(row.get(name), wanted) for name, wanted in where.items())
 
 
 def for_user(shop, user, states, fields=None):
@@ -209,6 +276,9 @@ def for_item(shop, item):
 
 def _promise(shop, key, hidden, fields):
     hidden = hidden | {item for whose, item in shop.exclusions if whose == key}
+    products = products_of(shop)
+    gone = {products.get(item, item) for item in hidden}
+    hidden |= {item for item, product in products.items() if product in gone}
     showable, allowed = set(), set()
     for row in shop.catalog:
         item, published, expires = row["item_id"], row.get("published"), row.get("expires")
@@ -216,6 +286,7 @@ def _promise(shop, key, hidden, fields):
         is_listed = shop.eligible_items is None or item in shop.eligible_items
         is_eligible = is_listed and (shop.eligible is None or shop.eligible(row))
         is_same = fields.get(shop.same) in (None, row.get(shop.same))
+        is_same = is_same and _is_near(shop.near, fields, row)
         if is_out and is_eligible and is_same and item not in shop.blocked and item not in hidden:
             showable.add(item)
             if shop.new_since is None or undated_first(published) >= shop.new_since:
@@ -226,16 +297,17 @@ def _promise(shop, key, hidden, fields):
         if pin.get("key") in (None, key) and pin["item_id"] in showable
         if undated_first(pin.get("from")) <= shop.moment <= (pin.get("until") or math.inf)
     }
-    grouped = [row for row in shop.catalog if row.get(shop.group) is not None]
-    groups = {row["item_id"]: row[shop.group] for row in grouped}
-    return Promise(hidden, allowed, pinned, groups, shop.max_per_group, shop.k)
+    values = {row["item_id"]: _value(row, shop.group) for row in shop.catalog}
+    groups = {item: value for item, value in values.items() if value is not None}
+    return Promise(hidden, allowed, pinned, groups, shop.max_per_group, shop.k, products)
 
 
 def faults(promise, items, is_fresh=True):
     """How a list breaks its promise. An export or a rollback is not fresh: it may be short, and
     its pins may have moved up or not yet be in it."""
     pins, found = {*promise.pinned.values()}, []
-    found += [f"{item} is repeated" for item, count in Counter(items).items() if count > 1]
+    held = Counter(map(promise.product, items))
+    found += [f"{product} is repeated" for product, count in held.items() if count > 1]
     found += [f"{item} is not allowed" for item in items if item not in promise.allowed | pins]
     sizes = Counter(promise.groups.get(item) for item in items)
     for group in {promise.groups.get(item) for item in items if item not in pins} - {None}:
@@ -245,11 +317,37 @@ def faults(promise, items, is_fresh=True):
         found.append("it is longer than k")
     if not is_fresh:
         return found
-    for later, (rank, item) in enumerate(sorted(promise.pinned.items(), reverse=True)):
+    firsts = {promise.product(i): rank for rank, i in sorted(promise.pinned.items(), reverse=True)}
+    standing = {rank: promise.pinned[rank] for rank in firsts.values()}
+    for later, (rank, item) in enumerate(sorted(standing.items(), reverse=True)):
         at = min(rank, len(items) - later)  # a short list closes up
         if at < 1 or items[at - 1] != item:
             found.append(f"{item} is not at its pin's rank {rank}")
-    for item in sorted(promise.allowed - {*items}) if len(items) < promise.k else ():
-        if item not in promise.groups or sizes[promise.groups[item]] < promise.max_per_group:
+    # A product stands for its best variant, which may be in a full group, or may have filled one
+    # before a pin of another variant took its place.
+    for item in promise.allowed - pins:
+        if promise.product(item) in firsts:
+            sizes[promise.groups.get(item)] += 1
+    full = {group for group, size in sizes.items() if size >= promise.max_per_group} - {None}
+    capped = {promise.product(item) for item in promise.allowed if promise.groups.get(item) in full}
+    for item in sorted(promise.allowed) if len(items) < promise.k else ():
+        if promise.product(item) not in {*held, *capped}:
             found.append(f"it is short, and lacks {item}")
     return found
+
+
+def ranking_faults(promise, given, ranked):
+    """How `rank` breaks the promise of a Shop without `new_since`, for a user with no history."""
+    offered = {item for item in given if item in promise.allowed}
+    found = [f"{item} is not allowed" for item in ranked if item not in offered]
+    if sorted(map(promise.product, ranked)) != sorted({*map(promise.product, offered)}):
+        found.append("it does not hold each product once")
+    return found
+
+
+def page_faults(promise, shelves):
+    """How a page of shelves breaks its promise. No pin holds there, and no product repeats."""
+    plain = promise._replace(pinned={})
+    found = [fault for items in shelves for fault in faults(plain, items, is_fresh=False)]
+    held = Counter(promise.product(item) for items in shelves for item in items)
+    return found + [f"{product} is repeated" for product, count in held.items() if count > 1]

@@ -15,7 +15,7 @@ from coldrec_spark.model.content.embedding import Embedding
 from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.output import gates
 from coldrec_spark.pipeline.jobs import steps_of
-from coldrec_spark.pipeline.rules import rule_value
+from coldrec_spark.pipeline.rules import place, rule_value
 from coldrec_spark.progress import count
 from coldrec_spark.settings.config import Config
 from coldrec_spark.settings.events import Like
@@ -54,6 +54,10 @@ def check(loaded: Loaded) -> Checked:
             count({f"{name}.{why}": rows for why, rows in idle.items() if rows})
         if config.rules.same and (users := job.data.get("users")) is not None:
             count(_same_counts(users, counted.catalog.items, config.rules.same))
+        if config.rules.near and (users := job.data.get("users")) is not None:
+            is_unplaced = F.expr("latitude + longitude IS NULL")
+            places = users.select(*place(inputs.settings))
+            count(totals(places, users_without_place=F.count_if(is_unplaced)))
         checks = [
             gates.check_future(config.moment, config.timezone),
             *gating.of_inputs(loaded, inputs, counted, live, of_model),

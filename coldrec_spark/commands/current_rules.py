@@ -16,10 +16,12 @@ from coldrec_spark.commands import gating
 from coldrec_spark.commands.context import Context
 from coldrec_spark.engine.broadcast import broadcast
 from coldrec_spark.engine.frames import ddl, keep, map_whole_keys, together
-from coldrec_spark.model.rules.outgoing import JUDGED_FACTS, RulesInForce, may_go_out
+from coldrec_spark.model.rules.distance import PLACE
+from coldrec_spark.model.rules.outgoing import JUDGED_FACTS, OWN_PLACE, RulesInForce, may_go_out
 from coldrec_spark.output import gates
 from coldrec_spark.pipeline import rules
 from coldrec_spark.pipeline.data import Data
+from coldrec_spark.pipeline.variants import product
 from coldrec_spark.settings.gates import GateSettings
 from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.settings.moments import moment_of
@@ -84,17 +86,28 @@ class CurrentRules:
         """With the columns that `may_go_out` reads."""
         key, is_struck = self.settings.KEY, F.lit(False)
         rows = rows.join(self.facts.select("item_id", *JUDGED_FACTS), "item_id", "left")
+        rows = rows.withColumn("product", product())
         if key == "query_id":
-            rows = rows.join(self.facts.select("item_id", "match").toDF(key, "wanted"), key, "left")
+            pages = self.facts.select("item_id", "match", *PLACE, product())
+            rows = rows.join(pages.toDF(key, "wanted", *OWN_PLACE, "own_product"), key, "left")
+            is_struck |= F.col("own_product").eqNullSafe(F.col("product"))
         elif (users := self.data.get("users")) is not None:
             wanted = rules.rule_value(self.settings.rules.same).alias("wanted")
-            rows = rows.join(users.select(key, wanted, F.lit(True).alias("is_listed")), key, "left")
+            listed = users.select(
+                key, wanted, F.lit(True).alias("is_listed"), *rules.place(self.settings)
+            )
+            listed = listed.withColumnsRenamed(dict(zip(PLACE, OWN_PLACE, strict=True)))
+            rows = rows.join(listed, key, "left")
             is_struck |= F.col("is_listed").isNull()
         else:
             rows = rows.withColumn("wanted", F.lit(None).cast("string"))
         given = (self.data.get("rules.exclusions"), had)
-        if pairs := [frame.select(key, "item_id") for frame in given if frame is not None]:
+        if pairs := [
+            frame.select(key, F.col("item_id").alias("product"))
+            for frame in given
+            if frame is not None
+        ]:
             excluded = together(*pairs).distinct().withColumn("is_excluded", F.lit(True))
-            rows = rows.join(excluded, [key, "item_id"], "left")
+            rows = rows.join(excluded, [key, "product"], "left")
             is_struck |= F.col("is_excluded").isNotNull()
         return rows.withColumn("is_struck", is_struck)

@@ -43,6 +43,9 @@ def protocol_of(context: Context) -> Protocol:
     config, inputs = context.config, context.inputs(lookback_days=None)
     job = context.job(inputs)
     job = replace(job, settings=_as_tested(config), data=job.data.having({"predict": None}))
+    if config.variants:  # the log names products, so the lists must too
+        products = job.data.frames["catalog"].where("_variant_of IS NULL")
+        job = replace(job, data=job.data.having({"catalog": products}))
     source = config.evaluation.truth
     return Protocol(
         job, config.evaluation, splits.given_truth(inputs, source, job) if source else None

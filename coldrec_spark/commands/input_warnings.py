@@ -46,6 +46,7 @@ def of_check(config: Config, inputs: Inputs, counts: Counts, scales: Scales) -> 
         *_mostly_unused(inputs, counts),
         *_users_without_lists(counts),
         *_same_values(config, counts),
+        *_places(config, counts),
     ]
 
 
@@ -117,6 +118,22 @@ def _same_values(config: Config, counts: Counts) -> Iterator[str]:
             "recommended has, so `rules.same` leaves their lists empty. See that `users` and "
             "`catalog` write its values alike."
         )
+
+
+def _places(config: Config, counts: Counts) -> Iterator[str]:
+    if (near := config.rules.near) is None:
+        return
+    lack = "have no place, since they lack '{}' or '{}'".format(*near.columns)
+    if users := counts.get("users_without_place"):
+        yield (
+            f"{users:,} of the listed users {lack}, so `rules.near` does not restrict their lists."
+        )
+    if items := counts.get("items_without_place"):
+        fate = "offers them everywhere"
+        if not near.keep_unplaced:
+            fate = "keeps them out of every list that has a place, unless `keep_unplaced` is true"
+        pages = " Their own pages are not restricted." if config.job == "items" else ""
+        yield f"{items:,} of the items {lack}, so `rules.near` {fate}.{pages}"
 
 
 def _unmatched_ids(rows: Counts, counts: Counts, inputs: Inputs) -> Iterator[str]:

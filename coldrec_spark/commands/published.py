@@ -13,6 +13,7 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.log import log
 from coldrec_spark.model.rules.pins import Pins
 from coldrec_spark.settings.config import Config
+from coldrec_spark.settings.rules import names_in
 from coldrec_spark.stored.plain_tables import PlainTables
 from coldrec_spark.stored.tables import Table, Tables
 
@@ -60,7 +61,8 @@ def fingerprint(config: Config) -> str | None:
     conditions = [config.rules.eligible, *(source.where for source in config.rule_inputs.values())]
     if any(_READS_THE_CLOCK.search(condition or "") for condition in conditions):
         return None
-    parts = [config.rules.model_dump_json()]
+    parts = [config.rules.model_dump_json(exclude=None if config.rules.near else {"near"})]
+    parts += names_in(config.variants)
     if config.timezone != "UTC":  # it moves every date in them
         parts.append(config.timezone)
     for source in config.rule_inputs.values():

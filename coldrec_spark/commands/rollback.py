@@ -22,6 +22,7 @@ from coldrec_spark.pipeline.histories import events_of, scales_of
 from coldrec_spark.progress import warn
 from coldrec_spark.settings.loading import Loaded
 from coldrec_spark.settings.moments import local_time, moment_of
+from coldrec_spark.settings.rules import names_in
 from coldrec_spark.stored import lineage, parts
 from coldrec_spark.stored.amendment import Amendment
 from coldrec_spark.stored.stamps import Stamp
@@ -52,6 +53,7 @@ def rollback(loaded: Loaded, run_id: str | None, accepted: Collection[str]) -> R
             tables[snapshot] = stored_frames.under_current_rules(
                 tables[snapshot], _amendment(loaded, today), today.facts, today.data
             )
+        tables |= stored_frames.user_rule_tables(store.spark, job, today.data)
         as_of = local_time(chosen.as_of_moment, config.timezone)
         summary = RunSummary.of(job, "rollback", as_of, loaded.written)
         summary.model_run_id = chosen.model_run_id
@@ -75,7 +77,10 @@ def _tables_of(store: Store, job: str, run: Stamp) -> dict[str, DataFrame]:
     """What a run published, with the model that it used."""
     model, tables = columns.MODELS[job], {}
     for name in columns.REPLACED[job]:
-        if name != model and (rows := archive.rows_of(store, name, run.run_id)) is not None:
+        if (
+            name not in (model, columns.USER_RULES.get(job))
+            and (rows := archive.rows_of(store, name, run.run_id)) is not None
+        ):
             tables[name] = rows
     if table := lineage.model_of(store, job, str(run.model_run_id)):
         tables[model] = table.frame.where(F.col("run_id") == str(run.model_run_id))
@@ -104,6 +109,7 @@ def _amendment(loaded: Loaded, today: CurrentRules) -> Amendment:
         column_names(loaded),
         today.data.types,
         spark_only(today.data, settings),
+        names_in(settings.variants),
     )
 
 

@@ -142,6 +142,7 @@ def _prepare(
     tables[columns.SNAPSHOTS[config.job]] = stored_frames.snapshot_rows(
         results, snapshot_of(loaded, job, fitted.model), held
     )
+    tables |= stored_frames.user_rule_tables(store.spark, config.job, job.data)
     rows = {name: seen.rows for name, seen in inputs.seen.items()}
     stamp = Stamp(
         summary.run_id,

@@ -81,6 +81,7 @@ class TypedRows:
                 self.zone,
                 name in self.shape.may_be_blank,
                 self.shape.event_types,
+                self.shape.limits.get(name),
             )
             for name, kind in self.shape.kinds.items()
             if name in stored and not self.source.switches_off(name)

@@ -32,6 +32,8 @@ class Reading:
     zone: str = "UTC"
     may_be_blank: bool = False
     choices: Collection[str] = ()
+    limit: float | None = None
+    """How far from 0 a number may be."""
 
     @cached_property
     def given(self) -> Column:
@@ -107,6 +109,8 @@ class Reading:
         fault = fault.when(value.isNull(), faults.NO_NUMBER)
         is_endless = F.isnan(value) | (F.abs(value) > faults.LARGEST_NUMBER)
         fault = fault.when(is_endless, faults.NOT_FINITE)
+        if self.limit is not None:
+            fault = fault.when(F.abs(value) > self.limit, faults.BEYOND.format(self.limit))
         return fault.when(value < 0, faults.NEGATIVE) if self.kind == "count" else fault
 
     def is_unread(self) -> Column:

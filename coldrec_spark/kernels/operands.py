@@ -18,6 +18,19 @@ COMMON_SHARE = 0.08
 PAIRS_AT_A_TIME = 20_000
 
 
+def no_spots() -> Array:
+    return np.zeros((0, 4), np.float32)
+
+
+def are_near(ours: Array, theirs: Array) -> Array:
+    """A *spot* is x, y, z and a reach, in float32.
+
+    Two are near if the square of their distance is at most the sum of their reaches.
+    """
+    x, y, z = (ours[..., axis] - theirs[..., axis] for axis in range(3))
+    return np.asarray(x * x + y * y + z * z <= ours[..., 3] + theirs[..., 3])
+
+
 class CommonTerms(NamedTuple):
     """Term t's values, rounded up to bytes: `levels[slots[t]] * steps[slots[t]]`."""
 
@@ -39,10 +52,41 @@ class Candidates:
     """Whether float32 is exact enough, since a ranker orders what is found."""
     indexed: Candidates | None = None
     """Candidates with the same vectors, whose indexes serve these too."""
+    product: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+    """Of the candidates that share a code other than ANY, only a query's best one counts."""
+    spots: Array = field(default_factory=no_spots)
+
+    def take(self, rows: Array) -> Candidates:
+        """Some rows, with their rules and with indexes of their own."""
+        rules = {
+            name: getattr(self, name) for name in ("prior", "match", "group", "product", "spots")
+        }
+        return Candidates(
+            self.vectors.take(rows),
+            is_for_shortlists=self.is_for_shortlists,
+            **{name: own[rows] if len(own) else own for name, own in rules.items()},
+        )
 
     def changed(self, **rules: Any) -> Candidates:
         """With another prior or other rules, and the same indexes."""
         return replace(self, indexed=self.indexed or self, **rules)
+
+    @cached_property
+    def by_product(self) -> Candidates:
+        """With the products as groups, which is quicker where no other group has a cap."""
+        return self.changed(group=self.product, product=self.product[:0])
+
+    @cached_property
+    def variants(self) -> tuple[Array, Array]:
+        """The rows that have a product, by product, and the offsets of each product's."""
+        rows = np.flatnonzero(self.product != ANY)
+        rows = rows[np.argsort(self.product[rows], kind="stable")]
+        starts = np.flatnonzero(np.diff(self.product[rows], prepend=ANY))
+        return rows.astype(np.int32), np.append(starts, len(rows))
+
+    @cached_property
+    def spot_columns(self) -> Array:
+        return np.ascontiguousarray(self.spots.T)
 
     @cached_property
     def postings(self) -> sp.csr_matrix:
@@ -69,6 +113,8 @@ class Candidates:
 
     @cached_property
     def dense_columns(self) -> Array:
+        if self.indexed:
+            return self.indexed.dense_columns
         return np.ascontiguousarray(self.vectors.dense.T, np.float32)
 
     @cached_property
@@ -91,6 +137,8 @@ class Candidates:
     @cached_property
     def fallback_order(self) -> Array:
         """Empty without a prior: lists then hold positive scores only."""
+        if self.indexed and self.indexed.prior is self.prior:
+            return self.indexed.fallback_order
         return np.argsort(-self.prior, kind="stable")
 
 
@@ -104,6 +152,11 @@ class Queries:
     vectors: Vectors
     excluded: sp.csr_matrix
     match: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+    spots: Array = field(default_factory=no_spots)
+
+    def take(self, rows: Array) -> Queries:
+        match, spots = (own[rows] if len(own) else own for own in (self.match, self.spots))
+        return Queries(self.vectors.take(rows), self.excluded[rows], match, spots)
 
 
 class Hits(NamedTuple):

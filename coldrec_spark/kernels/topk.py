@@ -25,6 +25,8 @@ def top_k(
 
     `scale` multiplies each candidate's scores, and 0 strikes it out.
     """
+    if len(candidates.product) and not (cap and len(candidates.group)):
+        candidates, cap = candidates.by_product, 1
     k = min(k, len(candidates.vectors))
     rows = np.full((len(queries.vectors), k), -1, np.int32)
     scores = np.zeros(rows.shape)

@@ -62,6 +62,8 @@ def fill(
         (query_terms, query_dense, _parts(block.sparse), block_dense),
         (scale.astype(np.float32, copy=False), float(scale.max(initial=1))),
         (_parts(queries.excluded), queries.match, candidates.match),
+        (np.ascontiguousarray(queries.spots), candidates.spot_columns),
+        (*candidates.variants, candidates.prior.astype(np.float64, copy=False)),
         (candidates.group, cap, candidates.fallback_order, candidates.longest_list(cap), rescores),
         margins.astype(np.float64) if rescores else np.zeros(len(margins)),
         np.zeros(len(block.keys), np.float32),
@@ -110,6 +112,8 @@ def _search(
     exact: Any,
     scaling: Any,
     filters: Any,
+    spots: Any,
+    variants: Any,
     limits: Any,
     margins: Array,
     weights: Array,
@@ -129,6 +133,16 @@ def _search(
             row[:] = 0
         margin = (margins[q] + _add_terms(row, q, index)) * largest_scale
         _apply_rules(row, q, scale, filters)
+        if len(spots[0]):
+            _strike_far(row, spots[0][q], spots[1])
+        if len(variants[0]):
+            count = _contenders(row, variants, margin, found)
+            if rescores:
+                rescored = _rescore(q, found[:count], exact, weights)
+                _rescale(rescored, q, found[:count], scale, filters[0])
+            else:
+                rescored = row[found[:count]].astype(np.float64)
+            _keep_best_variants(row, variants, found[:count], rescored)
         want, is_thinned = k, len(leaders) == 0
         if not is_thinned and 4 * k > longest:
             is_thinned = _thin(row, group, cap, margin, leaders)
@@ -238,6 +252,60 @@ def _apply_rules(row: Array, q: int, scale: Array, filters: Any) -> None:
             row[j] = row[j] if candidate_match[j] == key else never
     for i in range(offsets[q], offsets[q + 1]):
         row[excluded[i]] = row[excluded[i]] * (1 - lost[i]) if lost[i] < 1 else never
+
+
+@compiled()
+def _strike_far(row: Array, spot: Array, columns: Array) -> None:
+    """The twin of `are_near`."""
+    xs, ys, zs, reaches, never = columns[0], columns[1], columns[2], columns[3], f4(-np.inf)
+    own_x, own_y, own_z, own_reach = spot[0], spot[1], spot[2], spot[3]
+    for j in range(len(row)):
+        x, y, z = own_x - xs[j], own_y - ys[j], own_z - zs[j]
+        row[j] = row[j] if x * x + y * y + z * z <= own_reach + reaches[j] else never
+
+
+@compiled()
+def _contenders(row: Array, variants: Any, margin: float, found: Array) -> int:
+    """Strike out what another variant clearly beats, and put the close rivals into `found`."""
+    members, offsets, _ = variants
+    count = 0
+    for product in range(len(offsets) - 1):
+        top, first, left = f4(-np.inf), count, 0
+        for at in range(offsets[product], offsets[product + 1]):
+            top = max(top, row[members[at]])
+        for at in range(offsets[product], offsets[product + 1]):
+            j = members[at]
+            if top > margin and row[j] < top - margin:
+                row[j] = -np.inf
+            left += row[j] > -np.inf
+            found[count] = j
+            count += row[j] > 0
+        if left == 1:
+            count = first
+    return count
+
+
+@compiled()
+def _keep_best_variants(row: Array, variants: Any, found: Array, scores: Array) -> None:
+    """Of each product, keep the first in a list's order. `scores` are the exact ones of `found`."""
+    members, offsets, prior = variants
+    place = 0
+    for product in range(len(offsets) - 1):
+        best, best_merit = -1, (-np.inf, -np.inf)
+        for at in range(offsets[product], offsets[product + 1]):
+            j, score = members[at], 0.0
+            if place < len(found) and found[place] == j:
+                score = max(scores[place], 0.0)
+                place += 1
+            if row[j] == -np.inf:
+                continue
+            merit = (score, prior[j] if score == 0 and len(prior) else 0.0)
+            if merit <= best_merit:
+                row[j] = -np.inf
+                continue
+            if best >= 0:
+                row[best] = -np.inf
+            best, best_merit = j, merit
 
 
 @compiled()

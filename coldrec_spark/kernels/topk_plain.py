@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.operands import ANY, PAIRS_AT_A_TIME, Candidates, Queries
+from coldrec_spark.kernels.operands import ANY, PAIRS_AT_A_TIME, Candidates, Queries, are_near
 from coldrec_spark.kernels.vectors import Array, entry_rows, places, spans
 
 
@@ -33,15 +33,18 @@ def fill(
         score, allowed = score * factor, factor > 0
         if len(queries.match) and queries.match[q] != ANY:
             allowed &= candidates.match == queries.match[q]
+        if len(queries.spots):
+            allowed &= are_near(queries.spots[q], candidates.spots)
         scored = np.flatnonzero(allowed & (score > 0))
         rest = candidates.fallback_order[(allowed & (score <= 0))[candidates.fallback_order]]
         order = np.concatenate([scored[np.argsort(-score[scored], kind="stable")], rest])
-        chosen = list(islice(_within_cap(order, candidates.group, cap), rows.shape[1]))
+        firsts = _within_cap(order, candidates.product, 1)
+        chosen = list(islice(_within_cap(firsts, candidates.group, cap), rows.shape[1]))
         rows[q, : len(chosen)] = chosen
         scores[q, : len(chosen)] = np.maximum(score[chosen], 0)
 
 
-def _within_cap(order: Array, group: Array, cap: int) -> Iterator[int]:
+def _within_cap(order: Iterable[int], group: Array, cap: int) -> Iterator[int]:
     taken: Counter[int] = Counter()
     for row in order:
         if len(group) and group[row] != ANY:

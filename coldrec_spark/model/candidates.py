@@ -10,21 +10,29 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse as sp
 
-from coldrec_spark.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries
+from coldrec_spark.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries, no_spots
 from coldrec_spark.kernels.vectors import (
     Array,
     Index,
     Vectors,
     csr,
+    entry_rows,
     flatten,
     keep_entries,
     no_entries,
+    numbers,
+    selector,
     single,
+    spans,
 )
+from coldrec_spark.model.cells.types import Types
 from coldrec_spark.model.rules import availability
 from coldrec_spark.model.rules.availability import FACTS, flags
-from coldrec_spark.model.rules.filters import Values, attribute
+from coldrec_spark.model.rules.distance import PLACE, item_spots, query_spots
+from coldrec_spark.model.rules.filters import Dates, Filtered, Values, attribute, own_date
+from coldrec_spark.model.rules.products import has_variants, products_of
 from coldrec_spark.model.traits import Traits
 from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.storable import WithoutCaches, storable
@@ -43,6 +51,11 @@ class CandidateBlock(WithoutCaches):
     """What a ranker needs, where the vectors only find a shortlist."""
     indexed: CandidateBlock | None = None
     """A block of the same items, whose indexes serve this one too."""
+
+    def __post_init__(self) -> None:
+        if self.facts.num_columns < len(FACTS):  # an earlier format stored fewer
+            own = {name: self.facts[name] for name in self.facts.column_names}
+            object.__setattr__(self, "facts", availability.plain_facts(own["item_id"], **own))
 
     @staticmethod
     def of(
@@ -76,16 +89,18 @@ class CandidateBlock(WithoutCaches):
         """The same items under other rules. It keeps the indexes."""
         return replace(self, facts=facts, indexed=self.indexed or self)
 
-    def part(self, key: int, rows: Array) -> Candidates:
+    def ruled(self, settings: JobSettings) -> Candidates:
+        """`candidates`, with their places where `rules.near` asks for them."""
+        if (near := settings.rules.near) is None:
+            return self.candidates
+        if near not in self._cache:
+            self._cache[near] = self.candidates.changed(spots=item_spots(self.facts, near))
+        return self._cache[near]  # type: ignore[no-any-return]
+
+    def part(self, settings: JobSettings, key: int, rows: Array) -> Candidates:
         """Some rows, ready for the kernel. They are kept under the key."""
         if ("part", key) not in self._cache:
-            whole = self.candidates
-            prior, match, group = (
-                own[rows] if len(own) else own for own in (whole.prior, whole.match, whole.group)
-            )
-            self._cache["part", key] = Candidates(
-                self.vectors.take(rows), prior, match, group, whole.is_for_shortlists
-            )
+            self._cache["part", key] = self.ruled(settings).take(rows)
         return self._cache["part", key]  # type: ignore[no-any-return]
 
     def __len__(self) -> int:
@@ -99,28 +114,47 @@ class CandidateBlock(WithoutCaches):
     def candidates(self) -> Candidates:
         match, group = (self._codes(name)[1] for name in ("match", "group"))
         group = group if (group != ANY).any() else group[:0]
+        product = np.zeros(0, np.int32)
+        if has_variants(self.facts):
+            members = self._products[1]
+            product = np.empty(len(self), np.int32)
+            product[members.indices] = entry_rows(members.indptr)
+            product[np.diff(members.indptr)[product] == 1] = ANY
         if self.indexed:
-            return self.indexed.candidates.changed(match=match, group=group)
-        return Candidates(self.vectors, self.prior, match, group, self.traits is not None)
+            return self.indexed.candidates.changed(match=match, group=group, product=product)
+        is_for_shortlists = self.traits is not None
+        return Candidates(
+            self.vectors, self.prior, match, group, is_for_shortlists, product=product
+        )
+
+    def losses(self, offsets: Array, products: pa.Array, shares: Array) -> sp.csr_matrix:
+        """Queries x candidates, from each query's products and the shares that they lose."""
+        index, members = self._products if has_variants(self.facts) else (self.index, None)
+        found = index.find(products)
+        own = keep_entries(csr(shares, found, offsets, len(index)), found >= 0, found, len(index))
+        if members is None:
+            return own
+        entries, ends = spans(members.indptr, own.indices)
+        shares = np.repeat(own.data, np.diff(ends))
+        return csr(shares, members.indices[entries], ends[own.indptr], len(self))
 
     def queries(self, rows: pa.Table, vectors: Vectors) -> Queries:
-        """With the rules that the rows' `exclude`, `losses` and `match` stand for."""
+        """With the rules that the rows' `exclude`, `losses`, `match` and PLACE stand for."""
         excluded, match = no_entries(rows.num_rows, len(self)), np.zeros(0, np.int32)
         if "exclude" in rows.column_names:
             offsets, ids = flatten(rows["exclude"])
-            found, has_losses = self.index.find(ids), "losses" in rows.column_names
-            losses = (
-                flatten(rows["losses"])[1].to_numpy() if has_losses else np.ones(len(ids), "f4")
-            )
-            excluded = keep_entries(
-                csr(losses, found, offsets, len(self)), found >= 0, found, len(self)
-            )
+            shares = np.ones(len(ids), np.float32)
+            if "losses" in rows.column_names:
+                shares = flatten(rows["losses"])[1].to_numpy()
+            excluded = self.losses(offsets, ids, shares)
         if "match" in rows.column_names and rows["match"].null_count < rows.num_rows:
             match = self._codes("match")[0].find(rows["match"])
             match = np.where(
                 np.asarray(rows["match"].is_null()), ANY, np.where(match < 0, NO_SUCH_KEY, match)
             )
-        return Queries(vectors, excluded, match.astype(np.int32))
+        has_places = PLACE[0] in rows.column_names and rows[PLACE[0]].null_count < rows.num_rows
+        spots = query_spots(rows) if has_places else no_spots()
+        return Queries(vectors, excluded, match.astype(np.int32), spots)
 
     def available(self, settings: JobSettings, moment: float) -> tuple[Array, Array | None]:
         """Which may be shown, and the kernel's `scale`, which is None where it changes nothing."""
@@ -138,20 +172,36 @@ class CandidateBlock(WithoutCaches):
             )
         return known[1], known[2]
 
-    def values(self, settings: JobSettings, column: str) -> Values:
+    def values(self, settings: JobSettings, column: str, types: Types) -> Values:
         if (key := ("values", column)) not in self._cache:
-            self._cache[key] = Values.of(self.facts, settings, column)
+            self._cache[key] = Values.of(self.facts, settings, column, types)
         return self._cache[key]  # type: ignore[no-any-return]
 
     def meeting(
-        self, settings: JobSettings, where: Mapping[str, object], only: pa.Array | None
+        self,
+        settings: JobSettings,
+        where: Mapping[str, object],
+        only: pa.Array | None,
+        types: Types,
     ) -> Array:
         found = np.full(len(self), only is None)
         if only is not None:
             found[(places := self.index.find(only))[places >= 0]] = True
         for name, wanted in where.items():
-            found &= self.values(settings, attribute(name, settings)).meeting(wanted, name)
+            column: Filtered
+            if own := own_date(name, wanted):
+                column = Dates(numbers(self.facts[own]), settings.timezone)
+            else:
+                column = self.values(settings, attribute(name, settings), types)
+            found &= column.meeting(wanted, name)
         return found
+
+    @cached_property
+    def _products(self) -> tuple[Index, sp.csr_matrix]:
+        """The products, and the rows of each."""
+        encoded = pc.dictionary_encode(products_of(self.facts))
+        index = Index(encoded.dictionary)
+        return index, selector(np.asarray(encoded.indices), len(index)).T.tocsr()
 
     @cached_property
     def _cache(self) -> dict[Any, Any]:

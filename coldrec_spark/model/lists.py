@@ -11,13 +11,16 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from coldrec_spark.kernels.vectors import Array, Vectors, places
+from coldrec_spark.kernels.vectors import Array, Vectors, places, single
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.merging import Merging
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.request import ORIGINS, Request
+from coldrec_spark.model.rules.products import has_variants
 from coldrec_spark.model.search import Found, Search
+from coldrec_spark.model.variants import queries_of
 
 LISTS = "id string, rank int, item_id string, score double, origin string, reasons array<string>"
 _ORIGIN_NAMES = pa.array(ORIGINS)
@@ -31,14 +34,20 @@ def recommend(
     vectors: Vectors | None = None,
 ) -> pa.Table:
     """LISTS, for a batch of queries. `vectors` are those of the rows, if the caller has them."""
-    vectors = model.queries(rows) if vectors is None else vectors
+    vectors = queries_of(model, rows) if vectors is None else vectors
     return lists_of([Search(model, rows, vectors, block, request) for block in blocks])
 
 
 def lists_of(searches: Sequence[Search]) -> pa.Table:
     """LISTS, from the searches of one batch in each block. Only chosen rows get their reasons."""
-    first, is_of_several = searches[0], len(searches) > 1
+    is_of_several = len(searches) > 1
     parts = [(search, found) for search in searches for found in _found(search, is_of_several)]
+    return lists_from(parts, is_of_several)
+
+
+def lists_from(parts: Sequence[tuple[Search, Found]], is_of_several: bool) -> pa.Table:
+    """LISTS, from rows that were found. Those of a lone block are in their final order."""
+    first = parts[0][0]
     if len(parts) == 1:
         return as_lists(*parts[0])
     every = pa.concat_tables(_for_merging(*part) for part in parts).combine_chunks()
@@ -73,7 +82,7 @@ def as_lists(search: Search, found: Found) -> pa.Table:
 
 def found_in(model: Model, rows: pa.Table, block: CandidateBlock, request: Request) -> pa.Table:
     """What `merged` needs of one block, which will no longer be at hand there."""
-    search = Search(model, rows, model.queries(rows), block, request)
+    search = Search(model, rows, queries_of(model, rows), block, request)
     return pa.concat_tables(
         _for_merging(search, found).append_column("reasons", search.reasons(found))
         for found in _found(search, is_of_several=True)
@@ -94,16 +103,21 @@ def _found(search: Search, is_of_several: bool) -> list[Found]:
 
 def _for_merging(search: Search, found: Found) -> pa.Table:
     hits, block = found.hits, search.block
+    ordering = search.candidates if (hits.score > 0).all() else search.simple_rule
     columns = {
         "query": hits.query.astype(np.int64),
         "rank": hits.rank,
         "item_id": block.index.ids.take(hits.candidate),
         "origin": found.origin,
         "order": hits.score,
-        "prior": block.prior[hits.candidate],
+        "prior": ordering.prior[hits.candidate],
         "is_scored": search.is_scored(hits.query, found.scores.head),
         **found.scores._asdict(),
     }
+    columns["product"] = columns["item_id"]
+    if has_variants(block.facts):
+        firsts = single(block.facts["variant_of"]).take(hits.candidate)
+        columns["product"] = pc.coalesce(firsts, columns["item_id"])
     if search.model.settings.rules.cap:
         columns["group"] = block.facts["group"].take(hits.candidate)
     return pa.table(columns)

@@ -26,7 +26,7 @@ class Merging:
     ids: pa.ChunkedArray
     """Of the queries."""
     found: pa.Table
-    """`query, rank, item_id, origin, order, prior, head, tail`, and with a cap `group`."""
+    """`query, rank, item_id, product, origin, order, prior, head, tail`, and with a cap `group`."""
     request: Request
 
     def chosen(self, is_of_several: bool) -> tuple[Array, Array]:
@@ -100,7 +100,7 @@ class Merging:
         return np.asarray(offers[np.lexsort((wait / fit**2, query[offers]))])
 
     def _admitted(self, first: Array, then: Array) -> Array:
-        """Those of `then` that neither repeat an item nor overfill a group, after `first`."""
+        """Those of `then` that neither repeat a product nor overfill a group, after `first`."""
         both = np.append(first, then)
         query, is_kept = self._column("query")[both].astype(np.int64), np.ones(len(both), bool)
         for codes, most in self._limits:
@@ -115,7 +115,7 @@ class Merging:
     @cached_property
     def _limits(self) -> list[tuple[Array, int]]:
         """A code for each row, and how many rows with one code a list may hold."""
-        limits = {"item_id": 1, "group": self.model.settings.rules.cap}
+        limits = {"product": 1, "group": self.model.settings.rules.cap}
         return [
             (
                 np.asarray(pc.dictionary_encode(single(self.found[name])).indices.fill_null(ANY)),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 from coldrec_spark import columns
 from coldrec_spark.kernels.text import unit_hashes
 from coldrec_spark.kernels.vectors import Array, Index, found_or
+from coldrec_spark.model.candidates import CandidateBlock
+from coldrec_spark.model.cells.types import Types
 from coldrec_spark.model.rules.pins import Pins
 from coldrec_spark.settings.jobs import JobSettings
 
@@ -48,6 +50,12 @@ class Request:
     exposure: Exposure | None = None
     where: Mapping[str, object] = field(default_factory=dict)
     only: pa.Array | None = None
+    without: pa.Array | None = None
+    """Items to leave out. Other variants of their products stay."""
+    types: Types = field(default_factory=dict)
+    """How the catalog's columns were read, which `where` needs for dates."""
+    lean: Callable[[CandidateBlock, Array], Array] | None = None
+    """More factors for these rows of a shortlist, such as a visitor's on an item's page."""
 
     def seed(self, settings: JobSettings) -> int:
         """That of exploration, whose draws change with the moment."""

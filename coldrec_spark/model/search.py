@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from coldrec_spark import columns
-from coldrec_spark.kernels.operands import ANY, Hits, Queries
+from coldrec_spark.kernels.operands import ANY, Candidates, Hits, Queries, are_near
 from coldrec_spark.kernels.phrases import said_if, worded
 from coldrec_spark.kernels.text import unit_hashes
 from coldrec_spark.kernels.topk import pair_scores, top_k
@@ -31,6 +31,7 @@ from coldrec_spark.model.request import (
 )
 from coldrec_spark.model.rules.availability import flags
 from coldrec_spark.model.shortlists import Rescored, in_order
+from coldrec_spark.model.tilt import Tilt
 
 ORIGIN_REASONS = {
     POPULAR: columns.FALLBACK_REASONS[columns.POPULAR],
@@ -70,6 +71,7 @@ class Search:
     vectors: Vectors
     block: CandidateBlock
     request: Request
+    tilt: Tilt | None = None
 
     @cached_property
     def is_control(self) -> Array:
@@ -84,23 +86,48 @@ class Search:
         return self.block.queries(self.rows, vectors)
 
     @cached_property
+    def candidates(self) -> Candidates:
+        if self.tilt and (self.tilt.factors is None or self.is_control.any()):
+            return self.tilt.simple_rule
+        return self.block.ruled(self.model.settings)
+
+    @property
+    def simple_rule(self) -> Candidates:
+        """The candidates with the prior that orders whatever has no score."""
+        return self.tilt.simple_rule if self.tilt else self.candidates
+
+    @property
+    def is_used(self) -> Array:
+        return self.tilt.is_used if self.tilt else np.asarray(self.block.prior > 0)
+
+    @cached_property
+    def scale(self) -> Array | None:
+        """The kernel's `scale`: that of the rules, times that of any tilt."""
+        scale, factors = self.available[1], self.tilt and self.tilt.factors
+        if not factors:
+            return scale
+        own = factors.cold_join if self.model.are_cold(self.vectors).all() else factors.join
+        return own if scale is None else own * scale
+
+    @cached_property
     def available(self) -> tuple[Array, Array | None]:
         """Which candidates may be shown, and the kernel's `scale` for those in scope."""
         settings, request = self.model.settings, self.request
         shown, scale = self.block.available(settings, request.moment)
-        if not request.where and request.only is None:
+        if not request.where and request.only is None and request.without is None:
             return shown, scale
-        is_wanted = self.block.meeting(settings, request.where, request.only)
-        return shown & is_wanted, _only(is_wanted, scale)
+        is_wanted = self.block.meeting(settings, request.where, request.only, request.types)
+        if request.without is not None:
+            found = self.block.index.find(request.without)
+            is_wanted[found[found >= 0]] = False
+        return shown & is_wanted, only(is_wanted, scale)
 
     def best(self) -> Found:
         """Each query's shortlist, in the join's order."""
         k, cap = self.request.k, self.model.settings.rules.cap
         shortlist = self.model.shortlist(k)
         depth = shortlist.depth if shortlist else k
-        return self.scored(
-            top_k(self.asked, self.block.candidates, depth, cap, self.available[1]), MODEL
-        )
+        return self.scored(top_k(self.asked, self.candidates, depth, cap, self.scale), MODEL)
 
     def ordered(self, found: Found, k: int) -> Found:
         """The first k rows of these shortlists in their final order, where no other block has
@@ -127,9 +154,10 @@ class Search:
         if self.model.shortlist(self.request.k):
             factors = self._factors(hits, is_boosted=origin != PINNED)
             scores = self.model.rescored(self.rows, self.vectors, self.block, hits, factors)
+            scores = self._tilted(hits, scores)
         if origin != MODEL:
             return Found(hits, scores, np.full(len(hits.query), origin))
-        fallback = np.where(self.block.prior[hits.candidate] > 0, POPULAR, NEWEST)
+        fallback = np.where(self.is_used[hits.candidate], POPULAR, NEWEST)
         origins = np.where(self.is_scored(hits.query, scores.head), MODEL, fallback)
         return Found(hits, scores, np.where(self.is_control[hits.query], CONTROL, origins))
 
@@ -157,9 +185,21 @@ class Search:
         factors, scale = np.where(self.is_control[hits.query], 0.0, 1.0), self.available[1]
         if is_boosted and scale is not None:
             factors *= scale[hits.candidate]
+        if self.request.lean:
+            factors *= self.request.lean(self.block, hits.candidate)
         if (self.asked.excluded.data < 1).any():
             factors *= 1 - self._losses(hits.query, hits.candidate)
         return factors
+
+    def _tilted(self, hits: Hits, scores: Rescored) -> Rescored:
+        """A cold query keeps the join's scores, which are tilted already."""
+        if not (factors := self.tilt and self.tilt.factors):
+            return scores
+        is_cold = self.model.are_cold(self.vectors)[hits.query]
+        head, tail = (
+            np.where(is_cold, 1, own[hits.candidate]) for own in (factors.head, factors.tail)
+        )
+        return Rescored(scores.head * head, scores.tail * tail)
 
     def _losses(self, query: Array, candidate: Array) -> Array:
         """The share of its score that each pair loses. 1 strikes it out."""
@@ -181,6 +221,8 @@ class Search:
         if len(asked.match) and len(block):
             wanted = asked.match[query]
             holds &= (wanted == ANY) | (wanted == block.candidates.match[candidate])
+        if len(asked.spots) and len(block):
+            holds &= are_near(asked.spots[query], self.candidates.spots[candidate])
         held = np.flatnonzero(holds)
         held = held[np.unique(query[held] * len(block) + candidate[held], return_index=True)[1]]
         query, candidate = query[held], candidate[held]
@@ -192,11 +234,12 @@ class Search:
         settings, request, block = self.model.settings, self.request, self.block
         assert request.exposure
         is_rare = request.exposure.of(block.index.ids) <= request.exposure.usual
-        pool = _only(flags(block.facts["is_new"]) & is_rare, self.available[1])
+        pool = only(flags(block.facts["is_new"]) & is_rare, self.available[1])
         offers = settings.explored.slots * settings.explored.choices + request.k
-        drawn = block.candidates.changed(prior=unit_hashes(block.index.ids, request.seed(settings)))
+        drawn = self.candidates.changed(prior=unit_hashes(block.index.ids, request.seed(settings)))
         return top_k(self.asked, drawn, offers, settings.rules.cap, pool)
 
 
-def _only(is_wanted: Array, scale: Array | None) -> Array:
+def only(is_wanted: Array, scale: Array | None) -> Array:
+    """The `scale` that strikes out all other candidates."""
     return np.where(is_wanted, np.float32(1) if scale is None else scale, np.float32(0))

@@ -21,7 +21,7 @@ from coldrec_spark.stored import lineage
 from coldrec_spark.stored.stamps import Stamp
 
 # An earlier run's would go on being mailed or shown, whatever today's rules say.
-_EMPTIED = (columns.ITEM_AUDIENCES, columns.PERSONAL_SHELVES)
+_EMPTIED = (columns.ITEM_AUDIENCES, columns.PERSONAL_SHELVES, *columns.USER_RULES.values())
 
 
 @stage("publishing")

@@ -12,17 +12,18 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from coldrec_spark import storable
+from coldrec_spark import columns, storable
 from coldrec_spark.engine import paths
 from coldrec_spark.engine.frames import from_columns, keep, map_batches, together
 from coldrec_spark.engine.properties import with_property
+from coldrec_spark.model.rules.availability import RULE_VALUES
 from coldrec_spark.output.store import Store
 from coldrec_spark.pipeline.data import Data
 from coldrec_spark.pipeline.job import Fitted, Results
 from coldrec_spark.pipeline.tf_idf import spark_s_stop_words
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.jobs import JobSettings
-from coldrec_spark.stored import lineage, parts
+from coldrec_spark.stored import lineage, parts, user_rules
 from coldrec_spark.stored.amendment import Amendment
 from coldrec_spark.stored.parts import SCHEMA, Snapshot
 from coldrec_spark.stored.stamps import Stamp
@@ -91,6 +92,10 @@ def snapshot_rows(results: Results, snapshot: Snapshot, held: Collection[str]) -
         item_rows(parts.ITEM, results.counted.catalog.items),
         *rule_rows(job.data),
     ]
+    rules = job.settings.rules
+    if rules.same or rules.group or rules.near or rules.boosts or job.settings.variants:
+        values = results.counted.catalog.items.select("item_id", *RULE_VALUES)
+        frames.append(_streams(parts.VALUES, values))
     frames += [_streams(parts.QUERIES, rows) for rows in results.remembered]
     return together(together(*frames).coalesce(results.candidates.count), *rest)
 
@@ -103,7 +108,7 @@ def under_current_rules(
         snapshot.where(~F.col("part").isin(*_RULE_PARTS)),
         *from_driver(snapshot.sparkSession, parts.rows_of(parts.CURRENT_RULES, amendment)),
         item_rows(parts.CURRENT, facts),
-        _streams(parts.CURRENT_VALUES, facts.select("item_id", "match", "group", "boosts")),
+        _streams(parts.CURRENT_VALUES, facts.select("item_id", *RULE_VALUES)),
         *rule_rows(data),
     )
 
@@ -131,6 +136,20 @@ def rule_rows(data: Data) -> list[DataFrame]:
         )
         frames.append(_streams(parts.EXCLUDED, by_query))
     return frames
+
+
+def user_rule_tables(spark: SparkSession, job: str, data: Data) -> dict[str, DataFrame]:
+    """The table of the pins and the exclusions that name users, by its name, if there are any."""
+    if job not in columns.USER_RULES:
+        return {}
+    frames = []
+    if (pins := user_rules.own_pins(data.pins)) is not None:
+        frames.append(from_columns(spark, pins, user_rules.SCHEMA))
+    if data.sizes.get("rules.exclusions"):
+        blanks = {"rank": "int", "from": "long", "until": "long"}
+        cells = (F.lit(None).cast(kind).alias(name) for name, kind in blanks.items())
+        frames.append(data.frames["rules.exclusions"].select("user_id", "item_id", *cells))
+    return {columns.USER_RULES[job]: together(*frames)} if frames else {}
 
 
 def from_driver(spark: SparkSession, rows: pa.Table, most: int = TASK_BYTES) -> list[DataFrame]:

@@ -21,6 +21,7 @@ from coldrec_spark.model import lists
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.request import Exposure, Request
+from coldrec_spark.model.variants import candidates_of
 from coldrec_spark.pipeline.catalog import BYTES_PER_ITEM
 from coldrec_spark.pipeline.job import Batch, Counted, Fitted, QueryRows, Results
 from coldrec_spark.progress import stage
@@ -61,7 +62,7 @@ def offer_of(counted: Counted, fitted: Fitted, rows: DataFrame) -> Offer:
     engine, size = counted.job.engine, counted.catalog.candidates
     model, count = broadcast(engine.spark, fitted.model), engine.blocks(size * 5 * BYTES_PER_ITEM)
     rows = rows.repartition(count) if count > 1 else rows.coalesce(1)
-    blocks = Blocks.of(engine, rows, count, lambda batch: model.value.candidates(batch)).kept()
+    blocks = Blocks.of(engine, rows, count, lambda batch: candidates_of(model.value, batch)).kept()
     is_small = count == 1 and engine.can_broadcast(size * MOST_BYTES_PER_CANDIDATE)
     if not (is_small or engine.can_broadcast(blocks.size())):
         return Offer(counted, fitted, model, blocks, None)

@@ -63,7 +63,8 @@ def describe(
     if data.new_items is not None:
         items, given = rules.is_listed(items, data.new_items, "_in"), F.col("_in")
     elif used is not None and not is_dated:
-        items, given = rules.is_listed(items, used, "_in"), ~F.col("_in")
+        items = items.withColumn("_product", F.coalesce("_facts.variant_of", "item_id"))
+        items, given = rules.is_listed(items, used, "_in", "_product"), ~F.col("_in")
     goes_by_date = is_dated and data.new_items is None
     items = with_fields(engine, items, "item_id", data.under("fields"), vocabulary, size)
     terms = [field.column for field in vocabulary.fields]
@@ -86,9 +87,10 @@ def describe(
     tasks = engine.tasks(size * BYTES_PER_ITEM)
     items = items.repartition(tasks) if tasks > 1 else items.coalesce(1)
     items = count_terms(items, vocabulary, ("is_new", "in_scope", "is_candidate"), marks)
-    found = _totals(items, vocabulary, isinstance(settings, ContentSettings))
+    found = _totals(items, vocabulary, settings)
+    products = items.where("variant_of IS NULL") if settings.variants else items
     return Catalog(
-        facts=Blocks.of_batches(engine, items.select(KNOWN_FACTS.names), tasks),
+        facts=Blocks.of_batches(engine, products.select(KNOWN_FACTS.names), tasks),
         terms=Blocks.of_batches(engine, items.select("item_id", *terms), tasks),
         is_dated=is_dated,
         takes_all=takes_all,
@@ -98,9 +100,14 @@ def describe(
     )
 
 
-def _totals(items: DataFrame, vocabulary: Vocabulary, has_new_items: bool) -> dict[str, int]:
+def _totals(items: DataFrame, vocabulary: Vocabulary, settings: JobSettings) -> dict[str, int]:
     """The Catalog's numbers. It also notes those that describe the input."""
     empty = {f"fields.{field.name}.empty": is_empty(field) for field in vocabulary.fields}
+    noted = dict(empty)
+    if settings.variants:
+        noted["variants"] = F.col("variant_of").isNotNull()
+    if settings.rules.near:
+        noted["items_without_place"] = F.expr("latitude + longitude IS NULL")
     found = totals(
         items,
         size=F.count("*"),
@@ -110,10 +117,10 @@ def _totals(items: DataFrame, vocabulary: Vocabulary, has_new_items: bool) -> di
         candidates=F.count_if("is_candidate"),
         with_gaps=F.count_if(F.array_contains(F.array(F.lit(False), *empty.values()), True)),
         first_published=F.min(F.when(F.col("in_scope"), F.col("published"))),
-        **{name: F.count_if(is_blank) for name, is_blank in empty.items()},
+        **{name: F.count_if(holds) for name, holds in noted.items()},
     )
-    new_items, gaps = found.pop("new_items"), {name: found.pop(name) for name in empty}
-    if has_new_items:
+    new_items, gaps = found.pop("new_items"), {name: found.pop(name) for name in noted}
+    if isinstance(settings, ContentSettings):
         count({"items": found["size"], "new_items": new_items})
     count({"eligible_candidates": found["eligible"], **gaps})
     return found

@@ -17,7 +17,8 @@ from coldrec_spark.model.cells.shapes import ITEM, Sources, is_log
 from coldrec_spark.model.cells.types import Types
 from coldrec_spark.model.rules.pin_rows import check_count, pins_of
 from coldrec_spark.model.rules.pins import Pins
-from coldrec_spark.pipeline import rules
+from coldrec_spark.model.rules.products import renamed_columns
+from coldrec_spark.pipeline import rules, variants
 from coldrec_spark.progress import count, stage, warn
 from coldrec_spark.settings.jobs import ContentSettings, JobSettings
 from coldrec_spark.settings.source import IN_MEMORY, Period, Shape, Source
@@ -127,6 +128,8 @@ class Inputs:
             columns = list(shapes.user_columns(settings, sources))
             same = shapes.matched_columns(settings)
             frames["users"] = rules.distinct(self.seen["users"], "user", "user_id", columns, same)
+        if settings.variants:
+            frames |= self._of_products(frames)
         data = Data(
             frames,
             {name: found.rows for name, found in self.seen.items()},
@@ -163,6 +166,16 @@ class Inputs:
         self.seen["catalog"] = replace(self.seen["catalog"], types=judged.types)
         same = shapes.matched_columns(settings)
         return rules.distinct(judged, "catalog", "item_id", columns, same)
+
+    def _of_products(self, frames: Mapping[str, DataFrame]) -> dict[str, DataFrame]:
+        """The catalog with its products, and the inputs in which an item stands for its product."""
+        catalog = variants.with_products(frames["catalog"], self.settings)
+        found, size = {"catalog": catalog}, self.seen["catalog"].rows
+        for name, item_columns in renamed_columns(self.settings).items():
+            for column in item_columns if name in frames else ():
+                rows = found.get(name, frames[name])
+                found[name] = variants.as_products(self.engine, rows, column, catalog, size)
+        return found
 
     def _pins(self, sources: Sources) -> Pins | None:
         """Bound: MAX_PINS."""

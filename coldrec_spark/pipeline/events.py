@@ -19,6 +19,7 @@ from coldrec_spark.learning.scales import MAX_RATING_VALUES, scale_of
 from coldrec_spark.model.events.fold import Meaning, histories
 from coldrec_spark.model.events.histories import APART, QUERY_ROWS, Histories
 from coldrec_spark.model.events.ratings import RatingScale
+from coldrec_spark.model.rules.distance import PLACE
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.events import RatingSettings
 
@@ -82,13 +83,16 @@ class Events(Log):
         schema = "user_id string, item_id string, strength float, rating float, time double"
         return self.blocks.emit(_cells, f"{schema}, hides boolean")
 
-    def query_rows(self, moment: float, recovery: float, are_listed: bool) -> DataFrame:
+    def query_rows(
+        self, moment: float, recovery: float, are_listed: bool, are_placed: bool = False
+    ) -> DataFrame:
         """QUERY_ROWS of the listed users, or of those who have events."""
 
         def rows(block: Histories) -> Columns:
             return block.queries(moment, recovery, are_listed)
 
-        return self.blocks.emit(rows, QUERY_ROWS)
+        places = [f"{name} double" for name in PLACE] if are_placed else []
+        return self.blocks.emit(rows, ", ".join([QUERY_ROWS, *places]))
 
 
 def _cells(block: Histories) -> Columns:

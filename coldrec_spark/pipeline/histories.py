@@ -13,7 +13,7 @@ from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.model.jobs import meaning_of
 from coldrec_spark.pipeline.events import Events, log_rows, marked, rating_scales
 from coldrec_spark.pipeline.job import Counted, Fitted, Job, QueryRows
-from coldrec_spark.pipeline.rules import rule_value
+from coldrec_spark.pipeline.rules import place, rule_value
 
 
 def scales_of(job: Job) -> Mapping[str, RatingScale]:
@@ -41,7 +41,8 @@ def events_of(
     ]
     if (users := data.get("users")) is not None:
         match = F.coalesce(rule_value(job.settings.rules.same), F.lit(APART))
-        rows.append(marked(users.select("user_id", match.alias("item_id")), LISTED))
+        listed = users.select("user_id", match.alias("item_id"), *place(job.settings))
+        rows.append(marked(listed, LISTED))
     if job.settings.KEY == "user_id" and (pairs := data.get("rules.exclusions")) is not None:
         rows.append(marked(pairs.select("user_id", "item_id"), EXCLUDED))
     size = sum(data.sizes.get(name, 0) for name in (*data.logs, "users", "rules.exclusions"))
@@ -53,7 +54,8 @@ def user_queries(counted: Counted, fitted: Fitted) -> QueryRows:
     """A row for each listed user, or without `users` for each who has an event."""
     job, events = counted.job, counted.events
     assert events
+    are_listed, are_placed = "users" in job.data.frames, job.settings.rules.near is not None
     rows = events.query_rows(
-        job.settings.moment, fitted.model.clock.horizon, "users" in job.data.frames
+        job.settings.moment, fitted.model.clock.horizon, are_listed, are_placed
     )
     return QueryRows(rows, events.blocks.count)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType
+from pyspark.sql.types import ArrayType, TimestampType
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.engine.frames import counts, keep, totals
@@ -16,14 +16,17 @@ from coldrec_spark.errors import ConfigError, InputError
 from coldrec_spark.inputs import spelled
 from coldrec_spark.inputs.log_catalog import filled
 from coldrec_spark.inputs.reading import Input
+from coldrec_spark.inputs.values import as_text
 from coldrec_spark.inputs.views import Views, in_words
 from coldrec_spark.model.cells import conditions, faults, shapes
 from coldrec_spark.model.cells.moments import date_flag
-from coldrec_spark.model.cells.texts import DISPUTED, WHOLE
+from coldrec_spark.model.cells.texts import BETWEEN_COLUMNS, DISPUTED, WHOLE
 from coldrec_spark.model.rules.availability import TITLE_LENGTH
+from coldrec_spark.model.rules.distance import PLACE
 from coldrec_spark.pipeline.tf_idf import as_list
 from coldrec_spark.progress import count, stage, warn
 from coldrec_spark.settings.jobs import JobSettings
+from coldrec_spark.settings.rules import Columns, names_in
 from coldrec_spark.settings.source import Source
 
 _ONE_TASK_ROWS = 100_000
@@ -54,6 +57,8 @@ def judged(catalog: Input, settings: JobSettings, source: Source) -> Input:
     for name in filtered:
         if shapes.has_decimal_commas(settings, name, views.types):
             made[f"_listed_{name}"] = spelled.with_point(F.col(name))
+        elif isinstance(stored := rows.schema[name].dataType, TimestampType):  # with its offset
+            made[f"_listed_{name}"] = as_text(F.col(name), stored)
     rows = rows.withColumns(made).select(*dict.fromkeys([*catalog.frame.columns, *made]))
     return replace(catalog, frame=rows, types={**views.types, **catalog.types})
 
@@ -115,11 +120,19 @@ def rule_value(name: str | None) -> Column:
     return _folded(F.col(f"`{column_name(name)}`").cast("string"))
 
 
-def _group(items: DataFrame, name: str | None) -> Column:
-    """Items that have the same list of values, such as authors, are one group."""
-    return (
-        _folded(F.array_join(as_list(items, column_name(name)), " ")) if name else rule_value(None)
-    )
+def joint_value(items: DataFrame, columns: Columns | None) -> Column:
+    """The twin of `texts.joint_value`. Equal lists of values, such as authors, are one value."""
+    values = [_folded(F.array_join(as_list(items, name), " ")) for name in names_in(columns)]
+    if len(values) < 2:
+        return values[0] if values else rule_value(None)
+    joined = F.array_join(F.array(*values), BETWEEN_COLUMNS, "")
+    return F.when(F.coalesce(*values).isNotNull(), joined)
+
+
+def place(settings: JobSettings) -> list[Column]:
+    """The columns PLACE, of a catalog's or a user's row. There are none without `rules.near`."""
+    own = shapes.place_columns(settings)
+    return [F.col(f"`{theirs}`").alias(ours) for ours, theirs in zip(PLACE, own, strict=False)]
 
 
 def _folded(text: Column) -> Column:
@@ -161,17 +174,22 @@ def with_facts(
         "allowed": F.coalesce("_allowed", F.lit(False)) if "_allowed" in own else F.lit(True),
         "barred": barred,
         "match": rule_value(settings.rules.same),
-        "group": _group(items, settings.rules.group),
+        "group": joint_value(items, settings.rules.group),
+        **{
+            name: F.col(f"_{name}") if f"_{name}" in own else rule_value(None)
+            for name in ("product_key", "variant_of")
+        },
+        **dict(zip(PLACE, place(settings) or [F.lit(None).cast("double")] * 2, strict=True)),
         "boosts": F.col("_boosts") if "_boosts" in own else F.lit(0).cast("long"),
         "listed": F.array(*cells).cast("array<array<string>>"),
     }
     return items.withColumn("_facts", F.struct(*(fact.alias(name) for name, fact in facts.items())))
 
 
-def is_listed(items: DataFrame, listed: DataFrame, name: str) -> DataFrame:
-    """Adds a column that says whether each `item_id` is in `listed`."""
-    marks = listed.select("item_id", F.lit(True).alias(name)).distinct()
-    return items.join(marks, "item_id", "left").withColumn(name, F.col(name).isNotNull())
+def is_listed(items: DataFrame, listed: DataFrame, name: str, by: str = "item_id") -> DataFrame:
+    """Adds a column that says whether each id in the column `by` is an `item_id` of `listed`."""
+    marks = listed.select(F.col("item_id").alias(by), F.lit(True).alias(name)).distinct()
+    return items.join(marks, by, "left").withColumn(name, F.col(name).isNotNull())
 
 
 def misspelt(listed: DataFrame, known: DataFrame, key: str) -> tuple[int, int, int]:

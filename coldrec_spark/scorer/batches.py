@@ -9,14 +9,25 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import Array, Index, lookup, numbers, single, taken
-from coldrec_spark.model.cells import conditions, shapes, texts
+from coldrec_spark.kernels.vectors import (
+    Array,
+    Index,
+    flatten,
+    lists,
+    lookup,
+    numbers,
+    single,
+    taken,
+)
+from coldrec_spark.model.cells import conditions, faults, shapes, texts
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import LOAN
 from coldrec_spark.model.cross_domain.model import CrossDomainModel
@@ -26,15 +37,27 @@ from coldrec_spark.model.method import Model
 from coldrec_spark.model.personal.user_terms import term_rows
 from coldrec_spark.model.rules import newness
 from coldrec_spark.model.rules.availability import TITLE_LENGTH, plain_facts
+from coldrec_spark.model.rules.distance import PLACE
+from coldrec_spark.model.rules.products import Products
 from coldrec_spark.scorer.conditions import Judge, stored_conditions
 from coldrec_spark.scorer.rows import Cells, InputLayout, as_id, events_of, field_cells, rule_cells
 from coldrec_spark.settings.jobs import ContentSettings
 from coldrec_spark.settings.moments import DAY
+from coldrec_spark.settings.rules import Columns, names_in
 from coldrec_spark.stored import parts
 from coldrec_spark.stored.live_run import LiveRun
 
 _NO_FIELDS = Vocabulary([], 0, [])
 _TEXTS = ("user_id", "item_id", "type")
+
+
+class Visitor(NamedTuple):
+    """What a caller says of a user, but their history."""
+
+    fields: Cells = Cells({})
+    user_id: str = ""
+    excluded: Sequence[str] = ()
+    """The products that the rules keep from them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +78,16 @@ class Batches:
         settings = self.run.snapshot.model.settings
         fields = settings.item_fields if table == "catalog" else settings.person_fields
         names = [*(field.column or name for name, field in fields.items()), settings.rules.same]
+        names += shapes.place_columns(settings)
         if table == "catalog":
-            names += ["item_id", "title", "published", "expires", settings.rules.group]
+            names += [
+                "item_id",
+                "title",
+                "published",
+                "expires",
+                *names_in(settings.rules.group),
+                *names_in(settings.variants),
+            ]
             names += settings.listed_columns
         return list(dict.fromkeys(map(column_name, filter(None, names))))
 
@@ -79,10 +110,10 @@ class Batches:
         return cells
 
     def user(
-        self, model: Model, history: object, fields: Cells, exclude: list[str], as_of: int | None
+        self, model: Model, products: Products, history: object, visitor: Visitor, as_of: int | None
     ) -> tuple[pa.Table, list[str]]:
         """The query's row, and the history's ids that say nothing."""
-        settings, logs = model.settings, {"events": history}
+        settings, logs, fields = model.settings, {"events": history}, visitor.fields
         if isinstance(model, CrossDomainModel):
             domains, history = model.items.domains, history or {}
             if not isinstance(history, Mapping) or not {*history} <= {*domains}:
@@ -90,39 +121,40 @@ class Batches:
             logs = {
                 f"domains.{name}": history.get(name, ()) for name in (domains[-1], *domains[:-1])
             }
-        rows: list[dict[str, object]] = [{"item_id": self._match(fields) or APART, "role": LISTED}]
-        rows += [{"item_id": item, "role": EXCLUDED} for item in exclude]
-        unknown, latest = [], self.run.stamp.moment
+        rows: list[dict[str, Any]] = [{"item_id": self._match(fields) or APART, "role": LISTED}]
+        rows += [{"item_id": item, "role": EXCLUDED} for item in visitor.excluded]
+        unknown, latest, learned = [], self.run.stamp.moment, self.run.earlier_products or products
         for domain, (name, given) in enumerate(logs.items()):
             end = math.inf if as_of is None else as_of
             if events := events_of(given, self.layout(name), settings.event_types, end):
                 ids = pa.array([event["item_id"] for event in events], pa.string())
-                unknown += ids.filter(~model.knows(qualified(domain, ids))).to_pylist()
+                is_known = model.knows(qualified(domain, ids) if domain else learned.of_all(ids))
+                unknown += ids.filter(~is_known).to_pylist()
                 latest = max([latest, *(event["time"] for event in events if "time" in event)])
                 rows += [{**event, "domain": domain} for event in events] if domain else events
         if any(fields.get(field.source) is not None for field in self.of_users.fields):
             cells = self.of_users.embedded(field_cells([fields], self.of_users))
             rows += term_rows(self.of_users, pa.array([""]), cells).to_pylist()
-        names = {name for row in rows for name in row}
-        log = {
-            name: pa.array(
-                [row.get(name) for row in rows], pa.string() if name in _TEXTS else pa.float64()
-            )
-            for name in names
-        }
-        log["user_id"] = pa.repeat("", len(rows))
         scales = {at: model.scales[name] for at, name in enumerate(logs) if name in model.scales}
-        start = (
-            (as_of or settings.moment) + 1 - round(settings.lookback_days * DAY)
-            if settings.lookback_days
-            else None
-        )
-        found = histories(log, Meaning(settings, scales, start))
-        return pa.table(found.query_rows(as_of or latest, model.clock.horizon)), list(
-            dict.fromkeys(unknown)
-        )
+        start = None
+        if settings.lookback_days:
+            start = (as_of or settings.moment) + 1 - round(settings.lookback_days * DAY)
 
-    def item(self, row: Cells, exclude: list[str]) -> pa.Table:
+        def folded(own: Products) -> dict[str, pa.Array]:
+            log = _log_of(
+                rows, visitor.user_id, own if settings.variants or own is not products else None
+            )
+            found = histories(log, Meaning(settings, scales, start))
+            return found.query_rows(as_of or latest, model.clock.horizon)
+
+        query = folded(learned)
+        if learned is not products:  # what a user has had goes by today's products
+            query |= {
+                name: own for name, own in folded(products).items() if name in ("exclude", "losses")
+            }
+        return pa.table(query | self._places([fields])), list(dict.fromkeys(unknown))
+
+    def item(self, row: Cells, products: Products) -> pa.Table:
         """The query's row, with what the item's neighbours lent it in the run."""
         settings = self.run.snapshot.model.settings
         own = "" if row.get("item_id") is None else as_id(row.get("item_id"), "item_id")
@@ -140,24 +172,30 @@ class Batches:
                     for name, cells in known.items()
                     if name not in (LOAN + field.column, "lent")
                 }
+        product = products.of(own, self._joint_value(row, settings.variants))
+        learned = self.run.earlier_products.of(own) if self.run.earlier_products else product
+        excluded = others.as_py() or () if others is not None else ()
         made = {
             "published": pa.array([row.seconds("published")], pa.int64()),
             "match": pa.array([self._match(row)], pa.string()),
-            "exclude": pa.array(
-                [[own, *exclude, *(others.as_py() or () if others is not None else ())]],
-                pa.list_(pa.string()),
-            ),
+            "variant_of": pa.array([None if learned == own else learned], pa.string()),
+            "exclude": pa.array([[product, *excluded]], pa.list_(pa.string())),
         }
-        return pa.table({"id": ids, **known, **terms, **made})
+        return pa.table({"id": ids, **known, **terms, **made, **self._places([row], ids)})
 
-    def candidates(self, rows: Mapping[str, Cells]) -> pa.Table:
+    def product_keys(self, rows: Mapping[str, Cells]) -> dict[str, str | None]:
+        variants = self.run.snapshot.model.settings.variants
+        return {item: self._joint_value(row, variants) for item, row in rows.items()}
+
+    def candidates(self, rows: Mapping[str, Cells], products: Products) -> pa.Table:
         """Facts and terms. An item that the run knows keeps the dates that its row lacks."""
-        lists = self.run.listed
+        listed, rules = self.run.listed, self.run.snapshot.model.settings.rules
         ids, cells = pa.array(list(rows), pa.string()), list(rows.values())
         before = taken(self.run.facts, lookup(ids, single(self.run.facts["item_id"])))
         allowed, boosts = self._verdicts(cells)
         ends = zip(cells, before["expires"].to_pylist(), strict=True)
         expires = [row.seconds("expires") if "expires" in row else then for row, then in ends]
+        firsts = products.of_all(ids)
         facts = plain_facts(
             ids,
             title=pa.array(map(self._title, cells), pa.string()),
@@ -165,12 +203,14 @@ class Batches:
             expires=pa.array(expires, pa.int64()),
             allowed=allowed.fill_null(False),
             barred=[
-                item in lists.get(parts.BLOCKED, ())
-                or item not in lists.get(parts.ELIGIBLE, (item,))
+                item in listed.get(parts.BLOCKED, ())
+                or item not in listed.get(parts.ELIGIBLE, (item,))
                 for item in rows
             ],
             match=pa.array(map(self._match, cells), pa.string()),
-            group=pa.array(map(self._group, cells), pa.string()),
+            group=pa.array([self._joint_value(row, rules.group) for row in cells], pa.string()),
+            variant_of=pc.if_else(pc.equal(firsts, ids), None, firsts),
+            **self._places(cells, ids),
             boosts=boosts,
             listed=pa.array(map(self._listed, cells), pa.list_(pa.list_(pa.string()))),
         )
@@ -223,9 +263,23 @@ class Batches:
         same = self.run.snapshot.model.settings.rules.same
         return self._rule_value(row.as_written(same)) if same else None
 
-    def _group(self, row: Cells) -> str | None:
-        group = self.run.snapshot.model.settings.rules.group
-        return self._rule_value(" ".join(row.values(group))) if group else None
+    def _joint_value(self, row: Cells, columns: Columns | None) -> str | None:
+        return texts.joint_value(
+            self._rule_value(" ".join(row.values(name))) for name in names_in(columns)
+        )
+
+    def _places(self, rows: Sequence[Cells], ids: pa.Array | None = None) -> dict[str, pa.Array]:
+        """The columns PLACE, under `rules.near`. A known item keeps a place that its row lacks."""
+        found, limits = {}, shapes.place_columns(self.run.snapshot.model.settings)
+        for ours, (name, limit) in zip(PLACE, limits.items(), strict=False):
+            degrees = [row.number(name) for row in rows]
+            if any(abs(value or 0) > limit for value in degrees):
+                raise InputError(f"'{name}' {faults.BEYOND.format(limit)}.")
+            found[ours] = pa.array(degrees, pa.float64())
+            if ids is not None:
+                before = single(taken(self.run.facts[ours], self.run.index.find(ids)))
+                found[ours] = pc.if_else([name in row for row in rows], found[ours], before)
+        return found
 
     def _rule_value(self, text: str | None) -> str | None:
         if self.run.snapshot.is_caseless:
@@ -266,3 +320,34 @@ class Batches:
             (Index(single(rows["item_id"])), rows.drop_columns("item_id"))
             for rows in self.run.remembered()
         ]
+
+
+def _log_of(
+    rows: list[dict[str, Any]], user: str, products: Products | None
+) -> dict[str, pa.Array]:
+    """One user's rows as the columns that `histories` reads."""
+    if products:
+        rows = [
+            row
+            if row.get("domain") or row.get("role")
+            else {**row, "item_id": products.of(row["item_id"])}
+            for row in rows
+        ]
+    log = {
+        name: pa.array(
+            [row.get(name) for row in rows], pa.string() if name in _TEXTS else pa.float64()
+        )
+        for name in {name for row in rows for name in row}
+    }
+    return log | {"user_id": pa.repeat(user, len(rows))}
+
+
+def with_what_is_had(page: pa.Table, visitor: pa.Table) -> pa.Table:
+    """A page's query, which also leaves out or lowers what a visitor's own list would."""
+    own, theirs = (flatten(rows["exclude"])[1] for rows in (page, visitor))
+    losses = np.append(np.ones(len(own), "f4"), np.asarray(flatten(visitor["losses"])[1]))
+    is_kept = np.append(np.ones(len(own), bool), lookup(theirs, own) < 0)
+    offsets = np.array([0, is_kept.sum()])
+    excluded = lists(offsets, pa.concat_arrays([own, theirs]).filter(is_kept))
+    page = page.drop_columns("exclude").append_column("exclude", excluded)
+    return page.append_column("losses", lists(offsets, losses[is_kept]))

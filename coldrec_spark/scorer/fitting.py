@@ -34,6 +34,8 @@ from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.personal.user_terms import term_rows
 from coldrec_spark.model.rules.availability import FACTS
+from coldrec_spark.model.rules.products import products_of
+from coldrec_spark.model.variants import candidates_of
 from coldrec_spark.scorer.local_catalog import LocalCatalog, describe
 from coldrec_spark.scorer.local_loans import from_neighbors
 from coldrec_spark.scorer.tables import LocalInputs, read_tables
@@ -48,6 +50,7 @@ from coldrec_spark.stored import parts
 from coldrec_spark.stored.live_run import LiveRun
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.summary import new_run_id
+from coldrec_spark.stored.user_rules import COLUMNS, UserRules, own_pins
 
 MAX_ROWS, MAX_ITEMS = 10_000_000, 250_000
 """Of all tables together, and of the catalog. Such a fit takes a few gigabytes."""
@@ -78,7 +81,7 @@ def fitted_run(job: str, arguments: Mapping[str, Any], given: Mapping[str, Any])
         candidates = catalog.candidates
     run_id = new_run_id()
     stamp = Stamp(run_id, moment_text(settings.moment), model_run_id=run_id).after()
-    blocks = [model.candidates(candidates)] if candidates.num_rows else []
+    blocks = [candidates_of(model, candidates)] if candidates.num_rows else []
     rule_ids = {
         part: pa.concat_arrays([single(inputs.tables[f"rules.{part}"]["item_id"]), pa.array([""])])
         for part in (parts.BLOCKED, parts.ELIGIBLE)
@@ -93,6 +96,7 @@ def fitted_run(job: str, arguments: Mapping[str, Any], given: Mapping[str, Any])
         facts,
         rule_ids,
         [*item_rows, *_exclusions(inputs)],
+        user_rules=_user_rules(inputs),
     )
 
 
@@ -162,7 +166,7 @@ def _across_domains(
     if matrix.layout.is_rated[-1] if settings.ratings.fit is None else settings.ratings.fit:
         model = with_ratings(model, log.blocks, matrix)
     (sums,) = usage.collect()
-    users = taken(sums["users"], lookup(catalog.candidates["item_id"], single(sums["item_id"])))
+    users = taken(sums["users"], lookup(products_of(catalog.candidates), single(sums["item_id"])))
     return model, catalog, catalog.candidates.append_column("users", users)
 
 
@@ -268,8 +272,20 @@ def _ids(usage: Any, sign_of_use: str | None) -> pa.Array:
     return single(rows["item_id"].filter(pc.invert(pc.starts_with(rows["item_id"], APART))))
 
 
+def _user_rules(inputs: LocalInputs) -> UserRules | None:
+    if inputs.settings.KEY != "user_id":
+        return None
+    given = (own_pins(inputs.pins), inputs.tables.get("rules.exclusions"))
+    if not (found := [rows for rows in given if rows is not None and rows.num_rows]):
+        return None
+    rows = pa.concat_tables(found, promote_options="permissive")
+    for name in COLUMNS[2:] if "rank" not in rows.column_names else ():
+        rows = rows.append_column(name, pa.nulls(rows.num_rows, pa.int64()))
+    return UserRules(rows.combine_chunks())
+
+
 def _exclusions(inputs: LocalInputs) -> list[pa.Table]:
-    """Those of item pages. A user's are given with each call."""
+    """Those of item pages."""
     pairs = inputs.tables.get("rules.exclusions")
     if pairs is None or "query_id" not in pairs.column_names:
         return []

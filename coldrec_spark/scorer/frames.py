@@ -16,6 +16,7 @@ from coldrec_spark.model.cells import arrays, faults, shapes, texts
 from coldrec_spark.model.cells.moments import date_flag
 from coldrec_spark.model.cells.names import match_columns
 from coldrec_spark.model.cells.types import Types
+from coldrec_spark.settings.rules import Columns, names_in
 from coldrec_spark.settings.source import IN_MEMORY, EmptyInputError, Period, Shape
 
 
@@ -28,7 +29,7 @@ class Frame:
 
 def read_frame(name: str, given: Any, shape: Shape, period: Period | None, zone: str) -> Frame:
     label = IN_MEMORY.label(name)
-    named = _columns(given, label)
+    named = columns_of(given, label)
     if not any(len(cells) for _, cells in named) and shape.may_be_empty:
         named = [(own, pa.array([], pa.string())) for own in shape.required]
     columns = _meant(_renamed(named, shape, label), shape)
@@ -96,6 +97,14 @@ def rule_values(column: pa.Array) -> pa.Array:
     return pa.array(values, pa.string()).take(cells.indices)
 
 
+def joint_values(rows: pa.Table, columns: Columns) -> pa.Array:
+    """`texts.joint_value` for these columns."""
+    values = [rule_values(single(rows[name])) for name in names_in(columns)]
+    parts = (own.fill_null("") for own in values)
+    joined = pc.binary_join_element_wise(*parts, texts.BETWEEN_COLUMNS)
+    return pc.if_else(pc.coalesce(*values).is_valid(), joined, None)
+
+
 def nested_parts(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
     """Everything inside a column of objects, or of lists of them, by its dotted name."""
     is_list = pa.types.is_list(cells.type)
@@ -107,7 +116,7 @@ def nested_parts(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
             yield from nested_parts(f"{name}.{field.name}", part)
 
 
-def _columns(given: Any, label: str) -> list[tuple[str, pa.Array]]:
+def columns_of(given: Any, label: str) -> list[tuple[str, pa.Array]]:
     if isinstance(given, pa.Table | pa.RecordBatch):
         named = zip(given.column_names, given.columns, strict=True)
         return [(name, _plain(single(cells))) for name, cells in named]

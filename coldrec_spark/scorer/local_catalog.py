@@ -16,6 +16,7 @@ from coldrec_spark.model.content.vectors import MAX_WORDS, Words
 from coldrec_spark.model.jobs import takes_all
 from coldrec_spark.model.rules import newness
 from coldrec_spark.model.rules.availability import FACTS
+from coldrec_spark.model.rules.products import products_of
 from coldrec_spark.model.rules.scope import is_candidate
 from coldrec_spark.scorer.tables import LocalInputs
 from coldrec_spark.settings.jobs import ContentSettings
@@ -38,7 +39,7 @@ def describe(
     if isinstance(settings, ContentSettings) and inputs.is_dated:
         is_new = newness.is_new(settings, numbers(cells["published"]), inputs.is_date)
     elif used is not None:
-        is_new = lookup(cells["item_id"], used) < 0
+        is_new = lookup(products_of(cells), used) < 0
     has_all = takes_all(settings, inputs.tables, inputs.is_dated)
     in_scope, fields = is_new | has_all, [field.column for field in vocabulary.fields]
     split = vocabulary.split(cells)
@@ -55,7 +56,7 @@ def describe(
         pa.chunked_array([flatten(own)[1] for own in split.values()], pa.string()).unique().sort()
     )
     return LocalCatalog(
-        facts=OneBlock(items.select(KNOWN_FACTS.names)),
+        facts=OneBlock(items.select(KNOWN_FACTS.names).filter(items["variant_of"].is_null())),
         terms=OneBlock(items.select(["item_id", *fields])),
         size=items.num_rows,
         in_scope=int(in_scope.sum()),

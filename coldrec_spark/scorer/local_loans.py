@@ -25,6 +25,7 @@ from coldrec_spark.kernels.vectors import (
 from coldrec_spark.learning.neighbors import edge_costs, without_loops
 from coldrec_spark.model.content.terms import TermField, Vocabulary
 from coldrec_spark.model.content.vectors import LOAN
+from coldrec_spark.model.rules.products import has_variants, products_of
 from coldrec_spark.scorer.local_catalog import LocalCatalog
 from coldrec_spark.settings.items import ItemSettings
 from coldrec_spark.settings.moments import DAY
@@ -43,6 +44,12 @@ def from_neighbors(
     if not (borrows or has_tail):
         return []
     neighbors = _nearest(graph, items, settings)
+    if has_variants(items):
+        rows = lookup(products_of(items), single(neighbors["item_id"]))
+        own = items["item_id"].filter(rows >= 0)
+        neighbors = (
+            neighbors.take(rows[rows >= 0]).drop_columns("item_id").append_column("item_id", own)
+        )
     found = [neighbors.select(["item_id", "neighbor_ids"])] if has_tail else []
     if borrows:
         (offsets, ids), known = flatten(neighbors["neighbor_ids"]), single(items["item_id"])

@@ -250,7 +250,7 @@ def events_of(
             continue
         row = Cells.of(entry, "An event", EVENT_COLUMNS, layout)
         for cells in row.entries(EVENT_COLUMNS):
-            event_type = _event_type(cells, event_types)
+            event_type = event_type_of(cells, event_types)
             if event_type is None or event_types.get(event_type) != "ignore":
                 events.append({"type": event_type, **_event(cells)})
     if any((event.get("time") or -math.inf) > end for event in events):
@@ -269,7 +269,7 @@ def _event(cells: Cells) -> dict[str, Any]:
     return {"item_id": item, **event}
 
 
-def _event_type(cells: Cells, event_types: Mapping[str, object]) -> str | None:
+def event_type_of(cells: Cells, event_types: Mapping[str, object]) -> str | None:
     if not event_types:
         return None
     if "type" not in cells and (key := cells.key_of(event_types)):

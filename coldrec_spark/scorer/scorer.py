@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 from functools import wraps
-from numbers import Integral
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,17 +16,17 @@ import pyarrow as pa
 from coldrec_spark import columns
 from coldrec_spark.errors import InputError
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.vectors import lookup, single
 from coldrec_spark.log import log
-from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.cross_domain.model import CrossDomainModel
-from coldrec_spark.model.lists import recommend
-from coldrec_spark.model.method import Model
-from coldrec_spark.model.request import Request
-from coldrec_spark.model.rules.availability import flags
-from coldrec_spark.model.rules.filters import unknown_values
-from coldrec_spark.scorer.batches import Batches
+from coldrec_spark.model.hybrid.model import Hybrid
+from coldrec_spark.model.hybrid.tilting import towards
+from coldrec_spark.scorer import answers
+from coldrec_spark.scorer.answers import Query, Recommendations, Shelf, Wishes
+from coldrec_spark.scorer.batches import Visitor, with_what_is_had
+from coldrec_spark.scorer.observations import Observations
+from coldrec_spark.scorer.ranking import ranked
 from coldrec_spark.scorer.rows import Cells, History, Id, Row, as_id, as_ids, as_of_seconds, listed
+from coldrec_spark.scorer.state import State
 from coldrec_spark.settings.arguments import TABLE_ARGUMENTS
 from coldrec_spark.settings.base import MAX_LIST_LENGTH
 from coldrec_spark.stored.after_fork import read_live_anywhere
@@ -38,48 +36,6 @@ from coldrec_spark.stored.tables import Table, Tables
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Recommendation:
-    item_id: str
-    score: float
-    origin: str
-    reasons: list[str] | None
-
-
-class Recommendations(list[Recommendation]):
-    """A list, best first."""
-
-    run_id: str
-    unknown_ids: list[str]
-    """The history's ids of which the run knew nothing, and which were therefore ignored."""
-    unknown_values: dict[str, list[object]]
-    """By attribute, the values in `where` that no candidate has."""
-
-
-@dataclass(frozen=True)
-class _State:
-    """All that a call reads. It is replaced whole, and never changed."""
-
-    batches: Batches
-    model: Model
-    blocks: list[CandidateBlock]
-    added: Mapping[str, Cells] = field(default_factory=dict)
-    added_rows: pa.Table | None = None
-    added_block: CandidateBlock | None = None
-
-    @property
-    def run(self) -> LiveRun:
-        return self.batches.run
-
-
-class _Limits(NamedTuple):
-    """What a caller asks of a list, as they gave it."""
-
-    k: object = None
-    only: object = None
-    where: object = None
 
 
 def _refusing_broken_text(method: Callable[P, T]) -> Callable[P, T]:
@@ -101,6 +57,7 @@ class Scorer:
     ) -> None:
         """Use `Scorer.load` or `Scorer.fit`. `tables` are where `refresh` looks for a later run."""
         self._tables, self._kernel, self._changing = tables, kernel, threading.Lock()
+        self._observations = Observations()
         self._state = self._warmed_up(run)
 
     @classmethod
@@ -150,6 +107,10 @@ class Scorer:
         return self._state.model.summary
 
     @property
+    def job(self) -> str:
+        return self._state.run.job
+
+    @property
     def run_id(self) -> str:
         return self._state.run.stamp.run_id
 
@@ -166,21 +127,24 @@ class Scorer:
         fields: Row | None = None,
         k: int | None = None,
         *,
+        offset: int = 0,
+        user_id: Id | None = None,
         exclude: Iterable[Id] = (),
         only: Iterable[Id] | None = None,
         where: Row | None = None,
         as_of: date | str | None = None,
     ) -> Recommendations:
-        """A history holds ids, or mappings like an event's row; across domains, by domain."""
+        """A history holds ids, or mappings like an event's row; across domains, by domain.
+
+        With `user_id`, that user's pins and exclusions hold, and so does the control group.
+        """
         state = self._state
-        moment = _moment(state, as_of)
-        if state.run.job == "items":
-            raise InputError("The job 'items' has lists for items: call for_item.")
-        cells = state.batches.cells({} if fields is None else fields, "fields", "users")
-        rows, unknown = state.batches.user(
-            state.model, history, cells, as_ids(exclude, "exclude"), moment
+        query, wishes = (
+            _user_query(state, history, fields, user_id, as_of),
+            Wishes(k, offset, exclude, only, where),
         )
-        return _answer(state, rows, _Limits(k, only, where), moment, unknown)
+        request = answers.request_of(state, query, wishes, state.model.settings.k)
+        return answers.list_of(state, query, request, offset)
 
     @_refusing_broken_text
     def for_item(
@@ -188,19 +152,77 @@ class Scorer:
         row: Row,
         k: int | None = None,
         *,
+        offset: int = 0,
+        history: History | None = None,
         exclude: Iterable[Id] = (),
         only: Iterable[Id] | None = None,
         where: Row | None = None,
         as_of: date | str | None = None,
     ) -> Recommendations:
-        """`row` is a catalog's row, of an item that the run knew or not."""
+        """`row` is a catalog's row, of an item that the run knew or not.
+
+        With a visitor's `history`, the list leans to their likes and lacks what they have had.
+        """
         state = self._state
         if (job := state.run.job) != "items":
             raise InputError(f"The job '{job}' has lists for users: call for_user.")
-        rows = state.batches.item(
-            state.batches.cells(row, "An item", "catalog"), as_ids(exclude, "exclude")
+        model, moment, lean = state.model, _moment(state, as_of), None
+        rows = state.batches.item(state.batches.cells(row, "An item", "catalog"), state.products)
+        unknown: list[str] = []
+        if history is not None:
+            visitor, unknown = state.batches.user(model, state.products, history, Visitor(), moment)
+            rows = with_what_is_had(rows, visitor)
+            lean = towards(model, visitor) if isinstance(model, Hybrid) else None
+        query, wishes = (
+            Query(rows, moment, state.run.snapshot.pins, unknown),
+            Wishes(k, offset, exclude, only, where),
         )
-        return _answer(state, rows, _Limits(k, only, where), _moment(state, as_of))
+        request = answers.request_of(state, query, wishes, model.settings.k)
+        return answers.list_of(state, query, replace(request, lean=lean), offset)
+
+    @_refusing_broken_text
+    def shelves(
+        self,
+        history: History = (),
+        fields: Row | None = None,
+        k: int | None = None,
+        *,
+        user_id: Id | None = None,
+        exclude: Iterable[Id] = (),
+        only: Iterable[Id] | None = None,
+        where: Row | None = None,
+        as_of: date | str | None = None,
+    ) -> list[Shelf]:
+        """A user's page: the config's `shelves`, each with its `name` and up to k `items`."""
+        state = self._state
+        if (job := state.run.job) != "personal":
+            raise InputError(f"The job '{job}' has no shelves: only 'personal' has.")
+        query = _user_query(state, history, fields, user_id, as_of)
+        return answers.page_of(state, query, Wishes(k, 0, exclude, only, where))
+
+    @_refusing_broken_text
+    def rank(
+        self,
+        history: History | Mapping[str, History],
+        item_ids: Iterable[Id],
+        fields: Row | None = None,
+        *,
+        user_id: Id | None = None,
+        as_of: date | str | None = None,
+    ) -> Recommendations:
+        """These items, new or old, in this user's order, without those that the rules forbid.
+
+        Those that the model cannot score keep their order at the end, with the origin `unranked`.
+        """
+        state, given = self._state, listed(item_ids, "item_ids", MAX_LIST_LENGTH)
+        ids = pa.array(list(dict.fromkeys(as_ids(given, "item_ids"))), pa.string())
+        query = _user_query(state, history, fields, user_id, as_of)
+        request = answers.request_of(state, query, Wishes(), 1)
+        rules, user = state.run.user_rules, query.rows["id"][0].as_py()
+        rows = ranked(
+            state, query.rows, ids, rules.of(user, None)[1] if rules else [], request.moment
+        )
+        return answers.as_answer(state, query, request, answers.entries_of(rows))
 
     @_refusing_broken_text
     def predict(
@@ -214,19 +236,36 @@ class Scorer:
         state, ids = self._state, as_ids(item_ids, "item_ids")
         if not isinstance(model := state.model, CrossDomainModel):
             raise InputError(f"The job '{state.run.job}' predicts no ratings.")
-        rows = state.batches.user(model, history, Cells({}), [], _moment(state, as_of))[0]
-        ratings = model.predict(rows, np.zeros(len(ids), int), pa.array(ids, pa.string()))
+        rows = _user_query(state, history, None, None, as_of).rows
+        products = (state.run.earlier_products or state.products).of_all(pa.array(ids, pa.string()))
+        ratings = model.predict(rows, np.zeros(len(ids), int), products)
         return dict(zip(ids, ratings.tolist(), strict=True))
+
+    @_refusing_broken_text
+    def titles(self, item_ids: Iterable[Id]) -> list[str | None]:
+        """The title of each of these items, or None."""
+        return self._state.titles(pa.array(as_ids(item_ids, "item_ids"), pa.string()))
+
+    @_refusing_broken_text
+    def observe(self, events: Any) -> None:
+        """Move the items' paces by these rows of a log, until a run has counted them.
+
+        They are mappings, or a pandas or an Arrow table. If one is bad, none of them counts.
+        """
+        state = self._state
+        likes = state.reader.likes(events)
+        if state.model.settings.variants:
+            likes = [(user, state.products.of(item), time) for user, item, time in likes]
+        self._observations.add(likes)
 
     @_refusing_broken_text
     def add_items(self, rows: Iterable[Row]) -> None:
         """Make catalog rows candidates, under the run's rules, until a run's catalog holds them."""
         with self._changing:
-            cells = [
-                self._state.batches.cells(row, "An item", "catalog") for row in listed(rows, "rows")
-            ]
-            self._state = _with_items(
-                self._state, {as_id(row.get("item_id"), "item_id"): row for row in cells}
+            state = self._state
+            cells = [state.batches.cells(row, "An item", "catalog") for row in listed(rows, "rows")]
+            self._state = state.with_items(
+                {as_id(row.get("item_id"), "item_id"): row for row in cells}
             )
 
     def refresh(self) -> bool:
@@ -240,8 +279,8 @@ class Scorer:
             state = self._warmed_up(run)
             known = set(run.facts["item_id"].to_pylist()) if before.added else set()
             try:
-                state = _with_items(
-                    state, {item: row for item, row in before.added.items() if item not in known}
+                state = state.with_items(
+                    {item: row for item, row in before.added.items() if item not in known}
                 )
             except InputError as error:
                 log.warning(
@@ -250,80 +289,36 @@ class Scorer:
             self._state = state
             return True
 
-    def _warmed_up(self, run: LiveRun) -> _State:
+    def _warmed_up(self, run: LiveRun) -> State:
         """One answer builds the indexes and loads the kernel, so that no caller waits for that."""
-        state = _State(Batches(run), run.snapshot.model, run.blocks)
+        state = State.of(run, self._observations)
         switch.use(self._kernel or state.model.settings.engine.kernel)
         some = [item for block in run.blocks for item in block.index.ids[:1].to_pylist()]
         if run.job == "items":
-            rows = state.batches.item(Cells({"itemid": "".join(some)}), [])
+            rows = state.batches.item(Cells({"itemid": "".join(some)}), state.products)
+            query = Query(rows, None, run.snapshot.pins)
         else:
-            rows = state.batches.user(
-                state.model, some if run.job == "personal" else {}, Cells({}), [], None
-            )[0]
-        _answer(state, rows, _Limits(k=1), None)
+            query = _user_query(state, some if run.job == "personal" else {}, None, None, None)
+        answers.list_of(state, query, answers.request_of(state, query, Wishes(), 1))
         pa.default_memory_pool().release_unused()
         return state
 
 
-def _with_items(state: _State, rows: Mapping[str, Cells]) -> _State:
-    """The state with these rows as candidates, in the place of any that have their ids."""
-    if not rows:
-        return state
-    run, items = state.run, state.batches.candidates(rows)
-    ids, block = single(items["item_id"]), run.snapshot.model.candidates(items)
-    if state.added_rows is not None and state.added_block is not None:
-        earlier_rows = state.added_rows.filter(lookup(state.added_rows["item_id"], ids) < 0)
-        stays = np.flatnonzero(lookup(state.added_block.index.ids, ids) < 0)
-        items = pa.concat_tables([earlier_rows, items])
-        block = CandidateBlock.merged([state.added_block.take(stays), block])
-
-    def without_them(own: CandidateBlock) -> CandidateBlock:
-        allowed = flags(own.facts["allowed"]) & (lookup(own.index.ids, block.index.ids) < 0)
-        return own.with_facts(
-            own.facts.set_column(own.facts.column_names.index("allowed"), "allowed", [allowed])
-        )
-
-    model, blocks = run.snapshot.model.with_added(items), [*map(without_them, run.blocks), block]
-    return replace(
-        state,
-        model=model,
-        blocks=blocks,
-        added={**state.added, **rows},
-        added_rows=items,
-        added_block=block,
-    )
+def _user_query(
+    state: State, history: object, fields: Row | None, user_id: object, as_of: object
+) -> Query:
+    moment, run = _moment(state, as_of), state.run
+    if run.job == "items":
+        raise InputError("The job 'items' has lists for items: call for_item.")
+    visitor = Visitor(state.batches.cells({} if fields is None else fields, "fields", "users"))
+    pins = run.snapshot.pins
+    if user_id is not None:
+        user = as_id(user_id, "user_id")
+        pins, excluded = run.user_rules.of(user, pins) if run.user_rules else (pins, [])
+        visitor = Visitor(visitor.fields, user, excluded)
+    rows, unknown = state.batches.user(state.model, state.products, history, visitor, moment)
+    return Query(rows, moment, pins, unknown)
 
 
-def _answer(
-    state: _State, rows: pa.Table, limits: _Limits, moment: int | None, unknown: Iterable[str] = ()
-) -> Recommendations:
-    """The list of the one query in `rows`. Without a moment, it is that of the present."""
-    k, where = state.model.settings.k if limits.k is None else limits.k, limits.where or {}
-    if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= int(k) <= MAX_LIST_LENGTH:
-        raise InputError(f"k must be a whole number from 1 to {MAX_LIST_LENGTH:,}.")
-    if not isinstance(where, Mapping):
-        raise InputError("where must be a mapping of attributes to values.")
-    request = Request(
-        k=int(k),
-        moment=time.time() if moment is None else moment,
-        pins=state.run.snapshot.pins,
-        where=where,
-        only=None if limits.only is None else pa.array(as_ids(limits.only, "only"), pa.string()),
-    )
-    answer = Recommendations()
-    if state.blocks:
-        found = recommend(state.model, rows, state.blocks, request)
-        cells = (found[name].to_pylist() for name in ("item_id", "score", "origin", "reasons"))
-        answer += map(Recommendation, *cells)
-    answer.run_id, answer.unknown_ids = state.run.stamp.run_id, list(unknown)
-    answer.unknown_values = unknown_values(
-        where,
-        state.model.settings,
-        lambda column: [block.values(state.model.settings, column) for block in state.blocks],
-    )
-    return answer
-
-
-def _moment(state: _State, as_of: object) -> int | None:
+def _moment(state: State, as_of: object) -> int | None:
     return as_of_seconds(as_of, state.model.settings.timezone)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.errors import ConfigError, InputError
-from coldrec_spark.kernels.vectors import Array, flatten, lists, lookup, offsets_of, single
+from coldrec_spark.kernels.vectors import Array, flatten, lists, lookup, offsets_of, single, taken
 from coldrec_spark.model.cells import arrays, conditions, shapes, texts
 from coldrec_spark.model.cells.moments import date_flag
 from coldrec_spark.model.cells.types import Types
@@ -20,12 +20,22 @@ from coldrec_spark.model.content.terms import TermField, Vocabulary
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.rules.availability import TITLE_LENGTH, plain_facts
+from coldrec_spark.model.rules.distance import PLACE
 from coldrec_spark.model.rules.pin_rows import check_count, pins_of
 from coldrec_spark.model.rules.pins import Pins
+from coldrec_spark.model.rules.products import renamed_columns, variant_of
 from coldrec_spark.scorer.conditions import Judge
-from coldrec_spark.scorer.frames import Frame, distinct, nested_parts, read_frame, rule_values
+from coldrec_spark.scorer.frames import (
+    Frame,
+    distinct,
+    joint_values,
+    nested_parts,
+    read_frame,
+    rule_values,
+)
 from coldrec_spark.settings.base import suggestion
 from coldrec_spark.settings.jobs import JobSettings
+from coldrec_spark.settings.rules import Columns
 from coldrec_spark.settings.source import IN_MEMORY, Period
 from coldrec_spark.stored.parts import Snapshot
 
@@ -78,18 +88,20 @@ class LocalInputs:
             facts |= {"allowed": rows["_allowed"].fill_null(False), "boosts": rows["_boosts"]}
         for name, column in (("match", rules.same), ("group", rules.group)):
             if column:
-                facts[name] = rule_values(single(rows[column_name(column)]))
+                facts[name] = joint_values(rows, column)
+        facts |= {n: rows[f"_{n}"] for n in ("product_key", "variant_of") if f"_{n}" in own}
+        facts |= self._place(rows)
         if titles := [name for name in shapes.title_columns(self.settings) if name in own]:
             facts["title"] = _titles(single(rows[titles[0]]))
         return self._with_fields(plain_facts(ids, **facts), rows, vocabulary, "fields")
 
     def users(self, vocabulary: Vocabulary) -> pa.Table:
-        """`user_id`, `match`, and a column for each field."""
+        """`user_id`, `match`, any PLACE, and a column for each field."""
         rows = self.tables["users"]
         match = pa.nulls(rows.num_rows, pa.string())
         for name in shapes.matched_columns(self.settings):
             match = rule_values(single(rows[name]))
-        found = pa.table({"user_id": rows["user_id"], "match": match})
+        found = pa.table({"user_id": rows["user_id"], "match": match, **self._place(rows)})
         return self._with_fields(found, rows, vocabulary, "user_fields")
 
     @staticmethod
@@ -102,6 +114,10 @@ class LocalInputs:
 
     def snapshot(self, model: Model) -> Snapshot:
         return Snapshot.of(model, self.pins, {}, self.types)
+
+    def _place(self, rows: pa.Table) -> dict[str, pa.Array]:
+        names = zip(PLACE, shapes.place_columns(self.settings), strict=False)
+        return {ours: single(rows[theirs]) for ours, theirs in names}
 
     def _barred(self, ids: pa.Array) -> Array:
         barred = np.zeros(len(ids), bool)
@@ -169,11 +185,32 @@ def read_tables(settings: JobSettings, given: Mapping[str, Any]) -> LocalInputs:
     if "users" in tables:
         columns = list(shapes.user_columns(settings, sources))
         tables["users"] = distinct(tables["users"], "user", "user_id", columns, same)
+    if settings.variants:
+        tables |= _of_products(tables, settings, settings.variants)
     pins = None
     if "rules.pins" in tables and tables["rules.pins"].num_rows:
         check_count(tables["rules.pins"].num_rows, label := IN_MEMORY.label("rules.pins"))
         pins = pins_of(tables["rules.pins"], settings, label)
     return LocalInputs(settings, tables, {name: own.types for name, own in frames.items()}, pins)
+
+
+def _of_products(
+    tables: Mapping[str, pa.Table], settings: JobSettings, variants: Columns
+) -> dict[str, pa.Table]:
+    """The catalog with its products, and the inputs in which an item stands for its product."""
+    catalog = tables["catalog"]
+    ids, keys = single(catalog["item_id"]), joint_values(catalog, variants)
+    published = catalog["published"] if "published" in catalog.column_names else ids
+    firsts = variant_of(ids, keys, single(published))
+    found = {
+        "catalog": catalog.append_column("_product_key", keys).append_column("_variant_of", firsts)
+    }
+    for name, item_columns in renamed_columns(settings).items():
+        for column in item_columns if name in tables else ():
+            rows = found.get(name, tables[name])
+            products = pc.coalesce(taken(firsts, lookup(rows[column], ids)), rows[column])
+            found[name] = rows.set_column(rows.column_names.index(column), column, products)
+    return found
 
 
 def _judged(catalog: Frame, settings: JobSettings) -> Frame:

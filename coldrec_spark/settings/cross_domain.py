@@ -48,7 +48,7 @@ class BlendSettings(Settings):
 @storable
 class CrossDomainSettings(JobSettings):
     JOB: ClassVar = "cross_domain"
-    FITTED: ClassVar = ("method", "target", "lcca", "hybrid", "seed", "min_users")
+    FITTED: ClassVar = ("method", "target", "lcca", "hybrid", "seed", "min_users", "variants")
 
     method: Literal["hybrid", "lcca"] = "hybrid"
     """`hybrid` blends LCCA, a joint SVD and co-occurrence."""

@@ -24,7 +24,7 @@ from coldrec_spark.settings.moments import (
     in_zone,
     now,
 )
-from coldrec_spark.settings.rules import ExplorationSettings, RuleSettings
+from coldrec_spark.settings.rules import Columns, ExplorationSettings, RuleSettings
 
 
 class JobSettings(Settings):
@@ -58,6 +58,8 @@ class JobSettings(Settings):
     """What each value of the events' `type` means: a like's weight, or one of these words."""
     attributes: tuple[str, ...] = ()
     """Catalog columns that the Scorer can filter by."""
+    variants: Columns | None = None
+    """A catalog column, or several. Items that agree in it are one product, as its sizes are."""
     control: float = Field(0, ge=0, lt=1)
     """This share of the users or queries gets the best simple rule, with the origin `control`."""
     ratings: RatingSettings = RatingSettings()

@@ -33,15 +33,29 @@ class AudienceSettings(Settings):
     """The number of users in each new item's audience."""
     max_per_user: int | None = Field(None, ge=1)
     """A user is in at most this many audiences."""
+    min_lift: float | None = Field(None, ge=0)
+    """A user's match with the item must be above this many times the average user's."""
+    skip_shown: bool = False
+    """Leave out a user who was lately shown the item, as by an earlier mail, and ignored it."""
 
 
 class ShelfSettings(Settings):
-    by: str
+    by: str | None = None
     """A catalog column. Each of its values is a shelf."""
     per_user: int = Field(5, ge=1, le=100)
-    """The shelves that each user gets."""
+    """The shelves by value that each user gets."""
     k: int = Field(10, ge=1, le=1000)
     """The items on a shelf."""
+    because: int = Field(0, ge=0, le=20)
+    """So many of a user's latest likes each get a shelf, `because you liked` that item."""
+    trending: bool = False
+    """Add the shelf `trending`, of the items that most people have used lately."""
+
+    @model_validator(mode="after")
+    def _has_a_shelf(self) -> Self:
+        if not (self.by or self.because or self.trending):
+            raise ValueError("give `by`, `because` or `trending`")
+        return self
 
 
 @storable
@@ -64,6 +78,8 @@ class PersonalSettings(ContentSettings):
     def _has_fields(self) -> Self:
         if self.scope == "new" and not self.fields and self.method == "hybrid":
             raise ValueError("give `fields`, which describe the new items, or set `scope: all`")
+        if self.method != "hybrid" and self.audiences and self.audiences.min_lift is not None:
+            raise ValueError("audiences.min_lift needs `method: hybrid`, which tells users apart")
         return self
 
     @property
@@ -72,4 +88,4 @@ class PersonalSettings(ContentSettings):
 
     @property
     def listed_columns(self) -> list[str]:
-        return [*self.attributes, *([self.shelves.by] if self.shelves else [])]
+        return [*self.attributes, *([self.shelves.by] if self.shelves and self.shelves.by else [])]

@@ -2,13 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from coldrec_spark.columns import column_name
 from coldrec_spark.settings.base import Settings
 from coldrec_spark.settings.moments import End, Start
 from coldrec_spark.storable import storable
+
+Columns = str | Annotated[tuple[str, ...], Field(min_length=1)]
+"""One column, or several whose values count together."""
+
+
+def names_in(columns: Columns | None) -> list[str]:
+    """The columns of such a setting, by the names under which they are read."""
+    given = [columns] if isinstance(columns, str) else columns or ()
+    return [column_name(name) for name in given if name]
+
+
+class Near(Settings):
+    km: float = Field(gt=0, le=20_100)
+    """The longest distance between an item and the user, or the item of the page."""
+    columns: tuple[str, str] = ("lat", "lon")
+    """The latitude and the longitude, in degrees. The catalog and `users` both have them."""
+    keep_unplaced: bool = False
+    """An item without a place, such as a remote job, is near everybody. If not, it is far."""
+
+    @model_validator(mode="after")
+    def _are_two(self) -> Self:
+        if len({*names_in(self.columns)}) != 2:
+            raise ValueError("`columns` must name two columns: the latitude and the longitude")
+        return self
 
 
 class Boost(Settings):
@@ -34,8 +59,9 @@ class RuleSettings(Settings):
     """A SQL condition on the catalog. Only items that meet it are recommended."""
     same: str | None = None
     """A catalog column that must equal the query item's, or the user's in `users`."""
-    group: str | None = None
-    """A catalog column. A list holds at most `max_per_group` items with one value of it."""
+    near: Near | None = None
+    group: Columns | None = None
+    """A catalog column, or several. A list holds at most `max_per_group` items that agree in it."""
     max_per_group: int = Field(1, ge=1)
     """The most items of one group in a list."""
     boosts: tuple[Boost, ...] = Field((), max_length=60)

@@ -143,6 +143,8 @@ class Shape:
     """Any other column is an error, since it may be meant to narrow a rule."""
     may_have_total: bool = False
     """It has a row for each item, to which a spreadsheet may have added a total."""
+    limits: Mapping[str, float] = field(default_factory=dict)
+    """For some columns of numbers, how far from 0 a value may be."""
 
     @property
     def kinds(self) -> dict[str, Kind]:

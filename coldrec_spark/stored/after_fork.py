@@ -12,7 +12,7 @@ import subprocess
 import sys
 
 from coldrec_spark.errors import ColdrecError
-from coldrec_spark.stored.live_run import LiveRun, read_live
+from coldrec_spark.stored.live_run import LiveRun, read_live, with_user_rules
 from coldrec_spark.stored.plain_tables import ForkedError
 from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.tables import Table, Tables
@@ -21,9 +21,9 @@ from coldrec_spark.stored.tables import Table, Tables
 def read_live_anywhere(
     tables: Tables[Table], job: str | None, known: Stamp | None = None
 ) -> LiveRun | None:
-    """What `read_live` returns or raises."""
+    """What `read_live` returns or raises. The run has its users' rules."""
     try:
-        return read_live(tables, job, known)
+        return _read(tables, job, known)
     except ForkedError:
         pass
     try:
@@ -47,10 +47,15 @@ def read_live_anywhere(
     return outcome
 
 
+def _read(tables: Tables[Table], job: str | None, known: Stamp | None) -> LiveRun | None:
+    run = read_live(tables, job, known)
+    return run and with_user_rules(tables, run)
+
+
 def _answer_the_parent() -> None:
     outcome: LiveRun | ColdrecError | None
     try:
-        outcome = read_live(*pickle.load(sys.stdin.buffer))
+        outcome = _read(*pickle.load(sys.stdin.buffer))
     except ColdrecError as error:
         outcome = error
     pickle.dump(outcome, sys.stdout.buffer, protocol=5)

@@ -23,10 +23,15 @@ class Amendment:
     types: Mapping[str, Types]
     spark_only: Sequence[str]
     """As in a Snapshot, of that day's conditions."""
+    variants: Sequence[str] = ()
 
     def applied_to(self, snapshot: Snapshot) -> Snapshot:
         """The model's own columns are still read as in its run, unless they were read that day."""
-        changes = {"rules": self.in_force.rules, "timezone": self.timezone}
+        changes = {
+            "rules": self.in_force.rules,
+            "timezone": self.timezone,
+            "variants": tuple(self.variants) or None,
+        }
         settings = snapshot.model.settings.model_copy(update=changes)
         columns, types = dict(snapshot.columns), dict(snapshot.types)
         for name, today in self.types.items():

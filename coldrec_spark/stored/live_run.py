@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from coldrec_spark import columns
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import lookup, single, taken
+from coldrec_spark.kernels.vectors import Index, lookup, single, taken
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.rules.availability import plain_facts
+from coldrec_spark.model.rules.products import Products
 from coldrec_spark.stored import lineage, parts
 from coldrec_spark.stored.amendment import Amendment
 from coldrec_spark.stored.parts import Snapshot
@@ -20,8 +21,10 @@ from coldrec_spark.stored.stamps import Stamp
 from coldrec_spark.stored.tables import Rows, Table, Tables
 from coldrec_spark.stored.upgrade.format_2 import with_item_rows
 from coldrec_spark.stored.upgrade.rows import upgrade
+from coldrec_spark.stored.user_rules import COLUMNS, UserRules
 
 _AVAILABILITY = ("published", "expires", "allowed", "barred")
+_EVERY_ROW = 2**31 - 1
 _FIT_AGAIN = "Run the job once more with mode: fit, and the Scorer can load it."
 
 
@@ -40,6 +43,9 @@ class LiveRun:
     """The ids of `parts.BLOCKED` and `parts.ELIGIBLE`, where those tables were given."""
     item_rows: Sequence[pa.Table] = ()
     """By `item_id`: what an item has from other inputs, and cannot bring in its own row."""
+    earlier_products: Products | None = None
+    """Those that the model was fitted on, if a rollback has brought others."""
+    user_rules: UserRules | None = None
 
     @staticmethod
     def of(tables: Tables[Table], job: str, stamp: Stamp) -> LiveRun:
@@ -52,7 +58,10 @@ class LiveRun:
         sources = [rows, model] if model else [rows]
         (snapshot,), blocks = parts.values_in(sources, parts.HEADER, parts.BLOCK)
         blocks = [CandidateBlock.merged(blocks)] if blocks else []
-        facts = _facts(rows).combine_chunks()
+        own, earlier_products = _facts(rows), None
+        facts = _as_of_rollback(own, table)
+        if not facts["variant_of"].equals(own["variant_of"]):
+            earlier_products = Products(own)
         if stamp.action == "rollback":
             current = [facts.select(["item_id", *_AVAILABILITY])]
             if amendment := _amendment(table):
@@ -66,12 +75,17 @@ class LiveRun:
             if len(ids := single(rows.matching("part", [part], ["id"])[0]))
         }
         item_rows = parts.streams_in(rows, parts.QUERIES, parts.EXCLUDED)
-        return LiveRun(job, stamp, snapshot, blocks, facts, rule_ids, item_rows)
+        return LiveRun(job, stamp, snapshot, blocks, facts, rule_ids, item_rows, earlier_products)
 
     @cached_property
     def listed(self) -> dict[str, frozenset[str]]:
         """`rule_ids` as sets, which only added items need."""
         return {part: frozenset(ids.to_pylist()) for part, ids in self.rule_ids.items()}
+
+    @cached_property
+    def index(self) -> Index:
+        """Of the `facts`."""
+        return Index(single(self.facts["item_id"]))
 
     def remembered(self) -> list[pa.Table]:
         return list(self.item_rows)
@@ -91,10 +105,22 @@ def read_live(tables: Tables[Table], job: str | None, known: Stamp | None = None
     return None if stamp == known else LiveRun.of(tables, job, stamp)
 
 
+def with_user_rules(tables: Tables[Table], run: LiveRun) -> LiveRun:
+    """Bound: the rules' tables, which a Scorer must hold in memory."""
+    name = columns.USER_RULES.get(run.job)
+    table = lineage.as_of_run(tables, name, run.stamp) if name else None
+    if table is None or not columns.IDENTIFYING[str(name)] <= {*table.names}:
+        return run
+    rows = table.head(_EVERY_ROW, COLUMNS).combine_chunks()
+    return replace(run, user_rules=UserRules(rows)) if rows.num_rows else run
+
+
 def item_facts(tables: Tables[Table], job: str, live: Stamp | None) -> pa.Table:
     """The facts of every item of the run's catalog."""
     table = lineage.as_of_run(tables, columns.SNAPSHOTS[job], live)
-    return _facts(with_item_rows(table)) if table else plain_facts(pa.array([], pa.string()))
+    if table is None:
+        return plain_facts(pa.array([], pa.string()))
+    return _as_of_rollback(_facts(with_item_rows(table)), table)
 
 
 def _facts(rows: Rows) -> pa.Table:
@@ -105,9 +131,19 @@ def _facts(rows: Rows) -> pa.Table:
         )
 
     facts, current = part(parts.ITEM), part(parts.CURRENT)
-    if not current.num_rows:
-        return facts
-    return _overruled(facts, current.select(["item_id", *_AVAILABILITY]))
+    if current.num_rows:
+        facts = _overruled(facts, current.select(["item_id", *_AVAILABILITY]))
+    return _with_values(facts, rows, parts.VALUES)
+
+
+def _as_of_rollback(facts: pa.Table, rows: Rows) -> pa.Table:
+    return _with_values(facts, rows, parts.CURRENT_VALUES).combine_chunks()
+
+
+def _with_values(facts: pa.Table, rows: Rows, part: str) -> pa.Table:
+    for values in parts.streams_in(rows, part) if "data" in rows.names else ():
+        facts = _overruled(facts, values)
+    return facts
 
 
 def _overruled(facts: pa.Table, current: pa.Table) -> pa.Table:

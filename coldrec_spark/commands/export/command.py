@@ -17,7 +17,13 @@ from coldrec_spark.commands.export.request import ExportRequest
 from coldrec_spark.engine.files import Files, plain
 from coldrec_spark.kernels.vectors import lookup, single, taken
 from coldrec_spark.log import log
-from coldrec_spark.model.rules.outgoing import JUDGED_FACTS, RulesInForce, may_go_out
+from coldrec_spark.model.rules.outgoing import (
+    JUDGED_FACTS,
+    OWN_PLACE,
+    RulesInForce,
+    by_person,
+    may_go_out,
+)
 from coldrec_spark.model.rules.pins import Pins
 from coldrec_spark.output import gates
 from coldrec_spark.settings.config import Config
@@ -40,6 +46,7 @@ def export(config: Config, request: ExportRequest, moment: int, accepted: Collec
     assert tables
     with replacing(Files(None), request) as scratch:
         rows = lineage.live_table(tables, config.job, request.table).head(MAX_ROWS)
+        rows = by_person(rows) if request.is_by_person else rows
         kept = _allowed(config, tables, request, rows, moment)
         before, after = (pc.count_distinct(table[request.key]).as_py() for table in (rows, kept))
         lost = gates.check_lost(before, after, after, config.gates)
@@ -78,7 +85,9 @@ def _allowed(
     for name in ("title", *JUDGED_FACTS):
         rows = rows.append_column(name, taken(facts[name], found))
     rows = rows.append_column("wanted", pa.nulls(rows.num_rows, pa.string()))
+    for name in OWN_PLACE:
+        rows = rows.append_column(name, pa.nulls(rows.num_rows, pa.float64()))
     rows = rows.append_column("is_struck", pa.repeat(False, rows.num_rows))
     pinned = rows.filter(pc.equal(rows["origin"], columns.PINNED))
     in_force = RulesInForce(config.rules, Pins.behind(pinned, request.key, live.pins_until))
-    return may_go_out(rows, request.table, in_force, max(moment, live.as_of_moment))
+    return may_go_out(rows, request.judged_as, in_force, max(moment, live.as_of_moment))

@@ -15,7 +15,8 @@ from coldrec_spark.commands.export import formats
 from coldrec_spark.commands.export.replacing import replacing
 from coldrec_spark.commands.export.request import ExportRequest
 from coldrec_spark.engine.files import Files, as_uri
-from coldrec_spark.engine.frames import map_whole_keys
+from coldrec_spark.engine.frames import ddl, map_whole_keys
+from coldrec_spark.model.rules.outgoing import by_person
 from coldrec_spark.output import gates
 from coldrec_spark.settings.config import Config
 from coldrec_spark.stored import lineage
@@ -35,7 +36,10 @@ def export(
         today = CurrentRules.of(context, max(moment, live.as_of_moment if live else 0), published)
         lists = lineage.live_table(store, config.job, columns.LISTS[config.job]).frame
         checks = [*today.checks(lists, [live] if live else [], config.gates)]
-        rows = today.applied(request.table, published)
+        if request.is_by_person:
+            of_users = published.repartition("user_id").sortWithinPartitions("user_id")
+            published = map_whole_keys(of_users, "user_id", by_person, ddl(published))
+        rows = today.applied(request.judged_as, published)
         size = (live and live.lists) or 0
         lost, _ = gating.of_change(rows, published, request.key, size, config.gates)
         gates.enforce(gates.accepting([lost, *checks], accepted), refusal)

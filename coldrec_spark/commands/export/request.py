@@ -21,6 +21,8 @@ class ExportRequest:
     is_one_file: bool
     is_flat: bool
     raw_keys: bool
+    is_by_person: bool = False
+    """The audiences are turned round, into a list for each user."""
 
     @staticmethod
     def of(
@@ -32,12 +34,14 @@ class ExportRequest:
         raw_keys: bool,
         audiences: bool,
         shelves: bool,
+        by_person: bool = False,
     ) -> ExportRequest:
         """A destination that ends in a format's name is one file. Any other is a folder."""
         destination, table = destination.rstrip("/"), columns.LISTS[config.job]
         suffix = destination.rpartition(".")[2].lower()
         if (kind := kind or (suffix if suffix in FORMATS else "jsonl")) not in FORMATS:
             raise ConfigError(f"--format is one of {', '.join(FORMATS)}, not '{kind}'.")
+        audiences |= by_person
         if audiences and shelves:
             raise ConfigError("Give --audiences or --shelves, not both.")
         if key := "audiences" if audiences else "shelves" if shelves else None:
@@ -45,16 +49,21 @@ class ExportRequest:
                 raise ConfigError(f"--{key} is for a config with `job: personal` and `{key}`.")
             table = columns.ITEM_AUDIENCES if audiences else columns.PERSONAL_SHELVES
         destinations.refuse_job_s_own(config, destination)
-        return ExportRequest(table, destination, kind, suffix in FORMATS, flat, raw_keys)
+        return ExportRequest(table, destination, kind, suffix in FORMATS, flat, raw_keys, by_person)
+
+    @property
+    def judged_as(self) -> str:
+        """The table whose rules hold for the rows. A person's mail is a list like any other."""
+        return columns.PERSONAL_RECOMMENDATIONS if self.is_by_person else self.table
 
     @property
     def key(self) -> str:
-        return columns.LIST_KEYS[self.table]
+        return columns.LIST_KEYS[self.judged_as]
 
     @property
     def entry(self) -> list[str]:
         """The columns of one recommendation."""
-        shelf = ["shelf_rank", "shelf"] * (self.table == columns.PERSONAL_SHELVES)
+        shelf = ["shelf_rank", "shelf"] if self.table == columns.PERSONAL_SHELVES else []
         return [
             *shelf,
             "rank",

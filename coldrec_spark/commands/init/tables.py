@@ -43,6 +43,11 @@ _NAMES = {
     "remark": ["tags?|keywords?|labels?|comment|review|text"],
     "title": [r"(product|item|book|movie)?(title|name)", "description"],
     "expires": [r"expir\w*|validuntil|validto|enddate|until"],
+    "variants": [
+        r"(item|product|variant)group(id|code)?|groupid",
+        r"(parent|master|style|family)(item|product)?(id|sku|asin|code|no|number)|parent",
+        "handle|productid",
+    ],
     "count": ["count|frequency|freq|n|coviews|views|weight"],
     "quantity": [r"\w*quantity|qty|units"],
     "type": [EVENT_TYPE],
@@ -53,6 +58,8 @@ _NAMES = {
     "time": [r"\w*timestamp|time|ts|datetime", r"\w*(time|date|edat)\w*|day"],
     "published": [r"\w*(publi|release)\w*|pub\w*", r"(creat|added|launch)\w*|\w*date\w*|year"],
 }
+MOST_VARIANTS = 30
+"""With more items than this for each value, a column holds categories."""
 Role = Literal["catalog", "log", "coviews", "side", "users", "queries"]
 
 
@@ -204,6 +211,15 @@ class InputTable:
         if self.key and (self.key in items or not (items and self.time)):  # else it numbers events
             return "catalog"
         return "log" if self.dated or self.rating or not self.fields(self.ids[:1]) else "side"
+
+    def variants(self, key: str) -> str | None:
+        """The column that says which items are one product, by its name and its few repeats."""
+        for name in self.named("variants"):
+            pairs = zip(self.sample.columns[name], self.sample.columns[key], strict=True)
+            sizes = Counter(product for product, _ in {*pairs} if product is not None)
+            if name != key and len(sizes) < sizes.total() <= MOST_VARIANTS * len(sizes):
+                return name
+        return None
 
     def fields(self, without: Sequence[str | None]) -> dict[str, dict[str, object]]:
         """Of a table with a row or more for each item. In a log, only remarks describe the item."""

@@ -29,7 +29,14 @@ def write_items(
     found = link(log, catalog) if log and catalog else None
     item = found.column if found else _item_of(log) if log and not catalog else None
     key = found.key if found else catalog.key if catalog else None
-    fields = catalog.fields([key]) if catalog else log.item_fields(item) if log and item else {}
+    variants = catalog.variants(key) if catalog and key else None
+    fields = (
+        catalog.fields([key, variants])
+        if catalog
+        else log.item_fields(item)
+        if log and item
+        else {}
+    )
     job = job or ("items" if catalog or fields else "personal")
     if job == "personal" and not log:
         raise InputError("`personal` needs a log, with a user and an item in each row.")
@@ -49,6 +56,7 @@ def write_items(
         draft.note(f"{catalog.sample.rows:,} sampled rows hold {len(catalog.counts[key]):,} items.")
         dates = {"published": catalog.published, "expires": catalog.expires}
         draft.source("catalog", catalog, {"item_id": key, **dates})
+        _variants(draft, catalog, key)
     elif fields or job == "items":
         draft.add("catalog", {"from_log": True}, "an item is published at its first event")
     if catalog or fields or job == "items":
@@ -60,6 +68,13 @@ def write_items(
         if catalog and key and (asked := link(queries, catalog, key)):
             draft.source("queries", queries, {"item_id": asked.column})
     _period(draft, catalog, log if log in draft.used else None, bool(catalog or fields))
+
+
+def _variants(draft: Draft, catalog: InputTable, key: str) -> None:
+    if name := catalog.variants(key):
+        items, products = len(catalog.filled[name]), len(catalog.counts[name])
+        note = f"{items:,} sampled items are {products:,} products"
+        draft.add("variants", name, f"{note}, and a list holds one variant of each")
 
 
 def _events(draft: Draft, log: InputTable, item: str | None) -> None:
@@ -286,6 +301,7 @@ def write_cross_domain(draft: Draft, tables: Sequence[InputTable]) -> None:
         draft.note(f"{found.share:.0%} of the target's rows name an item of {catalog.sample.name}.")
         dates = {"published": catalog.published, "expires": catalog.expires}
         draft.source("catalog", catalog, {"item_id": found.key, **dates})
+        _variants(draft, catalog, found.key)
     lists_of_ids = [table for table in with_role(tables, "users") if len(table.sample.columns) == 1]
     for users in lists_of_ids[:1]:
         draft.source("users", users, {"user_id": users.user})

@@ -43,7 +43,11 @@ def typed(name: str, given: pa.Array, shape: Shape, zone: str) -> TypedColumn:
     if kind in ("time", "date"):
         return _times(name, given, zone, takes_years=kind == "date")
     if kind in ("number", "count"):
-        return _numbers(name, given, may_be_blank, is_count=kind == "count")
+        read = _numbers(name, given, may_be_blank, is_count=kind == "count")
+        if (limit := shape.limits.get(name)) is None:
+            return read
+        is_beyond = holds(pc.greater(pc.abs(read.values), limit))
+        return replace(read, faults={**read.faults, faults.BEYOND.format(limit): is_beyond})
     return _vectors(given) if kind == "vector" else _any(name, given)
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.errors import ConfigError
 from coldrec_spark.model.cells.types import Types
 from coldrec_spark.settings.fields import FieldSettings
 from coldrec_spark.settings.jobs import JobSettings
+from coldrec_spark.settings.rules import names_in
 from coldrec_spark.settings.source import Kind, Period, Shape, Source
 
 ITEM: dict[str, Kind] = {"item_id": "id"}
@@ -40,15 +42,23 @@ def matched_columns(settings: JobSettings) -> list[str]:
     return [column_name(settings.rules.same)] if settings.rules.same else []
 
 
+def place_columns(settings: JobSettings) -> dict[str, float]:
+    """Those of `rules.near`, the latitude first, each with the largest value that it may hold."""
+    near = settings.rules.near
+    return dict(zip(names_in(near.columns), (90, 180), strict=True)) if near else {}
+
+
 def item_columns(settings: JobSettings, given: Sources) -> dict[str, Kind]:
     """Those that the settings name in the catalog."""
-    ruled = filter(None, [settings.rules.same, settings.rules.group, *settings.listed_columns])
-    return _columns(settings.item_fields, "fields", given, map(column_name, ruled))
+    ruled = [*matched_columns(settings), *names_in(settings.rules.group)]
+    ruled += [*names_in(settings.variants), *map(column_name, settings.listed_columns)]
+    return _columns(settings.item_fields, "fields", given, ruled) | _places(settings)
 
 
 def user_columns(settings: JobSettings, given: Sources) -> dict[str, Kind]:
     """Those that the settings name in `users`."""
-    return _columns(settings.person_fields, "user_fields", given, matched_columns(settings))
+    own = _columns(settings.person_fields, "user_fields", given, matched_columns(settings))
+    return own | _places(settings)
 
 
 def filtered_columns(settings: JobSettings) -> list[str]:
@@ -88,9 +98,14 @@ def shapes_of(settings: JobSettings, given: Sources, is_scoring: bool = False) -
     wanted, of_users = item_columns(settings, given), user_columns(settings, given)
     key = settings.KEY
     if "catalog" not in given and (settings.item_fields or wanted or settings.rules.conditions):
-        raise ConfigError("fields, attributes, shelves and the rules on columns need a `catalog`.")
+        raise ConfigError(
+            "fields, attributes, shelves, variants and the rules on columns need a `catalog`."
+        )
     if "users" not in given and key == "user_id" and (settings.person_fields or of_users):
-        raise ConfigError("user_fields and rules.same need `users`, with columns of those names.")
+        raise ConfigError(
+            "user_fields and rules.same need `users`, with columns of those names. So does "
+            "rules.near."
+        )
     listed = Shape(ITEM, may_be_empty=True, is_closed=True)
     shapes = {
         "catalog": _catalog(settings, given, wanted),
@@ -121,6 +136,8 @@ def shapes_of(settings: JobSettings, given: Sources, is_scoring: bool = False) -
         for name, field in fields.items():
             column = _columns({name: field}, section, {})
             shapes[f"{section}.{name}"] = Shape({whose: "id", **column}, may_be_blank=column)
+    for name in ("catalog", "users", *(["events"] if is_one_log(given) else [])):
+        shapes[name] = replace(shapes[name], limits=place_columns(settings))
     return {name: shape for name, shape in shapes.items() if name in given}
 
 
@@ -175,6 +192,10 @@ def _log(settings: JobSettings, given: Sources, name: str, is_scoring: bool) -> 
         list(settings.event_types),
         _ignored_types(settings),
     )
+
+
+def _places(settings: JobSettings) -> dict[str, Kind]:
+    return dict.fromkeys(place_columns(settings), "number")
 
 
 def _ignored_types(settings: JobSettings) -> list[str]:

@@ -11,6 +11,7 @@ from coldrec_spark.model.cells.numbers import number_of, plain_text
 
 DISPUTED = "\x1e"
 """Starts the value of `rules.same` where repeated rows disagree. It matches nothing."""
+BETWEEN_COLUMNS = "\x1f"
 WHOLE = r"^(-?[0-9]+)\.0+$"
 """pandas gives 2.0 for 2 in a column that has blanks."""
 
@@ -27,6 +28,12 @@ def as_text(value: object) -> str:
 def rule_value(text: str | None) -> str | None:
     """A value of `rules.same` or `rules.group`, to which case and outer spaces do not matter."""
     return re.sub(WHOLE, r"\1", (text or "").strip(" ")).upper().lower() or None
+
+
+def joint_value(values: Iterable[str | None]) -> str | None:
+    """The `rule_value`s of several columns as one. It is None only if all of them are."""
+    parts = [value or "" for value in values]
+    return BETWEEN_COLUMNS.join(parts) if any(parts) else None
 
 
 def with_point(text: str | None) -> str | None:

@@ -1,7 +1,8 @@
 """Fold each user's events on an item into one state. Runs and the Scorer both come here.
 
 A row has `user_id` and `item_id`, and any of `domain, type, weight, rating, quantity, time, basket`
-and `role`. docs/events.md gives the rules, and the order of the rows never matters.
+and `role`. A LISTED row may have its user's PLACE.
+docs/events.md gives the rules, and the order of the rows never matters.
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ from coldrec_spark.model.events.histories import (
 from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.model.events.timelines import Timelines, differs_from_previous, taken_back
 from coldrec_spark.model.events.types import TypeTable
+from coldrec_spark.model.rules.distance import PLACE
 from coldrec_spark.settings.jobs import JobSettings
 
 # Of one user and item, only the latest showings and likes are kept, so that a bot costs little.
@@ -151,6 +153,7 @@ def histories(rows: pa.Table | Columns, meaning: Meaning) -> Histories:
         showings=_showings(events, states, given, source),
         visits=_visits(events, states, _baskets(given, source), meaning.window),
         repeats=int(is_use.sum() - events.per_cell(np.logical_or, is_use).sum()),
+        place={name: taken(given[name], listed) for name in PLACE if name in given},
     )
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -70,6 +71,8 @@ class Histories:
     visits: tuple[Array, Array, Array] | None
     """The cell, key and time of each like, where baskets or a window keep them apart."""
     repeats: int
+    place: Mapping[str, pa.Array] = field(default_factory=dict)
+    """Under `rules.near`, the columns of each user's place."""
 
     @cached_property
     def is_term(self) -> Array:
@@ -152,6 +155,7 @@ class Histories:
         return {
             "id": self.ids,
             "match": self.match,
+            **self.place,
             **by_user(
                 says, items=None, strengths=self.strength, ratings=self.rating, times=self.last_time
             ),

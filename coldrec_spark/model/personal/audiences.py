@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.columns import ACTIVE, FALLBACK_REASONS
-from coldrec_spark.kernels.operands import Hits
+from coldrec_spark.kernels.operands import Candidates, Hits, Queries
 from coldrec_spark.kernels.phrases import said_if, worded
-from coldrec_spark.kernels.vectors import Array, Vectors, entry_rows, flatten
+from coldrec_spark.kernels.vectors import Array, dense_vectors, entry_rows, flatten, with_data
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.model.hybrid.model import Hybrid
+from coldrec_spark.model.hybrid.tilting import affinities
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.personal.matching import Matching
 from coldrec_spark.model.request import in_control
 from coldrec_spark.model.rules.availability import flags
+from coldrec_spark.model.rules.distance import PLACE
+from coldrec_spark.model.rules.products import has_variants, products_of
 from coldrec_spark.settings.personal import AudienceSettings
 
 
 def new_items(block: CandidateBlock) -> CandidateBlock:
-    return block.take(np.flatnonzero(flags(block.facts["is_new"]) & flags(block.facts["in_scope"])))
+    """Those that get an audience. Of variants that the same people may have, only one does."""
+    facts = block.facts
+    rows = np.flatnonzero(flags(facts["is_new"]) & flags(facts["in_scope"]))
+    if has_variants(facts):
+        alike = facts.select(["match", *PLACE]).append_column("product", products_of(facts))
+        groups = alike.take(rows).append_column("row", [rows]).group_by(alike.column_names)
+        rows = np.sort(groups.aggregate([("row", "min")])["row_min"])
+    return block.take(rows)
 
 
 def matched(
@@ -38,13 +50,14 @@ def matched(
     """
     users = users.filter(~in_control(users["id"], model.settings))
     queries, activity = model.queries(users), _activity(model, users)
-    dense = queries.dense.copy()
-    dense[:, -2:] = 0
-    matching = Matching(
-        items.candidates,
-        items.queries(users, Vectors(queries.keys, queries.sparse, dense)),
-        activity,
-    )
+    candidates, asked = items.ruled(model.settings), items.queries(users, affinities(queries))
+    if settings.skip_shown:
+        asked = replace(
+            asked, excluded=with_data(asked.excluded, np.ones(asked.excluded.nnz, "f4"))
+        )
+    if settings.min_lift is not None:
+        candidates, asked = _above_the_average(candidates, asked, settings.min_lift)
+    matching = Matching(candidates, asked, activity, has_fallback=settings.min_lift is None)
     if settings.max_per_user:
         turn = (np.arange(len(items)) + shard) % shards
         pairs = matching.capped((settings.k + turn) // shards, settings.max_per_user)
@@ -60,6 +73,21 @@ def matched(
         )
     ids = {"item_id": items.index.ids.take(pairs.item), "user_id": users["id"].take(pairs.user)}
     return {**ids, "score": pairs.score, "activity": activity[pairs.user], "reasons": reasons}
+
+
+def _above_the_average(
+    items: Candidates, users: Queries, lift: float
+) -> tuple[Candidates, Queries]:
+    """With a dense column that takes `lift` times the average user's match off each pair's.
+
+    A weak pair then has no positive score, so it is left out before the cut and takes no room.
+    """
+    ours, theirs, size = items.vectors, users.vectors, max(len(users.vectors), 1)
+    sums = np.asarray(theirs.onto(ours.keys).sum(axis=0)).ravel()
+    average = (ours.sparse @ sums + ours.dense @ theirs.dense.sum(axis=0)) / size
+    ours = ours.beside(dense_vectors(-lift * average.clip(0)[:, None]))
+    theirs = theirs.beside(dense_vectors(np.ones((len(theirs), 1))))
+    return replace(items, vectors=ours, indexed=None), replace(users, vectors=theirs)
 
 
 def _activity(model: Model, users: pa.Table) -> Array:

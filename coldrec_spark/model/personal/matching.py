@@ -32,12 +32,18 @@ class Matches(NamedTuple):
 
 class Matching:
     """Items and a batch of users, both in id order. The users are as a list sees them: their
-    `excluded` marks items, and their `match` holds the items' codes."""
+    `excluded` marks items, and their `match` holds the items' codes. The fallback is the most
+    active users."""
 
-    def __init__(self, items: Candidates, users: Queries, activity: Array) -> None:
+    def __init__(
+        self, items: Candidates, users: Queries, activity: Array, has_fallback: bool = True
+    ) -> None:
         self.items, self.activity = items, activity
         scaled = users.vectors.scaled(activity)
-        self.users = Candidates(scaled, prior=activity)
+        self.users = Candidates(
+            scaled, prior=activity if has_fallback else activity[:0], spots=users.spots
+        )
+        self.spots = items.spots if len(users.spots) else users.spots
         self.excluded = users.excluded.T.tocsr()
         self.match = users.match if len(users.match) else np.full(len(activity), ANY, np.int32)
         self.asking = items.vectors.in_columns(scaled.keys)
@@ -96,7 +102,8 @@ class Matching:
         ):
             if among.any():
                 self.users.match = np.where(among, theirs, _CLOSED).astype(np.int32)
-                asked = Queries(self.asking.take(items), excluded[items], match=ours.astype("i4"))
+                spots = self.spots[items] if len(self.spots) else self.spots
+                asked = Queries(self.asking.take(items), excluded[items], ours.astype("i4"), spots)
                 hits = top_k(asked, self.users, k)
                 found.append(Matches(items[hits.query], hits.candidate, hits.score))
         pairs = Matches.joined(found)

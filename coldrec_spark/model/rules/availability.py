@@ -8,6 +8,9 @@ An item's *facts* are these columns:
     barred               it is in `rules.blocked`, or not in `rules.eligible_items`
     is_new, in_scope     only an item in scope gets into a list without a pin
     match, group         its values for `rules.same` and `rules.group`
+    product_key          its value for `variants`
+    variant_of           the first item of its product, or null if that is itself
+    latitude, longitude  its place for `rules.near`
     boosts               a bit for each of `rules.boosts` that it meets
     listed               its cells in each of `attributes`, and in `shelves.by`
 """
@@ -35,10 +38,16 @@ FACTS = pa.schema(
         "in_scope": pa.bool_(),
         "match": pa.string(),
         "group": pa.string(),
+        "product_key": pa.string(),
+        "variant_of": pa.string(),
+        "latitude": pa.float64(),
+        "longitude": pa.float64(),
         "boosts": pa.int64(),
         "listed": pa.list_(pa.list_(pa.string())),
     }
 )
+RULE_VALUES = ("match", "group", "product_key", "variant_of", "latitude", "longitude", "boosts")
+"""The facts that say nothing unless a setting asks for them."""
 TITLE_LENGTH = 90
 
 

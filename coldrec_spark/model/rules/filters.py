@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -15,26 +16,63 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from coldrec_spark.columns import loosely
+from coldrec_spark.columns import column_name, loosely
 from coldrec_spark.errors import InputError
 from coldrec_spark.kernels import text
 from coldrec_spark.kernels.vectors import Array, csr, flatten, spans
+from coldrec_spark.model.cells import moments
 from coldrec_spark.model.cells.numbers import CODE, number_of
-from coldrec_spark.model.cells.types import is_blank
+from coldrec_spark.model.cells.types import ColumnType, Types, as_moments, evidence_in, is_blank
 from coldrec_spark.settings.base import suggestion
 from coldrec_spark.settings.jobs import JobSettings
+from coldrec_spark.settings.moments import day_end
+from coldrec_spark.settings.source import IN_MEMORY
+
+
+class Filtered:
+    """A column of the candidates that `where` can name. Each method marks some candidates."""
+
+    def among(self, values: list[object], name: str) -> Array:
+        raise NotImplementedError
+
+    def in_range(self, ends: Mapping[str, object], name: str) -> Array:
+        raise NotImplementedError
+
+    def meeting(self, wanted: object, name: str) -> Array:
+        """`wanted` is a value, a list of values, or a mapping of any of `min`, `max` and `not`.
+
+        `not` holds a value, a list or a range, and keeps the candidates that have no value.
+        """
+        if not isinstance(wanted, Mapping):
+            return self.among(_as_list(wanted), name)
+        ends = {key: wanted[key] for key in ("min", "max") if wanted.get(key) is not None}
+        unwanted = wanted.get("not")
+        is_nested = isinstance(unwanted, Mapping) and "not" in unwanted
+        if {*wanted} - {"min", "max", "not"} or is_nested or (not ends and unwanted is None):
+            raise InputError(
+                f"where: '{name}' needs a number or a date in `min` or `max`, or a value in `not`."
+            )
+        if unwanted is None:
+            return self.in_range(ends, name)
+        others = ~self.meeting(unwanted, name)
+        return others & self.in_range(ends, name) if ends else others
 
 
 @dataclass(frozen=True)
-class Values:
+class Values(Filtered):
     """A listed column, parsed: which candidates have each value, in any case."""
 
     names: list[str]
     holders: sp.csr_matrix
     """Values x candidates."""
+    column: ColumnType
+    zone: str
+    _parsed: list[Array] = field(default_factory=list)
 
     @staticmethod
-    def of(facts: pa.Table, settings: JobSettings, column: str) -> Values:
+    def of(
+        facts: pa.Table, settings: JobSettings, column: str, types: Types | None = None
+    ) -> Values:
         at, separator = settings.listed_columns.index(column), settings.separator_of(column)
         offsets, cells = flatten(facts["listed"])
         cells = cells.take(pa.array(offsets[:-1] + at, mask=np.diff(offsets) <= at))
@@ -53,7 +91,8 @@ class Values:
         held = csr(np.ones(len(columns), "f4"), columns, ends, len(place))[
             np.asarray(distinct.indices)
         ]
-        return Values([spelled[value] for value in place], held.T.tocsr())
+        own = (types or {}).get(column_name(column), ColumnType())
+        return Values([spelled[value] for value in place], held.T.tocsr(), own, settings.timezone)
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -68,28 +107,58 @@ class Values:
     def _is_numeric(self) -> bool:
         return all(is_blank(self.names[at]) for at in np.flatnonzero(np.isnan(self._numbers)))
 
-    def meeting(self, wanted: object, name: str) -> Array:
-        """`wanted` is a value, a list of values, or a mapping of `min` and `max`."""
-        if isinstance(wanted, Mapping):
-            places = self._in_range(wanted, name)
-        else:
-            places = [at for value in _as_list(wanted) for at in self._equal_to(value, name)]
+    @cached_property
+    def shelves(self) -> tuple[sp.csr_matrix, Array]:
+        """Candidates x values, and a code that the candidates with just the same values share."""
+        held = self.holders.T.tocsr()
+        sums = np.cumsum(text.scrambled(held.indices.astype(np.uint64) + np.uint64(1)))
+        same_values = np.diff(np.append(np.uint64(0), sums)[held.indptr])
+        return held, np.unique(same_values, return_inverse=True)[1].astype(np.int32)
+
+    def among(self, values: list[object], name: str) -> Array:
+        return self._holding([at for value in values for at in self._equal_to(value, name)])
+
+    def in_range(self, ends: Mapping[str, object], name: str) -> Array:
+        numbers = {key: _number(end) for key, end in ends.items()}
+        if np.isnan([*numbers.values()]).any():
+            span = _span(ends, self.zone, name)
+            seconds = self._seconds(name)
+            if not self._is_blank and np.isnan(seconds).all():
+                raise InputError(
+                    f"where: '{name}' holds no dates, so a range of it needs a number."
+                )
+            return self._holding(np.flatnonzero((seconds >= span[0]) & (seconds <= span[1])))
+        if not self._is_blank and np.isnan(self._numbers).all():
+            raise InputError(f"where: '{name}' holds no numbers, so it takes no range of them.")
+        low, high = numbers.get("min", -np.inf), numbers.get("max", np.inf)
+        return self._holding(np.flatnonzero((self._numbers >= low) & (self._numbers <= high)))
+
+    def has(self, value: object, name: str) -> bool:
+        return bool(self._equal_to(value, name))
+
+    @cached_property
+    def _is_blank(self) -> bool:
+        return all(map(is_blank, self.names))
+
+    def _holding(self, places: Array | list[int]) -> Array:
         found = np.zeros(self.holders.shape[1], bool)
         entries, _ = spans(self.holders.indptr, np.array(places, np.int64))
         found[self.holders.indices[entries]] = True
         return found
 
-    def has(self, value: object, name: str) -> bool:
-        return bool(self._equal_to(value, name))
-
-    def _in_range(self, ends: Mapping[object, object], name: str) -> list[int]:
-        given = {key: _number(end) for key, end in ends.items() if end is not None}
-        if not given or {*ends} - {"min", "max"} or np.isnan([*given.values()]).any():
-            raise InputError(f"where: a range of '{name}' needs a number in `min` or `max`.")
-        if self.names and np.isnan(self._numbers).all():
-            raise InputError(f"where: '{name}' holds no numbers, so it takes no range.")
-        low, high = given.get("min", -np.inf), given.get("max", np.inf)
-        return list(np.flatnonzero((self._numbers >= low) & (self._numbers <= high)))
+    def _seconds(self, name: str) -> Array:
+        """Each value as a moment, or NaN. An added item may have ISO 8601 in any column."""
+        if not self._parsed:
+            cells, column = pa.array(self.names, pa.string()), self.column
+            if column.month_first is None and not column.date_format:
+                column = as_moments(column, evidence_in(cells), IN_MEMORY, name)
+            spelling = column.spelling(self.zone, takes_years=True)
+            seconds, plain = (
+                moments.moments_of(cells, own)[0]
+                for own in (spelling, spelling._replace(pattern=None))
+            )
+            self._parsed.append(np.where(np.isnan(seconds), plain, seconds))
+        return self._parsed[0]
 
     def _equal_to(self, value: object, name: str) -> list[int]:
         """9.5 is 9.50, but a code such as 0042 is only itself."""
@@ -108,17 +177,56 @@ class Values:
         return places
 
 
+@dataclass(frozen=True)
+class Dates(Filtered):
+    """The candidates' `published` or `expires`."""
+
+    seconds: Array
+    zone: str
+
+    def in_range(self, ends: Mapping[str, object], name: str) -> Array:
+        low, high = _span(ends, self.zone, name)
+        return np.asarray((self.seconds >= low) & (self.seconds <= high))
+
+
+def own_date(name: object, wanted: object) -> str | None:
+    """The fact that a filter is a range of. Such a filter needs no entry in `attributes`."""
+    is_range = isinstance(wanted, Mapping) and isinstance(wanted.get("not", {}), Mapping)
+    return own if is_range and (own := loosely(str(name))) in ("published", "expires") else None
+
+
 def unknown_values(
     where: Mapping[str, object], settings: JobSettings, columns: Callable[[str], list[Values]]
 ) -> dict[str, list[object]]:
     """The values in `where` that no candidate has. `columns` gives an attribute in each block."""
     found = {}
     for name, wanted in where.items():
+        if own_date(name, wanted):
+            continue
         blocks = columns(attribute(name, settings))
-        values = [] if isinstance(wanted, Mapping) else _as_list(wanted)
+        named = wanted.get("not") if isinstance(wanted, Mapping) else wanted
+        values = [] if named is None or isinstance(named, Mapping) else _as_list(named)
         if unknown := [v for v in values if not any(block.has(v, name) for block in blocks)]:
             found[name] = unknown
     return found
+
+
+def _span(ends: Mapping[str, object], zone: str, name: str) -> tuple[float, float]:
+    """The first and the last second of a range. A date in `max` is that day's end."""
+    found = {"min": -np.inf, "max": np.inf}
+    for key, end in ends.items():
+        moment = None
+        if isinstance(end, date) and end == end:  # pandas' NaT is a date too
+            moment = moments.of_date(end, zone)
+        elif isinstance(end, str | Real | np.datetime64) and moments.is_plain(str(end)):
+            moment = moments.moment_of_text(str(end), moments.Spelling(zone, takes_years=True))
+        if moment is None:
+            raise InputError(
+                f"where: a range of '{name}' needs a number or an ISO date in `{key}`."
+            )
+        is_whole_day = key == "max" and moment.is_date
+        found[key] = day_end(moment.seconds, zone) if is_whole_day else moment.seconds
+    return found["min"], found["max"]
 
 
 def _as_list(wanted: object) -> list[object]:

@@ -21,6 +21,7 @@ from coldrec_spark.pipeline.catalog import Catalog, describe
 from coldrec_spark.pipeline.cross_domain.matrix import counted_matrix
 from coldrec_spark.pipeline.cross_domain.predictions import predictions
 from coldrec_spark.pipeline.job import Counted, Fitted, Job, QueryRows, Results
+from coldrec_spark.pipeline.variants import as_products, product
 
 _CORRELATIONS = {
     "pass_number": "int",
@@ -56,9 +57,9 @@ def learn(counted: Counted, predicts_if_rated: bool = False) -> Fitted:
 
 def candidates(counted: Counted) -> DataFrame:
     assert counted.usage
-    return counted.catalog.select("is_candidate").join(
-        _target_usage(counted.usage), "item_id", "left"
-    )
+    usage = _target_usage(counted.usage).withColumnRenamed("item_id", "product")
+    items = counted.catalog.select("is_candidate").withColumn("product", product())
+    return items.join(usage, "product", "left").drop("product")
 
 
 def queries(counted: Counted, fitted: Fitted) -> QueryRows:
@@ -70,8 +71,7 @@ def apply(counted: Counted, fitted: Fitted) -> Results:
     results = applying.results_of(offer, queries(counted, fitted))
     tables = {columns.CANONICAL_CORRELATIONS: _correlations(counted.job, fitted)}
     if (pairs := counted.job.data.get("predict")) is not None:
-        assert counted.events
-        tables[columns.RATING_PREDICTIONS] = predictions(counted.events, offer.model, pairs)
+        tables[columns.RATING_PREDICTIONS] = _predicted(counted, offer, pairs)
     return results.beside(tables)
 
 
@@ -86,6 +86,18 @@ def inspect(counted: Counted) -> dict[str, int]:
         outside = _target_usage(counted.usage).join(catalog, "item_id", "left_anti")
         found["target_items_outside_catalog"] = outside.count()
     return found
+
+
+def _predicted(counted: Counted, offer: applying.Offer, pairs: DataFrame) -> DataFrame:
+    """A variant gets the rating of its product."""
+    job, catalog = counted.job, counted.catalog
+    assert counted.events
+    if not job.settings.variants:
+        return predictions(counted.events, offer.model, pairs)
+    pairs = pairs.select("user_id", "item_id", F.col("item_id").alias("asked")).distinct()
+    pairs = as_products(job.engine, pairs, "item_id", job.data.frames["catalog"], catalog.size)
+    found = predictions(counted.events, offer.model, pairs).join(pairs, ["user_id", "item_id"])
+    return found.select("user_id", F.col("asked").alias("item_id"), "prediction")
 
 
 def _check_domains(job: Job) -> None:

@@ -24,6 +24,7 @@ from coldrec_spark.pipeline.co_views import from_pairs
 from coldrec_spark.pipeline.items.neighbors import nearest_neighbors, one_by_one
 from coldrec_spark.pipeline.items.queries import query_items, query_rows
 from coldrec_spark.pipeline.job import Counted, Fitted, Job, QueryRows, Results
+from coldrec_spark.pipeline.variants import for_each_variant
 
 
 def count(job: Job) -> Counted:
@@ -55,9 +56,11 @@ def learn(counted: Counted) -> Fitted:
         model, graph = content.fit_hybrid(
             counted, content.counts_of(counted), first_published=first
         )
-    return Fitted(
-        model, nearest_neighbors(graph, counted.catalog.items, settings) if graph else None
-    )
+    if not graph:
+        return Fitted(model)
+    items = counted.catalog.items
+    neighbors = nearest_neighbors(graph, items, settings)
+    return Fitted(model, for_each_variant(neighbors, items) if settings.variants else neighbors)
 
 
 def candidates(counted: Counted) -> DataFrame:

@@ -6,9 +6,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine.frames import counts, keep
+from coldrec_spark.model.rules.distance import PLACE
 from coldrec_spark.pipeline.catalog import BYTES_PER_ITEM
 from coldrec_spark.pipeline.items import expansion
 from coldrec_spark.pipeline.job import Counted, Fitted, QueryRows
+from coldrec_spark.pipeline.variants import product
 from coldrec_spark.progress import count
 
 BYTES_PER_NEIGHBOR, BYTES_PER_EXCLUSION = 12, 50
@@ -25,19 +27,21 @@ def query_items(counted: Counted) -> DataFrame:
 
 
 def query_rows(counted: Counted, fitted: Fitted, items: DataFrame) -> QueryRows:
-    """`items` are the `query_items`. No page lists its own item."""
+    """`items` are the `query_items`. No page lists its own product."""
     job, lent = counted.job, _from_neighbors(counted, fitted, items)
-    rows = items.select("item_id", "published", "match", *counted.catalog.columns)
+    rows = items.select(
+        "item_id", "published", "match", "variant_of", *PLACE, *counted.catalog.columns
+    )
     for more, size in lent:
         rows = rows.join(job.engine.small_side(more, size), "item_id", "left")
-    exclude = F.array("item_id")
+    exclude = F.array(product())
     if (pairs := job.data.get("rules.exclusions")) is not None:
         by_query = pairs.groupBy(F.col("query_id").alias("item_id")).agg(
             F.collect_set("item_id").alias("excluded")
         )
         size = job.data.sizes["rules.exclusions"] * BYTES_PER_EXCLUSION
         rows = rows.join(job.engine.small_side(by_query, size), "item_id", "left")
-        exclude = F.concat(exclude, F.coalesce("excluded", F.array()))
+        exclude = F.array_union(exclude, F.coalesce("excluded", F.array()))
     rows = rows.withColumn("exclude", exclude).drop("excluded").withColumnRenamed("item_id", "id")
     return QueryRows(rows, _partitions(counted), lent)
 

@@ -92,5 +92,5 @@ def _with_shelves(
 ) -> Batch:
     assert isinstance(model.settings, PersonalSettings) and model.settings.shelves
     search = Search(model, rows, model.queries(rows), blocks[0], request)
-    shelves = shelves_of(search, model.settings.shelves)
+    shelves = shelves_of([search], model.settings.shelves)
     return {columns.PERSONAL_RECOMMENDATIONS: lists_of([search]), columns.PERSONAL_SHELVES: shelves}

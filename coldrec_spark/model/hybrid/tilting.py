@@ -1,0 +1,71 @@
+"""Ways to lean a ranker's lists without changing its candidates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from coldrec_spark.kernels.vectors import Array, Vectors, flatten
+from coldrec_spark.model.candidates import CandidateBlock
+from coldrec_spark.model.hybrid.model import Hybrid
+from coldrec_spark.model.hybrid.profiles import History
+from coldrec_spark.model.hybrid.ranker import pair_score
+from coldrec_spark.model.tilt import Factors
+
+VISITOR_S_LIKES = 20
+VISITOR_S_SHARE = 0.5
+"""On an item's page, all of a visitor's likes together count this much of that item."""
+# Beyond this, a product of factors would leave the range of float32.
+_LARGEST_SHIFT = 25
+
+
+def factors_of(model: Hybrid, block: CandidateBlock, shift: Array, is_used: Array) -> Factors:
+    """Those that add `shift` to each candidate's own part of a score."""
+    assert block.traits
+    join = model.leaning.for_shortlist(shift, shift) / model.steepness
+    order = block.vectors.dense[:, -1]
+    of_used = _exp(block.traits.standing[:, 1] + shift) + np.float32(0.01)
+    cold_join = np.where(is_used, of_used / order, np.float32(1))
+    head, tail = model.leaning.scores(shift, shift, np.zeros_like(shift))
+    return Factors(shift, _exp(join), cold_join, _exp(head), _exp(tail))
+
+
+def affinities(queries: Vectors) -> Vectors:
+    """Queries whose product with a candidate is 0 unless the two have something in common."""
+    dense = queries.dense.copy()
+    dense[:, -2:] = 0
+    return Vectors(queries.keys, queries.sparse, dense)
+
+
+def towards(model: Hybrid, visitor: pa.Table) -> Callable[[CandidateBlock, Array], Array] | None:
+    """Factors for some rows of a block, by how well they suit the pages of a visitor's likes.
+
+    `visitor` is one of QUERY_ROWS. Without a like that the model knows, there are none.
+    """
+    ids, strength, time = (flatten(visitor[name])[1] for name in ("items", "strengths", "times"))
+    position, liked = model.known.index.find(ids), np.asarray(strength)
+    rows = np.flatnonzero((position >= 0) & (liked > 0))
+    if not len(rows):
+        return None
+    rows = rows[np.lexsort((position[rows], -np.asarray(time)[rows]))[:VISITOR_S_LIKES]]
+    weights = np.zeros((len(rows), len(model.VIEWS)))
+    weights[:, 0] = liked[rows] / liked[rows].sum()
+    history = History.of_known(model.known, np.array([0, len(rows)]), position[rows], weights)
+
+    def factors(block: CandidateBlock, candidate: Array) -> Array:
+        assert block.traits
+        signals = model.pair_signals(
+            history, block.traits, np.zeros(len(candidate), int), candidate
+        )
+        fit = pair_score(
+            model.ranker.of_pairs(model.table), signals, block.traits.warmth[candidate]
+        )
+        return _exp(VISITOR_S_SHARE * fit)
+
+    return factors
+
+
+def _exp(logarithms: Array) -> Array:
+    return np.exp(np.clip(logarithms, -_LARGEST_SHIFT, _LARGEST_SHIFT), dtype=np.float32)
