@@ -104,7 +104,8 @@ class Reading:
             return _too_long(value, isinstance(self.stored, T.ArrayType))
         if self.is_time:
             fault = F.when(self.is_unread(), faults.NO_TIME)
-            return fault.when(value.isNull(), faults.EMPTY) if self.required else fault
+            is_needed = self.required and not self.may_be_blank
+            return fault.when(value.isNull(), faults.EMPTY) if is_needed else fault
         fault = F.when(self.given.isNull(), None if self.may_be_blank else faults.EMPTY)
         fault = fault.when(value.isNull(), faults.NO_NUMBER)
         is_endless = F.isnan(value) | (F.abs(value) > faults.LARGEST_NUMBER)

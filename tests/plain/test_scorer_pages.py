@@ -30,7 +30,10 @@ PLAIN = {"hybrid": {"learn": False}, "new_within_days": 60}
 
 @cache
 def scorer_of(job="personal"):
-    more = {"blocked": pd.DataFrame({"item_id": ["i7", "gone"]}), "attributes": ["shelf", "opens"]}
+    more = {
+        "blocked": pd.DataFrame({"item_id": ["i7", "gone"]}),
+        "attributes": ["shelf", "opens", "published"],
+    }
     if job == "personal":
         more["shelves"] = {"by": "shelf", "per_user": 2, "k": 4, "because": 2, "trending": True}
     types = {"event_types": {"buy": 1, "mail": "shown"}}

@@ -163,7 +163,8 @@ def test_a_run_its_scorer_its_exports_a_rollback_and_an_erasure_agree(spark, tmp
 
 
 def test_no_page_lists_its_own_product_or_what_is_far(spark, tmp_path):
-    site = Site(tmp_path, {**CONTENT, "job": "items", "scope": "all", "rules": {"near": NEAR}})
+    config = {"job": "items", "scope": "all", "rules": {"near": NEAR}, "attributes": ["published"]}
+    site = Site(tmp_path, CONTENT | config)
     assert coldrec("run", site.config) == 0
     shop, scorer = site.shop(), Scorer.load(tmp_path / "out")
     lists = by_key(published(tmp_path / "out/item_recommendations"))
@@ -172,6 +173,8 @@ def test_no_page_lists_its_own_product_or_what_is_far(spark, tmp_path):
     )
     for row in rows_of(site.catalog):
         assert ids(scorer.for_item(row, as_of=sites.AS_OF)) == lists[row["item_id"]]
+    recent = scorer.for_item({"title": "t0w1"}, where={"published": {"min": "2025-06-01"}})
+    assert recent and {*ids(recent)} <= {*site.catalog.query("published >= '2025-06-01'").item_id}
 
     site.write({**yaml.safe_load(site.config.read_text()), "variants": "shelf"})
     shop = site.shop(variants="shelf")

@@ -161,7 +161,11 @@ def _catalog(settings: JobSettings, given: Sources, wanted: Mapping[str, Kind]) 
             optional["type"] = "type"
         return Shape({**wanted, **ITEM}, optional, may_be_blank=wanted, ignored_types=ignored)
     optional = {"published": "date", **_DESCRIBING}
-    return Shape({**wanted, **ITEM}, optional, may_be_blank=wanted, may_have_total=True)
+    # A date stays one when a rule or an attribute names it.
+    named = {
+        name: optional.get(name, kind) if kind == "any" else kind for name, kind in wanted.items()
+    }
+    return Shape({**named, **ITEM}, optional, may_be_blank=wanted, may_have_total=True)
 
 
 def _log(settings: JobSettings, given: Sources, name: str, is_scoring: bool) -> Shape:
