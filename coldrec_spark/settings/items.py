@@ -48,7 +48,7 @@ class DurationSettings(Settings):
     horizon_days: float = Field(30, ge=0)
     """Coexistence is counted up to this long after `as_of`. The paper has 0."""
     power: float | None = Field(None, ge=0)
-    """The duration's exponent. Default: 1 in `paper`, and 0.5 in `hybrid`.
+    """The duration's exponent. Default: 1.
 
     Where events have times, `hybrid` by default learns what an item's age says instead.
     """

@@ -43,8 +43,6 @@ from coldrec_spark.storable import storable
 
 OWN, NEIGHBOURS, LOOKALIKES = "own", "neighbours", "lookalikes"
 QUERY_LOOKALIKES = 10
-# An item gets most of its views early, so co-views grow more slowly than coexistence does.
-DURATION_POWER = 0.5
 
 
 @storable
@@ -69,7 +67,7 @@ class PageRanker(Hybrid):
         if power is None and self.known.activity.now is not None:
             return 0.0
         shares = coexistence(self.settings, self.first_published, published)
-        return np.asarray(np.log(shares.clip(1e-9)) * (DURATION_POWER if power is None else power))
+        return np.asarray(np.log(shares.clip(1e-9)) * (1 if power is None else power))
 
     @property
     def inherited_entries(self) -> int:
