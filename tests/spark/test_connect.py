@@ -32,7 +32,7 @@ def folder(tmp_path):
 
 def test_a_client_without_java(spark, folder):
     def words(command, job, *more, where="connect"):
-        dated = ["--as-of=2025-06-30"] * (command in ("run", "check", "evaluate"))
+        dated = ["--as-of=2025-06-30"] if command in ("run", "check", "evaluate") else []
         return [command, f"{job}.yaml", *more, *dated, *QUICK[job], f"--set=output={job}-{where}"]
 
     commands = [(words("run", job), 0) for job in TABLES]

@@ -56,7 +56,7 @@ def test_the_first_run_gives_nothing_away_and_nobody_steers_it(folder):
         assert asked == scorer.for_user([]) and asked[0].origin == "fallback_popular"
     warnings = published("out/runs").warnings[0]
     assert (
-        "It identifies users" in warnings
+        "If it only identifies users" in warnings
         and "One user has" in warnings
         and "crawler" not in warnings
     )
