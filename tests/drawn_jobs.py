@@ -75,7 +75,7 @@ class Case(NamedTuple):
             if self.job == "cross_domain":
                 history = {"films": history, "books": history_of(user, self.books)}
             excluded = [item for whose, item in self.shop.exclusions if whose == user]
-            found[user] = scorer.for_user(history, fields, exclude=excluded, **asked)
+            found[user] = scorer.for_user(history, fields, user_id=user, exclude=excluded, **asked)
         return found
 
 

@@ -43,9 +43,6 @@ def assert_same(found, expected):
 def test_every_answer_keeps_the_reference_s_promise(job, data):
     case = data.draw(drawn_jobs.cases(job))
     answers = case.answers()
-    if job != "items":  # a call names no user, so no one user's pin holds
-        pins = [pin for pin in case.shop.pins if pin["key"] is None]
-        case = case._replace(shop=case.shop._replace(pins=pins))
     for whose, promise in case.promises().items():
         answer = answers[whose]
         assert reference.faults(promise, ids(answer)) == [], whose
