@@ -37,6 +37,7 @@ from coldrec_spark.kernels.vectors import Array, with_data
 AHEAD = 4  # how many terms before their use postings are prefetched
 TILE_BYTES = 24 << 20
 NARROW = 4  # so few dense columns are added in the cache, where BLAS would fill a whole tile
+STRETCH, FEW_LEFT = 64, 100  # one SIMD test passes over a stretch of struck-out candidates
 EPSILON = float(np.finfo(np.float32).eps)
 
 
@@ -63,7 +64,7 @@ def fill(
         (scale.astype(np.float32, copy=False), float(scale.max(initial=1))),
         (_parts(queries.excluded), queries.match, candidates.match),
         (np.ascontiguousarray(queries.spots), candidates.spot_columns),
-        (*candidates.variants, candidates.prior.astype(np.float64, copy=False)),
+        (*candidates.variants, candidates.prior.astype(np.float64, copy=False), candidates.product),
         (candidates.group, cap, candidates.fallback_order, candidates.longest_list(cap), rescores),
         margins.astype(np.float64) if rescores else np.zeros(len(margins)),
         np.zeros(len(block.keys), np.float32),
@@ -127,6 +128,8 @@ def _search(
     peaks = np.empty(size, np.float32)
     taken = np.zeros(group.max() + 2 if len(group) else 0, np.int32)
     scale, largest_scale = scaling
+    prior, product = variants[2:]
+    met_in, attempt = np.zeros(product.max() + 1 if len(product) else 0, np.int64), 0
     for q in range(start, stop):
         row = tile[0] if clear else tile[q - start]
         if clear:
@@ -135,46 +138,97 @@ def _search(
         _apply_rules(row, q, scale, filters)
         if len(spots[0]):
             _strike_far(row, spots[0][q], spots[1])
-        if len(variants[0]):
-            count = _contenders(row, variants, margin, found)
-            if rescores:
-                rescored = _rescore(q, found[:count], exact, weights)
-                _rescale(rescored, q, found[:count], scale, filters[0])
-            else:
-                rescored = row[found[:count]].astype(np.float64)
-            _keep_best_variants(row, variants, found[:count], rescored)
         want, is_thinned = k, len(leaders) == 0
-        if not is_thinned and 4 * k > longest:
-            is_thinned = _thin(row, group, cap, margin, leaders)
+        must_thin = 4 * k > longest
         while True:
+            if must_thin and not is_thinned:
+                if len(product):  # else variants of one product would count as a group's leaders
+                    count = _contenders(row, variants, margin, found)
+                    rescored = _exactly(
+                        row, q, found[:count], rescores, exact, weights, scale, filters
+                    )
+                    _keep_best_variants(row, variants, found[:count], rescored)
+                is_thinned = _thin(row, group, cap, margin, leaders)
             count = _shortlist(row, want, margin, peaks, found)
-            if rescores:
-                rescored = _rescore(q, found[:count], exact, weights)
-                _rescale(rescored, q, found[:count], scale, filters[0])
-            else:
-                rescored = row[found[:count]].astype(np.float64)
-            best, kept = _best(rescored, found, want), 0
+            rescored = _exactly(row, q, found[:count], rescores, exact, weights, scale, filters)
+            best, kept, attempt = _best(rescored, found, want), 0, attempt + 1
             for at in best:
-                if kept < k and _admit(found[at], group, cap, taken):
+                is_first = kept < k and _meet(found[at], product, met_in, attempt)
+                if is_first and _admit(found[at], group, cap, taken):
                     rows[q, kept], scores[q, kept] = found[at], rescored[at]
                     kept += 1
             if kept == k or len(best) < want:
                 break
             _release(rows[q, :kept], group, taken)  # the cap cut too many: look deeper
-            if want > k and not is_thinned:
-                is_thinned = _thin(row, group, cap, margin, leaders)
-            else:
+            must_thin = want > (4 * k if len(product) else k)
+            if is_thinned or not must_thin:
                 want *= 4
         if kept < k:
             for at in best:
                 row[found[at]] = -np.inf
-            for candidate in fallback_order:
-                if row[candidate] > -np.inf and _admit(candidate, group, cap, taken):
+            for candidate in _left(row, fallback_order, prior, found):
+                is_first = row[candidate] > -np.inf and _meet(candidate, product, met_in, attempt)
+                if is_first and _admit(candidate, group, cap, taken):
                     rows[q, kept], scores[q, kept] = candidate, 0.0
                     kept += 1
                     if kept == k:
                         break
         _release(rows[q, :kept], group, taken)
+
+
+@compiled()
+def _exactly(
+    row: Array,
+    q: int,
+    found: Array,
+    rescores: bool,
+    exact: Any,
+    weights: Array,
+    scale: Array,
+    filters: Any,
+) -> Array:
+    """The scores by which these candidates are ordered."""
+    if not rescores:
+        scores = np.empty(len(found))
+        for at in range(len(found)):
+            scores[at] = row[found[at]]
+        return scores
+    scores = _rescore(q, found, exact, weights)
+    _rescale(scores, q, found, scale, filters[0])
+    return scores
+
+
+@compiled()
+def _meet(candidate: int, product: Array, met_in: Array, attempt: int) -> bool:
+    """Whether it is the first variant of its product in this attempt at a list, and so the best."""
+    if len(product) == 0 or product[candidate] == ANY:
+        return True
+    is_first = met_in[product[candidate]] != attempt
+    met_in[product[candidate]] = attempt
+    return bool(is_first)
+
+
+@compiled()
+def _left(row: Array, fallback_order: Array, prior: Array, found: Array) -> Array:
+    """The fallback's order. Where the rules have left few candidates, it holds only those."""
+    count, bits, never = 0, row.view(np.int32), f4(-np.inf).view(np.int32)
+    for start in range(0, len(fallback_order), STRETCH):
+        stretch, differences = bits[start : start + STRETCH], np.int32(0)
+        for j in range(len(stretch)):
+            differences = np.int32(differences | (stretch[j] ^ never))
+        for j in range(len(stretch) if differences else 0):
+            found[count] = start + j
+            count += stretch[j] != never
+        if count > FEW_LEFT:
+            return fallback_order
+    left = np.empty(count, np.int64)
+    for at in range(count):  # Numba's own sort would take seconds to compile
+        slot = at
+        while slot and prior[left[slot - 1]] < prior[found[at]]:
+            left[slot] = left[slot - 1]
+            slot -= 1
+        left[slot] = found[at]
+    return left
 
 
 @compiled()
@@ -267,7 +321,7 @@ def _strike_far(row: Array, spot: Array, columns: Array) -> None:
 @compiled()
 def _contenders(row: Array, variants: Any, margin: float, found: Array) -> int:
     """Strike out what another variant clearly beats, and put the close rivals into `found`."""
-    members, offsets, _ = variants
+    members, offsets = variants[:2]
     count = 0
     for product in range(len(offsets) - 1):
         top, first, left = f4(-np.inf), count, 0
@@ -288,10 +342,10 @@ def _contenders(row: Array, variants: Any, margin: float, found: Array) -> int:
 @compiled()
 def _keep_best_variants(row: Array, variants: Any, found: Array, scores: Array) -> None:
     """Of each product, keep the first in a list's order. `scores` are the exact ones of `found`."""
-    members, offsets, prior = variants
+    members, offsets, prior = variants[:3]
     place = 0
     for product in range(len(offsets) - 1):
-        best, best_merit = -1, (-np.inf, -np.inf)
+        best, best_merit, has_score = -1, -np.inf, False
         for at in range(offsets[product], offsets[product + 1]):
             j, score = members[at], 0.0
             if place < len(found) and found[place] == j:
@@ -299,13 +353,14 @@ def _keep_best_variants(row: Array, variants: Any, found: Array, scores: Array) 
                 place += 1
             if row[j] == -np.inf:
                 continue
-            merit = (score, prior[j] if score == 0 and len(prior) else 0.0)
-            if merit <= best_merit:
+            merit = score if score > 0 or len(prior) == 0 else prior[j]
+            is_scored = score > 0
+            if (has_score and not is_scored) or (is_scored == has_score and merit <= best_merit):
                 row[j] = -np.inf
                 continue
             if best >= 0:
                 row[best] = -np.inf
-            best, best_merit = j, merit
+            best, best_merit, has_score = j, merit, is_scored
 
 
 @compiled()
