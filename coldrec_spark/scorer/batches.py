@@ -93,6 +93,15 @@ class Batches:
 
     def layout(self, table: str) -> InputLayout:
         """A field's side table says how that field's column is read."""
+        if table not in self._layouts:
+            self._layouts[table] = self._layout(table)
+        return self._layouts[table]
+
+    @cached_property
+    def _layouts(self) -> dict[str, InputLayout]:
+        return {}
+
+    def _layout(self, table: str) -> InputLayout:
         snapshot = self.run.snapshot
         section = {"catalog": "fields.", "users": "user_fields."}.get(table)
         sides = [

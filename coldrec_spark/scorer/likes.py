@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -38,9 +35,6 @@ MAX_EVENTS = 1_000_000
 _COLUMNS = ("user_id", "basket_id", *EVENT_COLUMNS)
 _AMOUNTS = frozenset(("weight", "quantity", "rating"))
 _MAX_SHAPES = 256
-_ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?")
-# Within these bounds, a number can only be epoch seconds.
-_SECONDS = (1e8, 1e10)
 
 Keys = Mapping[str, Any]
 """By our name of a column, the key under which a caller's rows have it."""
@@ -81,23 +75,16 @@ class LikeReader:
 
     def _cells(self, row: object) -> Iterator[Keys]:
         """The row by our names. Rows with the same keys are matched to those only once."""
-        if type(row) is dict and not self._is_nested:
+        if type(row) is dict and not self.layout.is_nested:
             if (keys := self._shapes.get(shape := tuple(row))) is None:
-                keys = self._keys_of(row)
+                self._checked(row)
+                keys = self.layout.keys_of(row, _COLUMNS)
                 if len(self._shapes) < _MAX_SHAPES:
                     self._shapes[shape] = keys
             yield {name: row[key] for name, key in keys.items()}
             return
         for cells in self._checked(row).entries(_COLUMNS):
             yield {name: cells.get(name) for name in _COLUMNS if name in cells}
-
-    def _keys_of(self, row: dict[Any, object]) -> Keys:
-        self._checked(row)
-        keys = list(row)
-        places = Cells.of(
-            {key: at for at, key in enumerate(keys)}, "An event", _COLUMNS, self.layout
-        )
-        return {name: keys[at] for name in _COLUMNS if isinstance(at := places.get(name), int)}
 
     def _checked(self, row: object) -> Cells:
         cells = Cells.of(row, "An event", _COLUMNS, self.layout)
@@ -150,13 +137,8 @@ class LikeReader:
 
     def _seconds(self, cells: Keys) -> float | None:
         value = cells.get("time")
-        if type(value) in (int, float) and _SECONDS[0] <= value < _SECONDS[1]:  # type: ignore[operator]
-            return value  # type: ignore[return-value]
-        if type(value) is str and self._takes_iso and _ISO_MOMENT.fullmatch(value):
-            with suppress(ValueError):
-                value = datetime.fromisoformat(value)
-        if isinstance(value, datetime) and value == value:  # pandas' NaT is a datetime too
-            return moments.of_date(value, self.layout.zone).seconds
+        if (seconds := self.layout.plain_seconds(value)) is not None:
+            return seconds
         return None if value is None else self._slowly(cells, "time").seconds("time")
 
     def _number(self, cells: Keys, name: str) -> float | None:
@@ -171,15 +153,6 @@ class LikeReader:
     def _slowly(self, cells: Keys, name: str) -> Cells:
         """One cell, to be read by the grammar that all of a caller's rows share."""
         return Cells({loosely(name): cells.get(name)}, self.layout)
-
-    @cached_property
-    def _is_nested(self) -> bool:
-        return any("." in name for name in self.layout.names.values())
-
-    @cached_property
-    def _takes_iso(self) -> bool:
-        column = self.layout.types.get("time")
-        return column is None or column.date_format is None
 
     @cached_property
     def _flags(self) -> dict[str, str]:

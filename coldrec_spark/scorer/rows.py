@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property, lru_cache
 from numbers import Integral, Real
 from typing import Any
@@ -25,10 +25,14 @@ from coldrec_spark.model.cells.names import LOOKS_LIKE
 from coldrec_spark.model.cells.texts import as_text
 from coldrec_spark.model.cells.types import ColumnType, Types
 from coldrec_spark.model.content.terms import Vocabulary
-from coldrec_spark.settings.moments import day_end
+from coldrec_spark.settings.moments import DAY, day_end
 
 MAX_ENTRIES = 100_000
 _MOST_BITS, _DEEPEST = 1000, 16
+_ISO_MOMENT = re.compile(r"[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?")
+_SECONDS = (1e8, 1e10)
+"""Within these bounds, a number can only be epoch seconds."""
+_FIRST_DAY = date(1970, 1, 1).toordinal()
 _UNKNOWN = ColumnType()
 _TEXTS, _FLOATS = pa.list_(pa.string()), pa.list_(pa.float32())
 _NUMBERS = ("weight", "rating", "quantity")
@@ -52,6 +56,31 @@ class InputLayout:
     def renamed(self) -> dict[str, str]:
         """Our names to the input's, both as `loosely` has them."""
         return {loosely(ours): loosely(theirs) for ours, theirs in self.names.items() if theirs}
+
+    @cached_property
+    def is_nested(self) -> bool:
+        return any("." in name for name in self.names.values())
+
+    def keys_of(self, row: dict[Any, object], wanted: Collection[str]) -> dict[str, Any]:
+        """The key of each wanted column that a flat row has. It holds for all rows like it."""
+        keys = list(row)
+        places = Cells.of({key: at for at, key in enumerate(keys)}, "An event", wanted, self)
+        return {name: keys[at] for name in wanted if isinstance(at := places.get(name), int)}
+
+    def plain_seconds(self, value: object) -> float | None:
+        """An event's time in one of the usual forms, which need no grammar, or else None."""
+        if type(value) is str and _ISO_MOMENT.fullmatch(value):
+            with suppress(ValueError):
+                if not self.types.get("time", _UNKNOWN).date_format:
+                    value = datetime.fromisoformat(value)
+        if isinstance(value, datetime) and value == value:  # pandas' NaT is a datetime too
+            if value.tzinfo is None and self.zone == "UTC":
+                day = value.toordinal() - _FIRST_DAY
+                return day * DAY + value.hour * 3600 + value.minute * 60 + value.second
+            return moments.of_date(value, self.zone).seconds
+        if isinstance(value, int | float) and _SECONDS[0] <= value < _SECONDS[1]:
+            return math.floor(value)
+        return None
 
     @cached_property
     def switched_off(self) -> set[str]:
@@ -244,11 +273,18 @@ def events_of(
 ) -> list[dict[str, Any]]:
     """With those of EVENT_COLUMNS that each entry has. Entries after `end` are left out."""
     events: list[dict[str, Any]] = []
+    plans: dict[tuple[object, ...], dict[str, Any]] = {}
     for entry in listed(history, "A history"):
+        keys = plans.get(tuple(entry)) if type(entry) is dict else None
+        if keys and (event := _plain_event(entry, keys, layout, event_types)):  # type: ignore[arg-type]
+            events.append(event)
+            continue
         if isinstance(entry, str) or not isinstance(entry, Mapping):
             events.append({"item_id": as_id(entry, "A history's entry")})
             continue
         row = Cells.of(entry, "An event", EVENT_COLUMNS, layout)
+        if keys is None and type(entry) is dict and not layout.is_nested:
+            plans[tuple(entry)] = layout.keys_of(entry, EVENT_COLUMNS)
         for cells in row.entries(EVENT_COLUMNS):
             event_type = event_type_of(cells, event_types)
             if event_type is None or event_types.get(event_type) != "ignore":
@@ -257,6 +293,27 @@ def events_of(
         # As in a run, a row whose time is blank may be later too.
         events = [event for event in events if (event.get("time", end) or math.inf) <= end]
     return [{key: cell for key, cell in event.items() if cell is not None} for event in events]
+
+
+def _plain_event(
+    row: Row, keys: Mapping[str, Any], layout: InputLayout, event_types: Mapping[str, object]
+) -> dict[str, Any] | None:
+    """A row whose cells need no grammar, as most do, or else None."""
+    event = {name: row[key] for name, key in keys.items()}
+    item, event_type = event.get("item_id"), event.pop("type", None)
+    if type(item) is not str or item != item.strip() or not 0 < len(item) <= MAX_ID_CHARACTERS:
+        return None
+    if event_types:
+        if type(event_type) is not str or event_types.get(event_type, "ignore") == "ignore":
+            return None
+        event["type"] = event_type
+    for name in _NUMBERS:
+        number = event.get(name, 0)
+        if type(number) not in (int, float) or not 0 <= number <= faults.LARGEST_NUMBER:  # type: ignore[operator]
+            return None
+    if "time" in event:
+        event["time"] = layout.plain_seconds(event["time"])
+    return None if event.get("time", 0) is None else event
 
 
 def _event(cells: Cells) -> dict[str, Any]:

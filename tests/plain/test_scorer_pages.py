@@ -1,5 +1,6 @@
 """What a Scorer's page is made of: variants, shelves, `rank`, filters, visitors, and mail."""
 
+from collections import UserDict
 from datetime import date
 from functools import cache
 
@@ -20,6 +21,7 @@ from coldrec_spark.kernels.topk import top_k
 from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.personal.audiences import matched, new_items
 from coldrec_spark.scorer.batches import Visitor
+from coldrec_spark.scorer.rows import InputLayout, events_of
 from coldrec_spark.settings.personal import AudienceSettings
 
 CATALOG, EVENTS = sites.site(users=200, items=180)
@@ -68,9 +70,9 @@ def test_leaving_out_one_variant_brings_up_another():
     assert ids(scorer.for_user(exclude=[first])) == [f"{first}-reposted", *rest]
 
 
-@given(st.integers(0, 10**6), st.integers(0, 2), st.booleans())
-def test_both_kernels_choose_the_same_variants_within_reach(seed, cap, is_for_shortlists):
-    random, size = np.random.default_rng(seed), 150
+@given(st.integers(0, 10**6), st.integers(0, 2), st.booleans(), st.sampled_from([2, 30]))
+def test_both_kernels_choose_the_same_variants_within_reach(seed, cap, is_for_shortlists, k):
+    random, size = np.random.default_rng(seed), 150 + seed % 2 * 900
 
     def side(rows):
         sparse = random.integers(1, 4, (rows, 6)) * (random.random((rows, 6)) < 0.3)
@@ -91,7 +93,7 @@ def test_both_kernels_choose_the_same_variants_within_reach(seed, cap, is_for_sh
     found = []
     for kernel in ("numba", "scipy"):
         switch.use(kernel)
-        found.append([column.tolist() for column in top_k(asked, offered, 30, cap)])
+        found.append([column.tolist() for column in top_k(asked, offered, k, cap)])
     assert found[0] == found[1]
 
 
@@ -203,3 +205,33 @@ def test_mail_leaves_out_weak_matches_and_what_was_sent():
     assert len(every) / 5 < len(strong) < len(every)
     assert share_of_their_taste(every) < 0.6 and share_of_their_taste(strong) > 0.9
     assert not mailed(every, skip_shown=True) & every
+
+
+CELLS = {
+    "item_id": ["i1", " i1", 7],
+    "type": ["buy", "ping", None],
+    "rating": [3, 2.5, "4", -1, float("nan"), True],
+    "time": [
+        *(1_750_000_000, 1_750_000_000.7, 1_750_000_000_000, 20250601, None, pd.NaT),
+        *(
+            "2025-03-30T02:30:00",
+            "2025-06-01 10:00:00.9+02:00",
+            "1969-12-31T23:59:59",
+            "2025-06-01",
+        ),
+        *(pd.Timestamp("2025-06-01T10:00:00.9"), pd.Timestamp("2025-06-01", tz="Asia/Tokyo")),
+    ],
+}
+
+
+@given(
+    st.lists(st.fixed_dictionaries({name: st.sampled_from(own) for name, own in CELLS.items()})),
+    st.sampled_from(["UTC", "Europe/Berlin"]),
+    st.sampled_from([{}, {"buy": 1, "ping": "ignore"}]),
+)
+def test_the_quick_way_reads_a_history_as_the_grammar_does(rows, zone, types):
+    """Only a plain dict takes the quick way."""
+    quick, slow = (
+        events_of(own, InputLayout(zone=zone), types, np.inf) for own in (rows, map(UserDict, rows))
+    )
+    assert quick == slow
