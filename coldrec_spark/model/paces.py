@@ -21,7 +21,7 @@ from coldrec_spark.model.hybrid.tilting import factors_of
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.rules.availability import flags
 from coldrec_spark.model.rules.products import products_of
-from coldrec_spark.model.surges import surges
+from coldrec_spark.model.surges import Surges, surges
 from coldrec_spark.model.tilt import Tilt
 from coldrec_spark.model.trending import Trending
 from coldrec_spark.settings.moments import DAY
@@ -66,8 +66,8 @@ class Moved(NamedTuple):
 
 def surges_of(
     observed: Observed, blocks: Sequence[CandidateBlock], moves: Sequence[Moved]
-) -> Array:
-    """For each product of the tally, its further shift. `blocks` hold all candidates."""
+) -> Surges:
+    """Those of the tally's products. `blocks` hold all candidates."""
     chance = np.zeros(len(observed.tally.product) + 1)  # the first is that of all other products
     for block, moved in zip(blocks, moves, strict=True):
         if block.traits and moved.shift is not None:
@@ -103,12 +103,12 @@ class Paces:
             row, activity, people, shift_of(self.model, self.block, activity, self._published)
         )
 
-    def tilt(self, observed: Observed, moved: Moved, surge: Array) -> Tilt:
+    def tilt(self, observed: Observed, moved: Moved, surge: Surges) -> Tilt:
         """`surge` is what `surges_of` gave."""
         is_used, factors = (self.block.prior > 0) | (moved.people > 0), None
         if isinstance(self.model, Hybrid) and moved.shift is not None:
-            shift = moved.shift + found_or(surge.astype(np.float32), moved.row)
-            factors = factors_of(self.model, self.block, shift, is_used)
+            shift = moved.shift + found_or(surge.shift.astype(np.float32), moved.row)
+            factors = factors_of(self.model, self.block, shift, is_used, surge.trust)
         return Tilt(is_used, partial(self._simple_rule, observed, moved), factors)
 
     def _simple_rule(self, observed: Observed, moved: Moved) -> Candidates:

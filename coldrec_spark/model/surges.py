@@ -12,6 +12,8 @@ for nothing.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from coldrec_spark.kernels.vectors import Array
@@ -27,17 +29,20 @@ DOUBT = 10
 """So many likes more are taken to have gone the ranker's way, so that a handful decide nothing."""
 
 
-def surges(product: Array, time: Array, people: Array, chance: Array) -> Array:
-    """For each product, the logarithm of the factor by which the mixture raises its `chance`.
+class Surges(NamedTuple):
+    trust: float
+    shift: Array
+    """For each product, the logarithm of the factor by which the mixture raises its chance."""
 
-    The rows of the first three ascend by time, and `product` holds places in `chance`.
-    """
+
+def surges(product: Array, time: Array, people: Array, chance: Array) -> Surges:
+    """The rows of the first three ascend by time, and `product` holds places in `chance`."""
     firsts = np.arange(len(time) - FOLD_LIKES, 0, -FOLD_LIKES)[:FOLDS]
     starts = np.unique(np.searchsorted(time, time[firsts]))  # likes of one moment stay together
     if not len(starts := starts[starts > 0]):
-        return np.zeros(len(chance))
+        return Surges(0.0, np.zeros(len(chance)))
     ends, step = [*starts[1:], len(time)], max((time[-1] - time[starts[0]]) / len(starts), 1)
-    best, odds = 0.0, np.zeros(len(chance))
+    best, trust, odds = 0.0, 0.0, np.zeros(len(chance))
     for half_life in HALF_LIVES * step:
         weight = people * np.exp2(np.maximum((time - time[-1]) / half_life, -500))
         counts, foretold = np.bincount(product[: starts[0]], weight[: starts[0]], len(chance)), []
@@ -50,4 +55,4 @@ def surges(product: Array, time: Array, people: Array, chance: Array) -> Array:
         if gains.max() > best:
             best, trust = gains.max(), TRUSTS[gains.argmax()]
             odds = trust / (1 - trust) * counts / counts.sum()
-    return np.log1p(np.divide(odds, chance, out=np.zeros(len(odds)), where=odds > 0))
+    return Surges(trust, np.log1p(np.divide(odds, chance, out=np.zeros(len(odds)), where=odds > 0)))

@@ -5,11 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 
-from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.events.sightings import Sightings, Tally
 from coldrec_spark.model.paces import Observed, Paces, half_lives_of, log_end, surges_of
-from coldrec_spark.model.surges import LATEST_LIKES
+from coldrec_spark.model.surges import LATEST_LIKES, Surges
 from coldrec_spark.model.tilt import Tilt
 from coldrec_spark.scorer.observations import Observations, Seen
 from coldrec_spark.stored.live_run import LiveRun
@@ -26,7 +25,7 @@ class LivePaces:
         self._tally = Tally.empty(half_lives_of(model))
         self._blocks: Sequence[CandidateBlock] = ()
         self._paces: list[Paces] = []
-        self._known: tuple[Observed, Array, list[Tilt]] | None = None
+        self._known: tuple[Observed, Surges, list[Tilt]] | None = None
 
     def tilts(
         self, blocks: Sequence[CandidateBlock], others: Sequence[CandidateBlock] | None = None
@@ -43,7 +42,7 @@ class LivePaces:
 
     def _up_to_date(
         self, blocks: Sequence[CandidateBlock]
-    ) -> tuple[Observed, Array, list[Tilt]] | None:
+    ) -> tuple[Observed, Surges, list[Tilt]] | None:
         """It is kept until likes or items are added. It is None while no like counts."""
         with self._lock:
             has_changed = self._catch_up()

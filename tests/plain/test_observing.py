@@ -186,7 +186,7 @@ def test_a_tally_is_the_plain_sum_however_it_is_cut(drawn, cut):
 def test_the_latest_likes_overrule_the_ranker_only_where_they_foretell_more():
     random, time, chance = np.random.default_rng(0), np.arange(4000.0), np.full(500, 1 / 500)
     product = random.integers(500, size=4000)
-    assert surges(product, time, np.ones(4000), chance).max() < 0.5
+    assert surges(product, time, np.ones(4000), chance).trust < 0.1
     product[-1500::3] = 7
-    found = surges(product, time, np.ones(4000), chance)
+    found = surges(product, time, np.ones(4000), chance).shift
     assert found.argmax() == 7 and found[7] > 3

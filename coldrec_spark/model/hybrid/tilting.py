@@ -21,14 +21,22 @@ VISITOR_S_SHARE = 0.5
 _LARGEST_SHIFT = 25
 
 
-def factors_of(model: Hybrid, block: CandidateBlock, shift: Array, is_used: Array) -> Factors:
-    """Those that add `shift` to each candidate's own part of a score."""
+def factors_of(
+    model: Hybrid, block: CandidateBlock, shift: Array, is_used: Array, trust: float = 0.0
+) -> Factors:
+    """Those that add `shift` to each candidate's own part of a score.
+
+    A list's later rows are discounted by what the ranker expects everybody to like. That was sized
+    for the ranker's scores, so it gives way by the `trust` that the latest likes have instead.
+    """
     assert block.traits
     join = model.leaning.for_shortlist(shift, shift) / model.steepness
     order = block.vectors.dense[:, -1]
-    of_used = _exp(block.traits.standing[:, 1] + shift) + np.float32(0.01)
+    usual = block.traits.standing[:, 1] + shift
+    of_used = _exp(usual) + np.float32(0.01)
     cold_join = np.where(is_used, of_used / order, np.float32(1))
     head, tail = model.leaning.scores(shift, shift, np.zeros_like(shift))
+    tail += np.float32(trust * (model.leaning.tail - model.leaning.head)) * usual
     return Factors(shift, _exp(join), cold_join, _exp(head), _exp(tail))
 
 
