@@ -25,6 +25,8 @@ def top_k(
 
     `scale` multiplies each candidate's scores, and 0 strikes it out.
     """
+    if len(queries.spots) and len(candidates.spots) != len(candidates.vectors):
+        raise ValueError("Queries that have spots need candidates that have spots.")
     if len(candidates.product) and not (cap and len(candidates.group)):
         candidates, cap = candidates.by_product, 1
     k = min(k, len(candidates.vectors))
