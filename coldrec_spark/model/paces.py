@@ -17,7 +17,7 @@ from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.events.sightings import Sightings, Tally
 from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.hybrid.observed import shift_of
-from coldrec_spark.model.hybrid.tilting import factors_of
+from coldrec_spark.model.hybrid.tilting import factors_of, surging
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.rules.availability import flags
 from coldrec_spark.model.rules.products import products_of
@@ -107,8 +107,10 @@ class Paces:
         """`surge` is what `surges_of` gave."""
         is_used, factors = (self.block.prior > 0) | (moved.people > 0), None
         if isinstance(self.model, Hybrid) and moved.shift is not None:
-            shift = moved.shift + found_or(surge.shift.astype(np.float32), moved.row)
-            factors = factors_of(self.model, self.block, shift, is_used, surge.trust)
+            own = found_or(surge.shift.astype(np.float32), moved.row)
+            factors = factors_of(self.model, self.block, moved.shift + own, is_used)
+            if surge.trust:
+                factors = surging(self.model, self.block, factors, own, surge.trust)
         return Tilt(is_used, partial(self._simple_rule, observed, moved), factors)
 
     def _simple_rule(self, observed: Observed, moved: Moved) -> Candidates:

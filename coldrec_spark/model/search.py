@@ -154,7 +154,7 @@ class Search:
         if self.model.shortlist(self.request.k):
             factors = self._factors(hits, is_boosted=origin != PINNED)
             scores = self.model.rescored(self.rows, self.vectors, self.block, hits, factors)
-            scores = self._tilted(hits, scores)
+            scores = self._tilted(hits, scores, factors)
         if origin != MODEL:
             return Found(hits, scores, np.full(len(hits.query), origin))
         fallback = np.where(self.is_used[hits.candidate], POPULAR, NEWEST)
@@ -191,15 +191,19 @@ class Search:
             factors *= 1 - self._losses(hits.query, hits.candidate)
         return factors
 
-    def _tilted(self, hits: Hits, scores: Rescored) -> Rescored:
+    def _tilted(self, hits: Hits, scores: Rescored, of_rules: Array) -> Rescored:
         """A cold query keeps the join's scores, which are tilted already."""
         if not (factors := self.tilt and self.tilt.factors):
             return scores
-        is_cold = self.model.are_cold(self.vectors)[hits.query]
         head, tail = (
-            np.where(is_cold, 1, own[hits.candidate]) for own in (factors.head, factors.tail)
+            scores.head * factors.head[hits.candidate],
+            scores.tail * factors.tail[hits.candidate],
         )
-        return Rescored(scores.head * head, scores.tail * tail)
+        if factors.shared:
+            head += of_rules * factors.shared[0][hits.candidate]
+            tail += of_rules * factors.shared[1][hits.candidate]
+        is_cold = self.model.are_cold(self.vectors)[hits.query]
+        return Rescored(np.where(is_cold, scores.head, head), np.where(is_cold, scores.tail, tail))
 
     def _losses(self, query: Array, candidate: Array) -> Array:
         """The share of its score that each pair loses. 1 strikes it out."""

@@ -25,6 +25,8 @@ class Factors(NamedTuple):
     """For a query that says nothing of a taste."""
     head: Array
     tail: Array
+    shared: tuple[Array, Array] | None = None
+    """For the head and the tail, what is then added to every query's score alike."""
 
 
 @dataclass(frozen=True, eq=False)

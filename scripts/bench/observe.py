@@ -1,4 +1,4 @@
-"""`scorer.observe` on a news site's clicks, without Spark: observe.py [lists] [speed]
+"""`scorer.observe` on a news site's clicks, without Spark: observe.py [lists] [speed] [DAY...]
 
 It reads $COLDREC_DATA/news. Each day has one fit, at 06:00. The day's articles are then added as
 they appear, and its clicks observed, up to the second before each judged click. That click is the
@@ -62,9 +62,9 @@ def one_day(catalog: pd.DataFrame, events: pd.DataFrame, start: pd.Timestamp) ->
     return pd.DataFrame(gains).mean()
 
 
-def lists(catalog: pd.DataFrame, events: pd.DataFrame) -> None:
+def lists(catalog: pd.DataFrame, events: pd.DataFrame, days: Sequence[pd.Timestamp]) -> None:
     ratios = []
-    for start in DAYS:
+    for start in days:
         found = one_day(catalog, events, start)
         rivals = found.drop(["nightly", "observed"])
         ratios.append(found["observed"] / rivals.max())
@@ -103,5 +103,8 @@ if __name__ == "__main__":
         folder / "catalog.csv", dtype={"item_id": str}, parse_dates=["published"]
     )
     clicks = pd.read_parquet(folder / "events.parquet").sort_values("time", ignore_index=True)
-    for part in sys.argv[1:] or ("lists", "speed"):
-        {"lists": lists, "speed": speed}[part](articles, clicks)
+    asked = sys.argv[1:] or ["lists", "speed"]
+    if "lists" in asked:
+        lists(articles, clicks, [day for day in DAYS if str(day.date()) in asked] or list(DAYS))
+    if "speed" in asked:
+        speed(articles, clicks)

@@ -67,6 +67,16 @@ def test_what_takes_off_rises_in_every_kind_of_list(method, is_added):
     assert lists[1][0].origin != "fallback_newest"
 
 
+def test_a_steady_burst_leads_and_leaves_the_rest_of_a_list_personal():
+    scorer = Scorer(run_of())
+    item, before = last_of(scorer), ids(scorer.for_user(HISTORY))
+    start = pd.Timestamp(MORNING).timestamp() + 1
+    scorer.observe(row | {"time": start + n} for n, row in enumerate(likes(item, 300)))
+    first, *rest = ids(scorer.for_user(HISTORY))
+    assert first == item and {*before[:3]} <= {*rest}
+    assert item not in ids(scorer.for_user([*HISTORY, item]))
+
+
 def test_it_rises_on_item_pages_too():
     scorer, row = Scorer(run_of("items")), CATALOG.iloc[0].to_dict() | {"item_id": "other"}
     item = ids(scorer.for_item(row, k=12))[-1]

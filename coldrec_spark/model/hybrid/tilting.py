@@ -21,23 +21,38 @@ VISITOR_S_SHARE = 0.5
 _LARGEST_SHIFT = 25
 
 
-def factors_of(
-    model: Hybrid, block: CandidateBlock, shift: Array, is_used: Array, trust: float = 0.0
-) -> Factors:
-    """Those that add `shift` to each candidate's own part of a score.
-
-    A list's later rows are discounted by what the ranker expects everybody to like. That was sized
-    for the ranker's scores, so it gives way by the `trust` that the latest likes have instead.
-    """
+def factors_of(model: Hybrid, block: CandidateBlock, shift: Array, is_used: Array) -> Factors:
+    """Those that add `shift` to each candidate's own part of a score."""
     assert block.traits
     join = model.leaning.for_shortlist(shift, shift) / model.steepness
-    order = block.vectors.dense[:, -1]
-    usual = block.traits.standing[:, 1] + shift
-    of_used = _exp(usual) + np.float32(0.01)
-    cold_join = np.where(is_used, of_used / order, np.float32(1))
+    of_used = _exp(block.traits.standing[:, 1] + shift) + np.float32(0.01)
+    cold_join = np.where(is_used, of_used / block.vectors.dense[:, -1], np.float32(1))
     head, tail = model.leaning.scores(shift, shift, np.zeros_like(shift))
-    tail += np.float32(trust * (model.leaning.tail - model.leaning.head)) * usual
     return Factors(shift, _exp(join), cold_join, _exp(head), _exp(tail))
+
+
+def surging(
+    model: Hybrid, block: CandidateBlock, factors: Factors, surge: Array, trust: float
+) -> Factors:
+    """The factors of a shift that includes a `surge`, which the latest likes have caused.
+
+    The discount of a list's later rows was sized for the ranker's scores, so it gives way by the
+    `trust` in those likes. They say nothing of a user's taste, so for users their part of a score
+    is added, as in the mixture that earned that trust. A page must stay about its item, so there
+    it remains a factor.
+    """
+    assert block.traits
+    leaning, usual = model.leaning, block.traits.standing[:, 1] + factors.shift
+    relief = np.float32(trust * (leaning.tail - leaning.head)) * usual
+    factors = factors._replace(tail=factors.tail * _exp(relief))
+    if model.settings.KEY != "user_id":
+        return factors
+    of_ranker, (head, tail) = _exp(-surge), leaning.scores(usual, usual, np.zeros_like(usual))
+    return factors._replace(
+        head=factors.head * of_ranker,
+        tail=factors.tail * of_ranker,
+        shared=((1 - of_ranker) * _exp(head), (1 - of_ranker) * _exp(tail + relief)),
+    )
 
 
 def affinities(queries: Vectors) -> Vectors:
