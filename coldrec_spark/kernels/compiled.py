@@ -13,7 +13,9 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import caching, cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
+
+from coldrec_spark.kernels.selection import kth_largest, quickselect
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -47,6 +49,11 @@ def _use_private_cache() -> Path:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     numba.core.config.reload_config()
     return Path(folder)
+
+
+@overload(kth_largest, strict=False)
+def _kth_largest(values: Any, k: Any) -> Any:
+    return quickselect
 
 
 @intrinsic

@@ -15,6 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.selection import kth_largest
 from coldrec_spark.kernels.vectors import Array, csr
 
 LINKS = ("shared", "inherited", "near")
@@ -106,7 +107,7 @@ def _link(own: tuple, lookalikes: tuple, lent: tuple, most: int, links: tuple) -
         is_kept = np.ones(size, np.bool_)
         if size - certain > most:
             others = sums[certain:size, 1].astype(np.float32)
-            is_kept[certain:] = others > -np.partition(-others, most)[most]
+            is_kept[certain:] = others > kth_largest(others, most + 1)
         end = offsets[row]
         for item in np.sort(touched[:size][is_kept]):
             known[end], lenders[end] = item, chief[place[item]]

@@ -13,6 +13,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.selection import kth_largest
 from coldrec_spark.kernels.switch import compiled_if_used
 from coldrec_spark.kernels.vectors import Array, csr, offsets_of
 
@@ -107,8 +108,8 @@ def _count(
                     added[other] = both
         partners = touched[:size][tie[touched[:size]] > 0]
         if len(partners) > limit:
-            merit = -sums[partners] * (1 + 1e-9 * tie[partners])
-            partners = partners[merit <= np.partition(merit, limit - 1)[limit - 1]][:limit]
+            merit = sums[partners] * (1 + 1e-9 * tie[partners])
+            partners = partners[merit >= kth_largest(merit, limit)][:limit]
         offsets[source + 1] = offsets[source] + len(partners)
         columns[offsets[source] : offsets[source + 1]] = partners
         counts[offsets[source] : offsets[source + 1]] = sums[partners]

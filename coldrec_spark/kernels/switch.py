@@ -20,7 +20,10 @@ def current() -> str:
 
 
 def compiled_if_used(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compile a kernel that calls no other, at its first call. Without Numba, Python runs it."""
+    """Compile a kernel at its first call. Without Numba, Python runs it.
+
+    Of our own functions, it may call only `kth_largest`.
+    """
     if function is None:
         return partial(compiled_if_used, **options)
 

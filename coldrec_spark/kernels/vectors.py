@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from coldrec_spark.kernels.selection import kth_largest
 from coldrec_spark.kernels.switch import compiled_if_used
 from coldrec_spark.storable import storable
 
@@ -304,7 +305,7 @@ def is_among_largest(offsets: Array, values: Array, count: int) -> Array:
 def _keep_largest(offsets: Array, values: Array, rows: Array, count: int, is_kept: Array) -> None:
     for row in rows:
         own = values[offsets[row] : offsets[row + 1]]
-        cut = np.partition(own, len(own) - count)[len(own) - count]
+        cut = kth_largest(own, count)
         room = count - (own > cut).sum()
         for at in range(offsets[row], offsets[row + 1]):
             is_kept[at] = values[at] > cut or (values[at] == cut and room > 0)

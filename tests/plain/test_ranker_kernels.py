@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from coldrec_spark.kernels.links import linked, plain_linked
+from coldrec_spark.kernels.selection import kth_largest, quickselect
 from coldrec_spark.kernels.signals import Sources, Targets, pair_signals, plain_signals
 from coldrec_spark.kernels.softmax import Choices, fit_softmax
 from coldrec_spark.model.shortlists import HEAD_ROWS, Rescored, Shortlist, in_order
@@ -19,6 +20,14 @@ def sparse(random, rows, columns, density):
     """Quarters, so that sums are exact and many of them tie."""
     values = random.integers(1, 5, (rows, columns)) * (random.random((rows, columns)) < density)
     return sp.csr_matrix(values.astype("f4") / 4)
+
+
+@given(st.lists(st.integers(0, 9), min_size=1, max_size=60), st.data())
+def test_quickselect_equals_a_sort(values, data):
+    k = data.draw(st.integers(1, len(values)))
+    given = np.array(values, float)
+    assert quickselect(given, k) == kth_largest(given, k) == sorted(values)[-k]
+    assert given.tolist() == values
 
 
 @given(SEEDS, st.integers(0, 6), st.integers(1, 40), st.integers(1, 45))
