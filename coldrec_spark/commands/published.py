@@ -58,7 +58,10 @@ def fingerprint(config: Config) -> str | None:
 
     It is None if they can change unseen: where a file is not local, or a condition asks the time.
     """
-    conditions = [config.rules.eligible, *(source.where for source in config.rule_inputs.values())]
+    conditions = [
+        config.rules.eligibility,
+        *(source.where for source in config.rule_inputs.values()),
+    ]
     if any(_READS_THE_CLOCK.search(condition or "") for condition in conditions):
         return None
     parts = [config.rules.model_dump_json(exclude=None if config.rules.near else {"near"})]

@@ -32,7 +32,7 @@ def snapshot_of(loaded: Loaded, job: Job, fitted: Model) -> Snapshot:
 
 def spark_only(data: Data, settings: JobSettings) -> list[str]:
     """The conditions that the Scorer would judge wrongly. Bound: COMPARED_ITEMS."""
-    if not (keyed := conditions.of_rules(settings.rules)):
+    if not (keyed := settings.rules.conditions):
         return []
     views = Views(data.types["catalog"], settings.timezone)
     rows, verdicts = data.frames["catalog"], []

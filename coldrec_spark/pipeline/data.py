@@ -152,7 +152,7 @@ class Inputs:
         if sources["catalog"].from_log:
             log = self.seen["events" if shapes.is_one_log(sources) else "catalog"]
             assert log.with_anonymous is not None
-            ruled = " ".join(settings.rules.conditions)
+            ruled = " ".join(settings.rules.conditions.values())
             named = [name for name in log.frame.columns if mentions(ruled, [name])]
             items = items_of(log.with_anonymous, (*columns, *named))
             types = (

@@ -34,7 +34,7 @@ _ONE_TASK_ROWS = 100_000
 
 def judged(catalog: Input, settings: JobSettings, source: Source) -> Input:
     """With `_allowed`, which is null where a row cannot tell, `_boosts`, and the columns' types."""
-    rows, keyed = catalog.frame, conditions.of_rules(settings.rules)
+    rows, keyed = catalog.frame, settings.rules.conditions
     filtered = shapes.filtered_columns(settings)
     try:
         views = Views.of(rows, keyed, source, settings.timezone, catalog.ids, filtered)

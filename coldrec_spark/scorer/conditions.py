@@ -26,7 +26,7 @@ from coldrec_spark.settings.source import IN_MEMORY
 
 def stored_conditions(rules: RuleSettings) -> dict[str, str]:
     """A snapshot's conditions by their keys, with this process's environment in their variables."""
-    found = conditions.of_rules(rules)
+    found = rules.conditions
     for key, condition in found.items():
         if unset := [name for name in VARIABLE.findall(condition) if name not in os.environ]:
             raise InputError(

@@ -215,7 +215,7 @@ def _of_products(
 
 def _judged(catalog: Frame, settings: JobSettings) -> Frame:
     """With `_allowed` and `_boosts`, as `pipeline.rules.judged` gives them."""
-    rows, keyed = catalog.rows, conditions.of_rules(settings.rules)
+    rows, keyed = catalog.rows, settings.rules.conditions
     every = {name: single(rows[name]) for name in rows.column_names}
     every |= {
         path.lower(): part for name in list(every) for path, part in nested_parts(name, every[name])

@@ -42,7 +42,7 @@ class BlendSettings(Settings):
     max_users: int = Field(2_000_000, ge=100)
     """Co-occurrence is counted on a sample of about this many users."""
     learn: bool = True
-    """Learn the weights from held-out shared users. If not, use the safe weights."""
+    """Learn the weights from held-out shared users. If not, use the built-in weights."""
 
 
 @storable

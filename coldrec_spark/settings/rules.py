@@ -71,8 +71,15 @@ class RuleSettings(Settings):
         return self.max_per_group if self.group else 0
 
     @property
-    def conditions(self) -> list[str]:
-        return [*filter(None, [self.eligible]), *(boost.where for boost in self.boosts)]
+    def eligibility(self) -> str | None:
+        """The one SQL condition that every recommended item meets."""
+        return self.eligible
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        """All SQL conditions on the catalog, by their keys in the config."""
+        found = {"rules.eligible": self.eligibility} if self.eligibility else {}
+        return found | {f"rules.boosts.{at}": boost.where for at, boost in enumerate(self.boosts)}
 
 
 class ExplorationSettings(Settings):

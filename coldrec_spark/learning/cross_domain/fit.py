@@ -34,7 +34,7 @@ def fit_lists(
         )
     if settings.method == "hybrid" and settings.hybrid.learn and not found["learned"]:
         warn(
-            "There are too few shared users to learn weights from: using safe weights. "
+            "There are too few shared users to learn weights from: using built-in weights. "
             f"Learning needs {MIN_SHARED_USERS} or more."
         )
     columns = {"items": matrix.items, "layout": matrix.layout, "popularity": matrix.likes}

@@ -29,7 +29,6 @@ from coldrec_spark.model.cells.types import (
     ValueKind,
 )
 from coldrec_spark.settings.moments import now, zone_of
-from coldrec_spark.settings.rules import RuleSettings
 from coldrec_spark.settings.source import Source
 
 _CANNOT_BE = {
@@ -100,12 +99,6 @@ def mentions(condition: str, names: Iterable[str]) -> bool:
     tokens = _tokens(condition) if condition else []
     words = {token.text.lower() for token in tokens if token.token_type.name != "STRING"}
     return any(name.lower() in words for name in names)
-
-
-def of_rules(rules: RuleSettings) -> dict[str, str]:
-    """The conditions by their keys in the config."""
-    found = {"rules.eligible": rules.eligible} if rules.eligible else {}
-    return found | {f"rules.boosts.{at}": boost.where for at, boost in enumerate(rules.boosts)}
 
 
 def boost_bit(key: str) -> int:
