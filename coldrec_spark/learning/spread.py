@@ -17,12 +17,14 @@ from coldrec_spark.learning.ranker import Lesson
 from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.request import MODEL, Request
 from coldrec_spark.model.search import Search
+from coldrec_spark.settings.moments import DAY
 
 CUT = 10
 DISCOUNTS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 ENOUGH_OVERLAP = 0.45
 """Lists that share less of their top ten than this are left as they are."""
-MOST_LOSS = 0.05
+MOST_LOSS, MOST_LOSS_IF_FAST = 0.05, 0.01
+"""A site is fast if its horizon is under a day. No best seller lasts there, so less is spent."""
 
 
 class Outcome(NamedTuple):
@@ -42,7 +44,8 @@ def discount_of(model: Hybrid, lessons: Sequence[Lesson]) -> float:
         Outcome(*np.mean([test.outcome(own) for test in tests], axis=0)) for own in DISCOUNTS
     )
     before = next(outcomes)
-    least_accuracy = before.accuracy * (1 - MOST_LOSS)
+    most_loss = MOST_LOSS_IF_FAST if model.clock.horizon < DAY else MOST_LOSS
+    least_accuracy = before.accuracy * (1 - most_loss)
     for after in outcomes if before.overlap > ENOUGH_OVERLAP else ():
         # Both are nearly linear between two discounts, so the choice moves smoothly with the log.
         ends = [
