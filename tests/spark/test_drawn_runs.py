@@ -29,8 +29,9 @@ def telling_case(job):
     whose, promise = max(case.promises().items(), key=lambda pair: len(pair[1].allowed))
     pinned, excluded, *_ = sorted(promise.allowed)
     pin = {"item_id": pinned, "rank": 2, "key": None, "from": None, "until": MOMENT + DAY}
-    shop = case.shop._replace(pins=[pin], exclusions=[(whose, excluded)], group="brand")
-    rules = case.settings["rules"] | {"group": "brand"}
+    cap = {"group": "brand", "max_per_group": 2}
+    shop = case.shop._replace(pins=[pin], exclusions=[(whose, excluded)], **cap)
+    rules = case.settings["rules"] | cap
     return case._replace(shop=shop).with_settings(rules=rules)
 
 
