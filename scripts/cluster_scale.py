@@ -51,4 +51,4 @@ if __name__ == "__main__":
     if len(sys.argv) < 3:
         raise SystemExit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), [Path(one).resolve() for one in sys.argv[1:]])
+        main(Path(scratch), [Path(argument).resolve() for argument in sys.argv[1:]])

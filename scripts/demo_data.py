@@ -84,7 +84,7 @@ def _viewers(folder: Path, talks: list[tuple[str, str, date]], luck: random.Rand
     _write(folder / "views.csv", ("user_id", "item_id", "time"), views)
     activity = []
     for viewer, talk, day in views:
-        other = luck.choice([one for one, _, published in talks if published <= day])
+        other = luck.choice([talk for talk, _, published in talks if published <= day])
         activity.append((viewer, talk, day, luck.choice(["play", "finish"])))
         activity.append(
             (viewer, other, day, "thumbs_down" if luck.random() < 0.03 else "impression")

@@ -116,9 +116,9 @@ def on_hdfs(uri: str, folder: Path) -> None:
 
     statuses = [run.wait() for run in [start(3), start(2)]]
     owners = {
-        one
+        run_id
         for name in (LISTS, "item_audiences", "personal_shelves")
-        for one in DeltaTable(f"{output}/{name}").to_pyarrow_table()["run_id"].to_pylist()
+        for run_id in DeltaTable(f"{output}/{name}").to_pyarrow_table()["run_id"].to_pylist()
     }
     require(
         0 in statuses and len(owners) == 1, f"of two runs at once, one owns every table: {statuses}"

@@ -112,7 +112,7 @@ def main(folder: Path, runs: int) -> None:
         left = folder / f"left-{seed}"
         expected = lists(left).drop(columns="run_id")
         settings = ("mode=score", f"seed={live_seed}", f"output={left}")
-        coldrec(["run", str(config), *(f"--set={one}" for one in settings)])
+        coldrec(["run", str(config), *(f"--set={setting}" for setting in settings)])
         pd.testing.assert_frame_equal(lists(left).drop(columns="run_id"), expected)
         counts["scored afterwards, with the live lists' model"] += 1
     for what, count in sorted((+counts).items()):

@@ -28,7 +28,7 @@ def dependencies(name: str, found: set[str], extras: Collection[str] = ("",)) ->
     for requirement in map(Requirement, metadata.requires(name) or ()):
         needed = canonicalize_name(requirement.name)
         marker = requirement.marker
-        applies = not marker or any(marker.evaluate({"extra": one}) for one in extras)
+        applies = not marker or any(marker.evaluate({"extra": extra}) for extra in extras)
         is_installed = any(metadata.distributions(name=needed))
         if applies and is_installed and needed not in found | FROM_THE_CLUSTER:
             found.add(needed)

@@ -104,8 +104,10 @@ def most_tasks(logs: Path) -> int:
     events = (
         json.loads(line) for file in logs.glob("[!.]*") for line in file.read_text().splitlines()
     )
-    stages = (one["Stage Info"] for one in events if one["Event"] == "SparkListenerStageCompleted")
-    return max(int(one["Number of Tasks"]) for one in stages)
+    stages = (
+        event["Stage Info"] for event in events if event["Event"] == "SparkListenerStageCompleted"
+    )
+    return max(int(stage["Number of Tasks"]) for stage in stages)
 
 
 def check(name: str, programs: Path, work: Path) -> None:

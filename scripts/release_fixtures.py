@@ -116,8 +116,8 @@ def surface() -> dict[str, Any]:
         "keys": {job: keys(schema, schema["$defs"], "") for job, schema in schemas.items()},
         "api": {
             f"{kind.__name__}.{name}": [
-                f"{one.name}:{one.kind.name}{'?' * (one.default is not one.empty)}"
-                for one in (
+                f"{own.name}:{own.kind.name}{'' if own.default is own.empty else '?'}"
+                for own in (
                     inspect.signature(member).parameters.values() if callable(member) else ()
                 )
             ]

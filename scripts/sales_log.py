@@ -64,12 +64,12 @@ def order_lines(last_day: date) -> Iterator[tuple[object, ...]]:
         day, customer = order // ORDERS_A_DAY, luck.randrange(CUSTOMERS)
         room, style = tastes[customer]
         room = room if luck.random() < 0.7 else luck.randrange(len(ROOMS))
-        shelf = [one for one in products if one.room == room and one.launch <= day]
-        chances = [one.appeal * (6 if one.style == style else 1) for one in shelf]
-        for one in sorted(set(luck.choices(shelf, chances, k=luck.randint(2, 5)))):
+        shelf = [product for product in products if product.room == room and product.launch <= day]
+        chances = [product.appeal * (6 if product.style == style else 1) for product in shelf]
+        for chosen in sorted(set(luck.choices(shelf, chances, k=luck.randint(2, 5)))):
             quantity = -1 if luck.random() < 0.01 else luck.randint(1, 3)
             who = (f"O{order + 1:05}", f"C{customer + 1:03}")
-            yield (*who, one.code, one.name, quantity, FIRST_DAY + timedelta(day))
+            yield (*who, chosen.code, chosen.name, quantity, FIRST_DAY + timedelta(day))
 
 
 def site_events(last_day: date) -> Iterator[tuple[object, ...]]:

@@ -83,7 +83,7 @@ class CurrentRules:
         return keep(judged)
 
     def _with_today_s_facts(self, rows: DataFrame, had: DataFrame | None) -> DataFrame:
-        """With the columns that `may_go_out` reads."""
+        """Add the columns that `may_go_out` reads."""
         key, is_struck = self.settings.KEY, F.lit(False)
         rows = rows.join(self.facts.select("item_id", *JUDGED_FACTS), "item_id", "left")
         rows = rows.withColumn("product", product())

@@ -57,7 +57,7 @@ def _as_tested(config: Config) -> Any:
     settings = config.job_settings()
     plain = {"reasons": False, "control": 0, "exploration": ExplorationSettings(), "shelves": None}
     return settings.model_copy(
-        update={name: one for name, one in plain.items() if hasattr(settings, name)}
+        update={name: estimate for name, estimate in plain.items() if hasattr(settings, name)}
     )
 
 

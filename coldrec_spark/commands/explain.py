@@ -22,7 +22,7 @@ Row = Mapping[str, Any]
 
 
 class Titles:
-    """Bound: the live run's catalog."""
+    """The items' titles, of which there are at most as many as in the live run's catalog."""
 
     def __init__(self, tables: Tables[Table], job: str) -> None:
         self._rows = (
@@ -36,7 +36,7 @@ class Titles:
         return [title or "" for title in taken(self._rows["title"], found).to_pylist()]
 
     def is_new(self, item: str) -> bool | None:
-        """None for an item that is not in the catalog."""
+        """Whether the item is new, or None for one that is not in the catalog."""
         found = self._rows.filter(pc.equal(self._rows["item_id"], item))
         return bool(found["is_new"][0].as_py()) if found.num_rows else None
 

@@ -85,6 +85,6 @@ def fingerprint(config: Config) -> str | None:
 
 
 def pins_until(pins: Pins | None, moment: int) -> int:
-    """For a stamp: up to when the pins that hold at this moment all do."""
+    """The moment up to which the pins that hold at this one all do, for a stamp."""
     end = pins.all_hold_until(moment) if pins else None
     return _NEVER if end is None else end

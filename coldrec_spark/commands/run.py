@@ -71,8 +71,8 @@ def run(
 
 
 def _end(context: Context, inputs: Inputs, summary: RunSummary, begun: Callable[[], None]) -> None:
-    for name, one in inputs.seen.items():
-        summary.inputs[name] = {"rows": one.rows, "version": one.version, "latest": one.latest}
+    for name, seen in inputs.seen.items():
+        summary.inputs[name] = {"rows": seen.rows, "version": seen.version, "latest": seen.latest}
     begun()
     runs.end(context.store, summary)
 

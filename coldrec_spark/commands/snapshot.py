@@ -66,7 +66,7 @@ def rules_as_written(loaded: Loaded, rules: RuleSettings) -> RuleSettings:
 
 
 def column_names(loaded: Loaded) -> dict[str, dict[str, str]]:
-    """By input: the config's `columns`."""
+    """The config's `columns` of each input."""
     return {
         name: {
             ours: theirs or ""

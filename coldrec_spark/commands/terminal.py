@@ -118,16 +118,19 @@ def findings(found: Findings) -> None:
         if metric in (found.headline, "RMSE") or metric not in found.metrics:
             cells = [found.overall(metric, segment) for segment in segments]
             rows = [
-                [m, *(f"{one[m].value:.4f}" if m in one else "" for one in cells)] for m in cells[0]
+                [m, *(f"{cell[m].value:.4f}" if m in cell else "" for cell in cells)]
+                for m in cells[0]
             ]
             table(["method", *segments], rows, f"\n{words.breakdown(metric)}")
     say("\n" + "\n".join(words.comparisons(found)))
 
 
-def _figure(one: Estimate | None) -> str:
-    if one is None:
+def _figure(estimate: Estimate | None) -> str:
+    if estimate is None:
         return ""
-    return f"{one.value:.4f}" + (f" ({one.low:.3f}-{one.high:.3f})" if one.low is not None else "")
+    return f"{estimate.value:.4f}" + (
+        f" ({estimate.low:.3f}-{estimate.high:.3f})" if estimate.low is not None else ""
+    )
 
 
 def _plain(text: str) -> str:

@@ -45,7 +45,9 @@ def open_table(
 
 def partition_keys(spark: SparkSession, source: Source) -> list[str]:
     if source.table:
-        return [one.name for one in spark.catalog.listColumns(source.table) if one.isPartition]
+        return [
+            column.name for column in spark.catalog.listColumns(source.table) if column.isPartition
+        ]
     return list(spark.sql(f"DESCRIBE DETAIL {_name(source)}").collect()[0]["partitionColumns"])
 
 

@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from coldrec_spark.columns import loosely
 from coldrec_spark.errors import InputError
 from coldrec_spark.model.cells import faults
-from coldrec_spark.model.cells.names import LOOKS_LIKE, listed, match_columns
+from coldrec_spark.model.cells.names import listed, match_columns
 from coldrec_spark.settings.source import Shape, Source
-
-_WITHOUT = {
-    "time": "as_of and lookback_days leave none of its rows out",
-    "published": "no item is new by its date",
-    "rating": "every row counts as liking",
-    "type": "every row counts as liking, whatever happened. List what each value means in "
-    "`event_types`",
-}
 
 
 def renamed(
@@ -74,25 +64,6 @@ def check_parts(parts: Sequence[Sequence[str]], source: Source, shape: Shape, la
             raise InputError(
                 f"{label}: only some of its files have the column '{name}'. Add it to the others, "
                 f"or do without it: `columns: {{{name}: null}}`."
-            )
-
-
-def overlooked(columns: Sequence[str], source: Source, shape: Shape) -> Iterator[str]:
-    """A warning for each optional column that seems to be there under another name."""
-    used = {loosely(str(name)) for name in (*shape.kinds, *source.columns.values())}
-    free = [name for name in columns if loosely(name) not in used and not name.startswith("_")]
-    for name, pattern in LOOKS_LIKE.items():
-        alike = [one for one in free if re.fullmatch(pattern, loosely(one))]
-        if name == "type" and (name in shape.required or "weight" not in shape.optional):
-            continue
-        if (
-            alike
-            and name in {*shape.optional, "type"}
-            and not ((name in columns and name != "type") or source.switches_off(name))
-        ):
-            yield (
-                f"there is no column '{name}', so {_WITHOUT[name]}. If {alike[0]} is that "
-                f"column, add `columns: {{{name}: {alike[0]}}}`; if not, `{{{name}: null}}`."
             )
 
 

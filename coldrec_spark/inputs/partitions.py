@@ -52,7 +52,7 @@ def select(
     """The folders to read, and whether the look-back left any out. Bound: a row for a folder."""
     renamed = {column_name(name) for name in source.columns}
     names = {column_name(key) for key in keys} - renamed
-    conditions = [one for one in conjuncts(source.where) if mentions(one, names)]
+    conditions = [part for part in conjuncts(source.where) if mentions(part, names)]
     if not conditions and first_day is None:
         return folders, False
     values = {
@@ -69,7 +69,7 @@ def select(
             kept -= {at for at, holds in found if holds is False}
     earlier = {at: d for at in kept if (d := days.get(at)) is not None and d < (first_day or 0)}
     last = max(earlier.values(), default=0)
-    old = {at for at, one in earlier.items() if one < last}
+    old = {at for at, moment in earlier.items() if moment < last}
     return [folders[at] for at in sorted(kept - old)], bool(old)
 
 
@@ -80,7 +80,10 @@ def _frame(spark: SparkSession, values: Mapping[str, list[str]]) -> DataFrame:
 
 
 def _typed(texts: list[str]) -> pa.Array:
-    """With the type that Spark gives the column. Times stay unknown, so they rule nothing out."""
+    """Give the value the type that Spark gives the column.
+
+    Times stay unknown, so they rule nothing out.
+    """
     for parse in (int, date.fromisoformat):
         with suppress(ValueError, OverflowError):
             if any(text != _NULL for text in texts):

@@ -11,11 +11,12 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.frames import totals
 from coldrec_spark.errors import InputError
 from coldrec_spark.inputs import failures, spelled
-from coldrec_spark.inputs.naming import overlooked, renamed
+from coldrec_spark.inputs.naming import renamed
 from coldrec_spark.inputs.raw import Raw, open_source
 from coldrec_spark.inputs.rows import RowCounts, TypedRows
 from coldrec_spark.inputs.views import Views
 from coldrec_spark.model.cells import conditions, faults, moments, types
+from coldrec_spark.model.cells.names import overlooked
 from coldrec_spark.model.cells.types import ColumnType, Types
 from coldrec_spark.settings.moments import DAY
 from coldrec_spark.settings.source import IN_MEMORY, EmptyInputError, Period, Shape, Source

@@ -252,7 +252,9 @@ class TypedRows:
     @property
     def user(self) -> str | None:
         """The column without which a row is skipped."""
-        return next((name for name, one in self.readings.items() if one.kind == "user"), None)
+        return next(
+            (name for name, reading in self.readings.items() if reading.kind == "user"), None
+        )
 
     @property
     def _has_user(self) -> str:

@@ -29,6 +29,7 @@ _UNSPACED = (
 )
 _LETTER = r"[\p{L}\p{M}\p{N}]"
 _RUN = regex.compile(rf"([{_LETTER}&&[{_UNSPACED}]]+)|[{_LETTER}--[{_UNSPACED}]]+", regex.V1)
+_SIGNED_LETTER = regex.compile(r"\b[a-z](?:\+\+|#)")  # as in C++ and F#
 _INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\u2060\ufeff]|(?<=i)\u0307")
 _GRAPHEME = regex.compile(r"\X")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
@@ -70,9 +71,10 @@ def terms_of(chunk: str, stop_words: frozenset[str], keeps_digits: bool) -> list
         words: Iterable[str] = (chunk.lower(),)
         pieces: list[str] = []
     else:
-        runs = list(_RUN.finditer(fold(html.unescape(chunk))))
+        runs = list(_RUN.finditer(folded := fold(html.unescape(chunk))))
         words = (run[0] for run in runs if not run[1])
         pieces = [piece for run in runs if run[1] for piece in _pairs(run[1])]
+        pieces += _SIGNED_LETTER.findall(folded) if keeps_digits else []
     terms = [
         word
         for word in words

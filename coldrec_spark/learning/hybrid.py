@@ -12,6 +12,7 @@ import pyarrow as pa
 from coldrec_spark.kernels.vectors import Vectors, no_entries
 from coldrec_spark.learning import questions, spread
 from coldrec_spark.learning.counts import Counts
+from coldrec_spark.learning.dense_fields import with_dense_weights
 from coldrec_spark.learning.penalties import with_penalties
 from coldrec_spark.learning.ranker import Lesson, learned
 from coldrec_spark.learning.sample import Sample
@@ -88,14 +89,12 @@ def known_of(
 
 
 def lessons_of(
-    model: Hybrid, counts: Counts, terms: pa.Table, source: Sample | Sharing | None
+    model: Hybrid, counts: Counts, terms: pa.Table, source: Sample | Sharing
 ) -> tuple[list[str], list[Lesson]]:
     """The most lifelike trials that have enough events, with their kinds. It needs no Spark.
 
     The source is a sample of the log, or the given co-views.
     """
-    if source is None or not model.settings.hybrid.learn:
-        return [], []
     sample, whole = (source, None) if isinstance(source, Sample) else (None, source)
     plain = {"rules": RuleSettings(), "control": 0, "popularity": 0.5}
     model = replace(model, settings=model.settings.model_copy(update=plain))
@@ -125,6 +124,12 @@ def taught(model: H, counts: Counts, terms: pa.Table, source: Sample | Sharing |
 
     From too little, the built-in ones stay.
     """
+    if source is None or not model.settings.hybrid.learn:
+        return model
+    content = with_dense_weights(model.content, terms, source)
+    if content is not model.content:
+        known = replace(model.known, content=content.vectors(terms))
+        model = replace(model, content=content, known=known)
     kinds, lessons = lessons_of(model, counts, terms, source)
     if not lessons:
         return model

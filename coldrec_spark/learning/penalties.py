@@ -16,11 +16,11 @@ from coldrec_spark.model.activity import Activity
 from coldrec_spark.model.hybrid.model import Hybrid
 
 H = TypeVar("H", bound=Hybrid)
-PAGE_SHARE = 0.21
+PAGE_SHARE = 0.225
 """No item is to be on over a quarter of the pages. A sample of pages needs this margin."""
-ROOM = 2.0
+ROOM = 3.5
 """Among few candidates, an item may be on this many times the pages that the average one is on."""
-SAMPLED_PAGES, RIVALS, ROUNDS = 1000, 500, 80
+SAMPLED_PAGES, RIVALS, ROUNDS = 2000, 500, 80
 LEAST_BID = 0.03
 """Without it, items that crowd each other would rise by ever smaller steps."""
 
@@ -35,7 +35,7 @@ def with_penalties(model: H, terms: pa.Table, is_page: Array) -> H:
     plain = replace(plain, settings=plain.settings.model_copy(update={"popularity": 0.5}))
     among, pages = np.flatnonzero(known.in_scope), np.flatnonzero(is_page)
     limits = {n: max(PAGE_SHARE, ROOM * n / max(len(among), 1)) for n in {CUT, max(k, CUT)}}
-    limits = {n: share for n, share in limits.items() if share < 0.5 and len(pages) * share >= CUT}
+    limits = {n: share for n, share in limits.items() if share < 0.75 and len(pages) * share >= CUT}
     # Without times, an item that has no users is on a page for its content alone.
     is_by_content = known.activity.now is None and not known.activity.users[among].any()
     if not limits or is_by_content:

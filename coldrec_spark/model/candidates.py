@@ -139,7 +139,7 @@ class CandidateBlock(WithoutCaches):
         return csr(shares, members.indices[entries], ends[own.indptr], len(self))
 
     def queries(self, rows: pa.Table, vectors: Vectors) -> Queries:
-        """With the rules that the rows' `exclude`, `losses`, `match` and PLACE stand for."""
+        """Give the queries the rules of the rows' `exclude`, `losses`, `match` and PLACE."""
         excluded, match = no_entries(rows.num_rows, len(self)), np.zeros(0, np.int32)
         if "exclude" in rows.column_names:
             offsets, ids = flatten(rows["exclude"])

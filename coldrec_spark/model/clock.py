@@ -28,7 +28,7 @@ LADDER = [n * HOUR for n in (0.25, 0.5, 1, 3, 6, 12)] + [
 @storable
 @dataclass(frozen=True)
 class Clock:
-    """In seconds. The defaults hold where the log teaches nothing."""
+    """A site's time scales, in seconds. The defaults hold where the log teaches nothing."""
 
     half_life: float = 7 * DAY
     """That of an item's showings, and of the time that it has been out."""

@@ -67,7 +67,7 @@ class Moved(NamedTuple):
 def surges_of(
     observed: Observed, blocks: Sequence[CandidateBlock], moves: Sequence[Moved]
 ) -> Surges:
-    """Those of the tally's products. `blocks` hold all candidates."""
+    """The surges of the tally's products. `blocks` hold all candidates."""
     chance = np.zeros(len(observed.tally.product) + 1)  # the first is that of all other products
     for block, moved in zip(blocks, moves, strict=True):
         if block.traits and moved.shift is not None:

@@ -32,7 +32,7 @@ CONTROL_SALT = 7919
 
 
 class Exposure(NamedTuple):
-    """In how many lists each item would be without exploration."""
+    """How many lists each item would be in without exploration."""
 
     items: Index
     lists: Array

@@ -149,7 +149,7 @@ class Search:
         return found
 
     def scored(self, hits: Hits, origin: int) -> Found:
-        """With their final scores. A row that the model has no score for is a fallback."""
+        """Give the hits their final scores. A row that the model has no score for is a fallback."""
         scores = Rescored(hits.score, hits.score)
         if self.model.shortlist(self.request.k):
             factors = self._factors(hits, is_boosted=origin != PINNED)

@@ -37,8 +37,8 @@ def publications(store: Store, name: str) -> list[Publication]:
         return table.frame if (table := store.find(name, number)) else None
 
     found = [
-        Publication(one.stamp, partial(version, one.last_version), False)
-        for one in lineage.generations(store, name)
+        Publication(generation.stamp, partial(version, generation.last_version), False)
+        for generation in lineage.generations(store, name)
     ]
     if found and (archive := store.find(columns.ARCHIVE)):
         own = archive.frame.where(F.col("table_name") == name)
@@ -49,7 +49,14 @@ def publications(store: Store, name: str) -> list[Publication]:
                         stamp, partial(own.where(F.col("stamp") == text).select, *names), True
                     )
                 )
-    return sorted(found, key=lambda one: (-one.ticket, not one.is_archived, -one.stamp.ticket))
+    return sorted(
+        found,
+        key=lambda publication: (
+            -publication.ticket,
+            not publication.is_archived,
+            -publication.stamp.ticket,
+        ),
+    )
 
 
 def archived(name: str, stamp: Stamp, rows: DataFrame, replaced: int) -> DataFrame:
@@ -73,7 +80,7 @@ def drop_expired(store: Store, days: int) -> None:
 
 def earlier_run(store: Store, job: str, run_id: str | None) -> Stamp:
     """The stamp of a run that was once live: by default, of the one before the live one."""
-    stamps = [one.stamp for one in publications(store, columns.LISTS[job])]
+    stamps = [publication.stamp for publication in publications(store, columns.LISTS[job])]
     choices = [stamp for stamp in stamps if stamp.run_id == run_id]
     if run_id is None and stamps:
         choices = stamps[
@@ -90,10 +97,14 @@ def earlier_run(store: Store, job: str, run_id: str | None) -> Stamp:
 
 def rows_of(store: Store, name: str, run_id: str) -> DataFrame | None:
     """A run's copy of a table, or None if it wrote none. A rollback's copy may lack rows."""
-    copies = [one for one in publications(store, name) if one.stamp.run_id == run_id]
-    for copy in sorted(copies, key=lambda one: one.stamp.action == "rollback"):
+    copies = [
+        publication
+        for publication in publications(store, name)
+        if publication.stamp.run_id == run_id
+    ]
+    for copy in sorted(copies, key=lambda publication: publication.stamp.action == "rollback"):
         if (rows := copy.rows()) is not None:
             return rows
-    if copies and not any(one.stamp.action == "erase" for one in copies):
+    if copies and not any(copy.stamp.action == "erase" for copy in copies):
         raise InputError(f"The files of run {run_id} in {store.where(name)} have been cleaned up.")
     return None

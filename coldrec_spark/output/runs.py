@@ -32,5 +32,5 @@ def end(store: Store, summary: RunSummary) -> None:
 def _row(store: Store, summary: RunSummary) -> DataFrame:
     schema = ", ".join([_SCALARS, *(f"{name} string" for name in DOCUMENTS)])
     return from_columns(
-        store.spark, {name: pa.array([one]) for name, one in summary.to_row().items()}, schema
+        store.spark, {name: pa.array([value]) for name, value in summary.to_row().items()}, schema
     )

@@ -114,9 +114,9 @@ class Store:
             return commit.version, commit.time
         log = Files(self.spark).children(f"{self.where(name)}/_delta_log")
         return max(
-            (int(one.name[:20]), one.modified)
-            for one in log
-            if re.fullmatch(r"\d{20}\.json", one.name)
+            (int(commit.name[:20]), commit.modified)
+            for commit in log
+            if re.fullmatch(r"\d{20}\.json", commit.name)
         )
 
     def folder(self, name: str) -> str:

@@ -63,7 +63,7 @@ def model_rows(
 
 @stage("loading the model")
 def load(store: Store, job: str) -> Saved:
-    """Bound: all but the neighbours was on a driver when it was stored."""
+    """Load a stored model. All but its neighbours was on a driver when it was stored."""
     table, stamp = lineage.live_model(store, job)
     rows, frame = (
         upgrade(table, str(stamp.model_run_id), stop_words=spark_s_stop_words),
@@ -171,4 +171,4 @@ def _streams(part: str, rows: DataFrame) -> DataFrame:
 
 
 def _decoded(batch: pa.Table) -> pa.Table:
-    return pa.concat_tables(storable.from_bytes(one.as_py()) for one in batch["data"])
+    return pa.concat_tables(storable.from_bytes(piece.as_py()) for piece in batch["data"])

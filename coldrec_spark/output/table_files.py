@@ -20,7 +20,7 @@ class TableFiles:
 
     @staticmethod
     def of(store: Store, name: str) -> TableFiles:
-        """Bound: the files within the retention."""
+        """List a table's files. The retention bounds their number."""
         files, found = Files(store.spark), TableFiles([], [])
         entries = [
             entry for entry in files.children(store.folder(name)) if entry.name != "_delta_log"

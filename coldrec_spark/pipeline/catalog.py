@@ -39,7 +39,7 @@ class Catalog(CatalogBlocks):
 
     @property
     def columns(self) -> list[str]:
-        """Those of the terms."""
+        """The columns of the terms."""
         return [field.column for field in self.vocabulary.fields]
 
     def select(self, where: str = "true") -> DataFrame:

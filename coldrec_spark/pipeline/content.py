@@ -92,7 +92,7 @@ def words_of(counted: Counted) -> Words:
 def fit_hybrid(
     counted: Counted, counts: Counts, **more: Any
 ) -> tuple[Hybrid, Blocks[Edges] | None]:
-    """With the graph, which the executors count while one core of the driver learns."""
+    """Fit the model and the graph. The executors count that while the driver learns."""
     with stage("known items"):
         terms = terms_of(counted.catalog, counts.ids)
     sample = sample_of(counts)

@@ -178,7 +178,7 @@ class Inputs:
         return found
 
     def _pins(self, sources: Sources) -> Pins | None:
-        """Bound: MAX_PINS."""
+        """Read the pins, of which there are at most MAX_PINS."""
         if "rules.pins" not in sources or not (found := self.seen["rules.pins"]).rows:
             return None
         label = sources["rules.pins"].label("rules.pins")

@@ -30,7 +30,7 @@ BYTES_PER_ROW = 32
 def rating_scales(
     logs: Mapping[str, DataFrame], settings: RatingSettings
 ) -> dict[str, RatingScale]:
-    """Of logs that have ratings. Bound: MAX_RATING_VALUES."""
+    """The scale of each log that has ratings. Bound: MAX_RATING_VALUES."""
     value = (F.rint(F.col("rating") * 100) / 100).alias("value")
     rated = together(*(log.select(F.lit(name).alias("log"), value) for name, log in logs.items()))
     given = rated.groupBy("log", "value").count().orderBy(F.desc("count"), "value")

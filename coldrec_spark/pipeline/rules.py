@@ -67,7 +67,7 @@ def judged(catalog: Input, settings: JobSettings, source: Source) -> Input:
 def distinct(
     found: Input, what: str, key: str, columns: Sequence[str], same: Sequence[str]
 ) -> DataFrame:
-    """Of a repeated id: a row with any of the `columns`, then the latest, then the fullest.
+    """Keep one row of an id: one with any of the `columns`, then the latest, then the fullest.
 
     Where its rows disagree on a rule, the stricter one wins.
     """
@@ -157,7 +157,7 @@ def title(catalog: DataFrame, settings: JobSettings) -> Column:
 def with_facts(
     items: DataFrame, settings: JobSettings, lists: Mapping[str, DataFrame]
 ) -> DataFrame:
-    """With `_facts`: all but `is_new` and `in_scope`. `lists` holds the rules' tables."""
+    """Add `_facts`: all but `is_new` and `in_scope`. `lists` holds the rules' tables."""
     barred, own = F.lit(False), items.columns
     for name, must_be_in in (("eligible_items", True), ("blocked", False)):
         if name in lists:

@@ -67,7 +67,7 @@ def count_terms(
     marks: Sequence[str],
     mark: Callable[[pa.Table], Mapping[str, object]],
 ) -> DataFrame:
-    """With the fields as terms, and a boolean column for each of `marks`, which `mark` gives.
+    """Turn the fields into terms, and add a column for each of `marks`, which `mark` gives.
 
     `_all` holds the counts of all terms as a vector, and the first row of a batch has its `_words`.
     """
@@ -126,6 +126,6 @@ def fit_idf(terms: DataFrame, documents: int, buckets: int) -> Idf:
 
 
 def words_of(terms: DataFrame, buckets: int) -> Words:
-    """Bound: MAX_WORDS."""
+    """Collect the words for reasons, at most MAX_WORDS."""
     words = terms.select(F.explode("_words").alias("word")).distinct().orderBy("word")
     return Words.of(single(words.limit(MAX_WORDS).toArrow()[0]), buckets)

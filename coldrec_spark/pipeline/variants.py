@@ -19,7 +19,7 @@ def product() -> Column:
 
 
 def with_products(catalog: DataFrame, settings: JobSettings) -> DataFrame:
-    """With `_product_key` and `_variant_of`: the twin of `products.variant_of`."""
+    """Add `_product_key` and `_variant_of`. This is the twin of `products.variant_of`."""
     key = F.col("_product_key")
     order = [F.asc_nulls_last("published")] if "published" in catalog.columns else []
     # Items without a key would otherwise all go to one task.
@@ -34,7 +34,7 @@ def with_products(catalog: DataFrame, settings: JobSettings) -> DataFrame:
 def as_products(
     engine: Engine, rows: DataFrame, name: str, catalog: DataFrame, size: int
 ) -> DataFrame:
-    """With the product in the place of the item in this column. `size` is the catalog's."""
+    """Put the product in the place of the item in this column. `size` is the catalog's."""
     variants = catalog.where("_variant_of IS NOT NULL").select(
         F.col("item_id").alias(name), "_variant_of"
     )

@@ -74,7 +74,7 @@ class Batches:
         return getattr(self.run.snapshot.model, "of_users", _NO_FIELDS)
 
     def columns(self, table: str) -> list[str]:
-        """Those of `catalog` or `users` that say something."""
+        """The columns of `catalog` or `users` that say something."""
         settings = self.run.snapshot.model.settings
         fields = settings.item_fields if table == "catalog" else settings.person_fields
         names = [*(field.column or name for name, field in fields.items()), settings.rules.same]
@@ -280,6 +280,12 @@ class Batches:
     def _places(self, rows: Sequence[Cells], ids: pa.Array | None = None) -> dict[str, pa.Array]:
         """The columns PLACE, under `rules.near`. A known item keeps a place that its row lacks."""
         found, limits = {}, shapes.place_columns(self.run.snapshot.model.settings)
+        for row in rows if limits else ():
+            absent = [name for name in limits if name not in row]
+            if len(absent) == 1:
+                raise InputError(
+                    f"A place needs both {' and '.join(limits)}: '{absent[0]}' is missing."
+                )
         for ours, (name, limit) in zip(PLACE, limits.items(), strict=False):
             degrees = [row.number(name) for row in rows]
             if any(abs(value or 0) > limit for value in degrees):

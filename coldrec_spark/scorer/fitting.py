@@ -36,6 +36,7 @@ from coldrec_spark.model.personal.user_terms import term_rows
 from coldrec_spark.model.rules.availability import FACTS
 from coldrec_spark.model.rules.products import products_of
 from coldrec_spark.model.variants import candidates_of
+from coldrec_spark.progress import warn
 from coldrec_spark.scorer.local_catalog import LocalCatalog, describe
 from coldrec_spark.scorer.local_loans import from_neighbors
 from coldrec_spark.scorer.tables import LocalInputs, read_tables
@@ -68,6 +69,7 @@ def fitted_run(job: str, arguments: Mapping[str, Any], given: Mapping[str, Any])
     """
     if job not in SETTINGS:
         raise ConfigError(f"job must be one of {list(SETTINGS)}.{suggestion(job, SETTINGS)}")
+    given = {key: value for key, value in given.items() if key != "as_of" or value is not None}
     settings = validated(SETTINGS[job], given)
     tables = by_config_key(arguments, settings)
     _check(settings, tables)
@@ -79,6 +81,11 @@ def fitted_run(job: str, arguments: Mapping[str, Any], given: Mapping[str, Any])
         assert isinstance(settings, ContentSettings)
         model, catalog, item_rows = _with_content(inputs, settings)
         candidates = catalog.candidates
+    if not candidates.num_rows:
+        warn(
+            f"No item is a candidate as of {moment_text(settings.moment, settings.timezone)}, so "
+            "every list is empty. Look at `as_of`, `new_within_days`, `scope` and the rules."
+        )
     run_id = new_run_id()
     stamp = Stamp(run_id, moment_text(settings.moment), model_run_id=run_id).after()
     blocks = [candidates_of(model, candidates)] if candidates.num_rows else []
@@ -147,7 +154,7 @@ def _with_content(
 def _across_domains(
     inputs: LocalInputs, settings: CrossDomainSettings
 ) -> tuple[Model, LocalCatalog, pa.Table]:
-    """With the candidates' rows, which also hold their users."""
+    """Fit the cross-domain job. The candidates' rows also hold their users."""
     domains, scales = jobs.domains_of(settings, inputs.tables), _scales(inputs)
     log = _log(inputs, scales, jobs.log_names(domains), [])
     usage = usage_of(log)
@@ -229,7 +236,7 @@ def _user_terms(
     if not settings.person_fields:
         return Vocabulary([], 0, []), []
     vocabulary = Vocabulary.of(
-        settings.person_fields, settings.text.buckets, stop_words(settings.text)
+        settings.person_fields, settings.text.buckets, stop_words(settings.text), True
     )
     users = inputs.users(vocabulary)
     cells = vocabulary.embedded({name: single(users[name]) for name in users.column_names})
@@ -285,7 +292,7 @@ def _user_rules(inputs: LocalInputs) -> UserRules | None:
 
 
 def _exclusions(inputs: LocalInputs) -> list[pa.Table]:
-    """Those of item pages."""
+    """The exclusions of item pages."""
     pairs = inputs.tables.get("rules.exclusions")
     if pairs is None or "query_id" not in pairs.column_names:
         return []

@@ -14,8 +14,9 @@ from coldrec_spark.errors import InputError
 from coldrec_spark.kernels.vectors import Array, flatten, lists, single
 from coldrec_spark.model.cells import arrays, faults, shapes, texts
 from coldrec_spark.model.cells.moments import date_flag
-from coldrec_spark.model.cells.names import match_columns
+from coldrec_spark.model.cells.names import match_columns, overlooked
 from coldrec_spark.model.cells.types import Types
+from coldrec_spark.progress import warn
 from coldrec_spark.settings.rules import Columns, names_in
 from coldrec_spark.settings.source import IN_MEMORY, EmptyInputError, Period, Shape
 
@@ -32,7 +33,10 @@ def read_frame(name: str, given: Any, shape: Shape, period: Period | None, zone:
     named = columns_of(given, label)
     if not any(len(cells) for _, cells in named) and shape.may_be_empty:
         named = [(own, pa.array([], pa.string())) for own in shape.required]
-    columns = _meant(_renamed(named, shape, label), shape)
+    columns = _renamed(named, shape, label)
+    for warning in overlooked(list(columns), IN_MEMORY, shape):
+        warn(f"{label}: {warning}")
+    columns = _meant(columns, shape)
     try:
         typed = {
             own: arrays.typed(own, columns[own], shape, zone)

@@ -271,7 +271,10 @@ def as_ids(values: object, what: str) -> list[str]:
 def events_of(
     history: object, layout: InputLayout, event_types: Mapping[str, object], end: float
 ) -> list[dict[str, Any]]:
-    """With those of EVENT_COLUMNS that each entry has. Entries after `end` are left out."""
+    """Read a history as events, each with those of EVENT_COLUMNS that its entry has.
+
+    Entries after `end` are left out.
+    """
     events: list[dict[str, Any]] = []
     plans: dict[tuple[object, ...], dict[str, Any]] = {}
     for entry in listed(history, "A history"):
@@ -342,11 +345,11 @@ def field_cells(rows: Sequence[Cells], vocabulary: Vocabulary) -> dict[str, pa.A
     """A column for each field, as `tf_idf.with_fields` makes it."""
     found = {}
     for own in vocabulary.fields:
-        if own.kind == "category":
-            found[own.column] = pa.array([row.values(own.source) for row in rows], _TEXTS)
-        elif own.kind == "text" or own.embedding:
+        if own.kind == "text" or own.embedding:
             joined = [" ".join(row.values(own.source)) for row in rows]
             found[own.column] = pa.array(joined, pa.string())
+        elif not own.is_dense:
+            found[own.column] = pa.array([row.values(own.source) for row in rows], _TEXTS)
         elif own.kind == "number":
             given = [row.number(own.source) for row in rows]
             found[own.column] = pa.array([[] if n is None else [n] for n in given], _FLOATS)

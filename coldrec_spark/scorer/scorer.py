@@ -23,6 +23,7 @@ from coldrec_spark.model.hybrid.tilting import towards
 from coldrec_spark.scorer import answers
 from coldrec_spark.scorer.answers import Query, Recommendations, Shelf, Wishes
 from coldrec_spark.scorer.batches import Visitor, with_what_is_had
+from coldrec_spark.scorer.frames import columns_of
 from coldrec_spark.scorer.observations import Observations
 from coldrec_spark.scorer.ranking import ranked
 from coldrec_spark.scorer.rows import Cells, History, Id, Row, as_id, as_ids, as_of_seconds, listed
@@ -260,7 +261,12 @@ class Scorer:
 
     @_refusing_broken_text
     def add_items(self, rows: Iterable[Row]) -> None:
-        """Make catalog rows candidates, under the run's rules, until a run's catalog holds them."""
+        """Make catalog rows candidates, under the run's rules, until a run's catalog holds them.
+
+        They are mappings, or a pandas or an Arrow table.
+        """
+        if hasattr(rows, "columns"):
+            rows = pa.table(dict(columns_of(rows, "rows"))).to_pylist()
         with self._changing:
             state = self._state
             cells = [state.batches.cells(row, "An item", "catalog") for row in listed(rows, "rows")]

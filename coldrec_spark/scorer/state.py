@@ -72,7 +72,7 @@ class State:
         return list(found)
 
     def with_items(self, rows: Mapping[str, Cells]) -> State:
-        """With these rows as candidates, in the place of any that have their ids."""
+        """Make these rows candidates, in the place of any that have their ids."""
         if not rows:
             return self
         run, products = self.run, self.products.with_added(self.batches.product_keys(rows))

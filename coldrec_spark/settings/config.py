@@ -71,13 +71,16 @@ class RunConfig(Settings):
         if not (events := given.get("events")):
             raise ValueError("catalog.from_log needs `events`, or a `path` of its own")
         log = dict(events) if isinstance(events, dict | Source) else {"path": events}
-        names = [one.get("columns") or {} for one in (log, catalog)]
+        names = [source.get("columns") or {} for source in (log, catalog)]
         both = {"columns": names[0] | names[1]} if all(isinstance(n, dict) for n in names) else {}
         return {**given, "catalog": {**log, **catalog, **both}}
 
     @model_validator(mode="after")
     def _only_a_catalog_is_from_a_log(self) -> Self:
-        if any(one.from_log and one is not getattr(self, "catalog", None) for one in self.sources):
+        if any(
+            source.from_log and source is not getattr(self, "catalog", None)
+            for source in self.sources
+        ):
             raise ValueError("`from_log` is a setting of `catalog` alone")
         return self
 
@@ -93,16 +96,20 @@ class RunConfig(Settings):
     def inputs(self) -> dict[str, Source]:
         """A run's, by their keys, such as `domains.books`. A side table goes by its field's."""
         return {
-            key.removesuffix(".source" * key.startswith(("fields.", "user_fields."))): one
-            for key, one in _sources(self, "")
+            key.removesuffix(".source")
+            if key.startswith(("fields.", "user_fields."))
+            else key: source
+            for key, source in _sources(self, "")
             if key != "evaluation.truth"
         }
 
     @property
     def rule_inputs(self) -> dict[str, Source]:
-        """Those that say what may be shown to whom."""
+        """The inputs that say what may be shown to whom."""
         names = ("catalog", "users")
-        return {n: one for n, one in self.inputs.items() if n in names or n.startswith("rules.")}
+        return {
+            n: source for n, source in self.inputs.items() if n in names or n.startswith("rules.")
+        }
 
     @property
     def scores_elsewhere(self) -> bool:
@@ -111,7 +118,7 @@ class RunConfig(Settings):
 
     @property
     def sources(self) -> list[Source]:
-        return [one for _, one in _sources(self, "")]
+        return [source for _, source in _sources(self, "")]
 
     @property
     def properties(self) -> dict[str, str]:
@@ -120,7 +127,9 @@ class RunConfig(Settings):
     @property
     def uses_catalog(self) -> bool:
         outputs = filter(None, (self.output, self.model))
-        return any(one.database for one in outputs) or any(one.table for one in self.sources)
+        return any(output.database for output in outputs) or any(
+            source.table for source in self.sources
+        )
 
 
 class ItemsConfig(RunConfig, ItemSettings):

@@ -120,7 +120,7 @@ class JobSettings(Settings):
         return self.model_copy(update={"as_of": moment})
 
     def changed_since(self, fitted: JobSettings) -> list[str]:
-        """Those of FITTED that are not as a model was fitted with them.
+        """The FITTED settings that are not as a model was fitted with them.
 
         Up to format 3, a `zero_is_unrated` that nobody had set was stored as false.
         """

@@ -40,7 +40,11 @@ class _Loader(yaml.SafeLoader):
         while waiting:
             inner = waiting.pop().value
             if isinstance(inner, list):
-                waiting += [n for one in inner for n in (one if isinstance(one, tuple) else [one])]
+                waiting += [
+                    n
+                    for member in inner
+                    for n in (member if isinstance(member, tuple) else [member])
+                ]
                 values += len(inner)
             if values > MAX_VALUES:
                 raise ConfigError(
@@ -136,7 +140,7 @@ def load(
     is_fixed = (
         bool(written.get("as_of"))
         and not as_of
-        and not any(one.startswith("as_of=") for one in overrides)
+        and not any(override.startswith("as_of=") for override in overrides)
     )
     for override in overrides:
         key, has_value, text = override.partition("=")

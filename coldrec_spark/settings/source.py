@@ -166,7 +166,7 @@ class Period:
 
     @property
     def condition(self) -> str:
-        """In SQL. A row without a time is always there."""
+        """The condition in SQL. A row without a time is always there."""
         time = f"unix_seconds(`{self.column}`)"
         since = "" if self.start is None else f" AND {time} >= {self.start}"
         return f"coalesce({time} < {self.end}{since}, true)"

@@ -46,8 +46,12 @@ def as_of_run(tables: Tables[T], name: str, live: Stamp | None) -> T | None:
     """The table as that run left it."""
     if (latest := tables.find(name)) is None or not is_ahead(name, latest.stamp, live):
         return latest
-    before = (one for one in generations(tables, name) if not is_ahead(name, one.stamp, live))
-    return next((tables.find(name, one.last_version) for one in before), None)
+    before = (
+        generation
+        for generation in generations(tables, name)
+        if not is_ahead(name, generation.stamp, live)
+    )
+    return next((tables.find(name, commit.last_version) for commit in before), None)
 
 
 def live_table(tables: Tables[T], job: str, name: str) -> T:
@@ -63,12 +67,16 @@ def generations(tables: Tables[T], name: str) -> list[Generation]:
     """
     if not (commits := tables.history(name)):
         return []
-    starts = [one for one in commits if one.operation not in _SAME_ROWS and not one.is_append]
-    edges = [commits[0].version + 1, *(one.version for one in starts)]
-    stamps = [one.stamp for one in starts] + [None] * (edges[-1] > commits[-1].version)
+    starts = [
+        commit for commit in commits if commit.operation not in _SAME_ROWS and not commit.is_append
+    ]
+    edges = [commits[0].version + 1, *(commit.version for commit in starts)]
+    stamps = [commit.stamp for commit in starts]
+    if edges[-1] > commits[-1].version:
+        stamps.append(None)
     found = [
-        (end - 1, stamp_of(tables, name, end - 1, one))
-        for end, one in zip(edges, stamps, strict=False)
+        (end - 1, stamp_of(tables, name, end - 1, stamp))
+        for end, stamp in zip(edges, stamps, strict=False)
     ]
     return [Generation(version, stamp) for version, stamp in found if stamp]
 
@@ -79,10 +87,10 @@ def model_of(tables: Tables[T], job: str, run_id: str) -> T | None:
 
     def versions() -> Iterator[T | None]:
         yield tables.find(name)
-        for one in sorted(
-            generations(tables, name)[1:], key=lambda one: one.stamp.run_id != run_id
+        for generation in sorted(
+            generations(tables, name)[1:], key=lambda generation: generation.stamp.run_id != run_id
         ):
-            yield tables.find(name, one.last_version)
+            yield tables.find(name, generation.last_version)
 
     for table in filter(None, versions()):
         if run_id in table.matching("part", ["header"], ["run_id"])[0].to_pylist():

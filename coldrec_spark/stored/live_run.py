@@ -84,7 +84,7 @@ class LiveRun:
 
     @cached_property
     def index(self) -> Index:
-        """Of the `facts`."""
+        """The index of the `facts` by item."""
         return Index(single(self.facts["item_id"]))
 
     def remembered(self) -> list[pa.Table]:

@@ -82,7 +82,7 @@ def as_rows(cells: Iterable[tuple[str, str, bytes]]) -> pa.Table:
 
 
 def rows_of(part: str, value: object, held: Collection[str] = ()) -> pa.Table:
-    """Without the blobs that are `held` elsewhere."""
+    """The rows to store, without the blobs that are `held` elsewhere."""
     blobs = {}
 
     def name_of(array: object) -> str:
@@ -105,8 +105,8 @@ def stream_row(part: str, rows: pa.Table) -> pa.Table:
 def streams_in(rows: Rows, *parts: str) -> list[pa.Table]:
     """A table for each set of columns."""
     found = defaultdict(list)
-    for one in rows.matching("part", parts, ["data"])[0]:
-        table = storable.from_bytes(one.as_py())
+    for piece in rows.matching("part", parts, ["data"])[0]:
+        table = storable.from_bytes(piece.as_py())
         found[tuple(table.column_names)].append(table)
     return [pa.concat_tables(tables).combine_chunks() for tables in found.values()]
 

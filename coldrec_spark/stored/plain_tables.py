@@ -72,15 +72,15 @@ class PlainTable:
     @property
     def stamp(self) -> Stamp | None:
         found = (
-            one.metadata.get(STAMP_KEY)
-            for one in self.delta.schema().fields
-            if one.name == "run_id"
+            field.metadata.get(STAMP_KEY)
+            for field in self.delta.schema().fields
+            if field.name == "run_id"
         )
         return Stamp.parse(next(found, None), self.where)
 
     @property
     def names(self) -> list[str]:
-        return [one.name for one in self.delta.schema().fields]
+        return [field.name for field in self.delta.schema().fields]
 
     def head(self, count: int, columns: list[str] | None = None) -> pa.Table:
         with _reading(self.where):
@@ -94,7 +94,9 @@ class PlainTable:
             schema, wanted = self._dataset.schema, pa.array(values, pa.string())
             found = [schema.empty_table().select(columns or schema.names)]
             for group in (
-                one for file in self._dataset.get_fragments() for one in file.split_by_row_group()
+                group
+                for file in self._dataset.get_fragments()
+                for group in file.split_by_row_group()
             ):
                 if pc.any(
                     is_wanted := pc.is_in(group.to_table(schema, columns=[column])[column], wanted)
@@ -142,13 +144,13 @@ class PlainTables:
             commits = table.delta.history()
         return [
             Commit(
-                one["version"],
-                one["operation"],
-                one.get("operationParameters", {}).get("mode") == "Append",
-                one["timestamp"] / 1000,
-                Stamp.parse(one.get("userMetadata"), table.where),
+                commit["version"],
+                commit["operation"],
+                commit.get("operationParameters", {}).get("mode") == "Append",
+                commit["timestamp"] / 1000,
+                Stamp.parse(commit.get("userMetadata"), table.where),
             )
-            for one in commits
+            for commit in commits
         ]
 
 

@@ -62,7 +62,7 @@ class Stamp:
     def after(self, *current: Stamp | None) -> Stamp:
         """With the time in microseconds as its ticket, or more if another machine's clock ran
         ahead."""
-        taken = [one.ticket + 2 for one in current if one]
+        taken = [stamp.ticket + 2 for stamp in current if stamp]
         return replace(
             self, ticket=max([time.time_ns() // 1000, *taken]), format_version=FORMAT_VERSION
         )
@@ -80,4 +80,6 @@ class Stamp:
                 f"{where} has format {found['format_version']}, and this coldrec reads up to "
                 f"{FORMAT_VERSION}: upgrade coldrec."
             )
-        return Stamp(**{one.name: found[one.name] for one in fields(Stamp) if one.name in found})
+        return Stamp(
+            **{field.name: found[field.name] for field in fields(Stamp) if field.name in found}
+        )

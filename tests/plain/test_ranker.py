@@ -10,7 +10,7 @@ import pytest
 from helpers import ids
 from sites import AS_OF, END, fitted, lists_of, overlap, site
 
-from coldrec_spark import Scorer
+from coldrec_spark import InputError, Scorer
 from coldrec_spark.kernels import switch
 from coldrec_spark.model.hybrid.signals import ITEM_SIGNALS
 
@@ -92,6 +92,20 @@ def test_the_weights_come_from_the_log():
 
     assert of_pairs(loyal) > 1.2 > 1.05 > of_pairs(fickle)
     assert on_taste(lists_of(loyal, shop()[1])) > 0.85
+
+
+@pytest.mark.parametrize("says_taste", [False, True])
+def test_a_number_decides_lookalikes_only_if_it_goes_with_what_is_used_together(says_taste):
+    catalog, events = shop()
+    noise = np.random.default_rng(99).random(len(catalog))
+    price = noise + catalog.item_id.map(taste) * 10 if says_taste else noise
+    fields = {"title": {"kind": "text"}, "price": {"kind": "number"}}
+    model = fitted(catalog.assign(price=price), events, fields=fields)._state.model
+    known = model.known
+    alike = known.lookalikes(known.content, np.arange(len(known)), 10).tocoo()
+    tastes = np.array([taste(item) for item in known.index.ids.to_pylist()])
+    assert np.mean(tastes[alike.row] == tastes[alike.col]) > 0.95
+    assert (model.content.weights["price"] > 0.3) == says_taste
 
 
 def test_the_clock_follows_how_fast_items_fade():
@@ -204,6 +218,36 @@ def test_a_user_s_own_words_meet_the_items_before_anybody_has_clicked(clicks):
     assert ("popular with users of similar cv" in said) == bool(clicks)
 
 
+@pytest.mark.parametrize("title", ["Zookeeper", "C++"])
+def test_own_words_meet_an_added_item_whose_words_the_run_never_saw(title):
+    catalog, events = shop()
+    users = pd.DataFrame({"user_id": events.user_id.unique(), "cv": "clerk"})
+    scorer = fitted(catalog, events, users=users, user_fields={"cv": {"kind": "text"}})
+    scorer.add_items(pd.DataFrame([{"item_id": "z", "title": title, "published": END}]))
+    first = scorer.for_user([], {"cv": f"{title.lower()}, mostly"}, as_of=AS_OF)[0]
+    assert (first.item_id, first.origin) == ("z", "model")
+
+
+def test_a_fit_warns_of_a_misnamed_column_and_of_having_no_candidate(caplog):
+    catalog, events = shop()
+    plain = {"hybrid": {"learn": False}}
+    misnamed = catalog.rename(columns={"published": "publised"})
+    fitted(misnamed, events.rename(columns={"time": "timestamp"}), **plain)
+    assert "If publised is that column, rename it" in caplog.text
+    assert "If timestamp is that column, rename it" in caplog.text
+    fitted(catalog, events, as_of=None, **plain)
+    assert "No item is a candidate" in caplog.text
+
+
+def test_half_a_place_is_refused():
+    catalog, events = shop()
+    users = pd.DataFrame({"user_id": events.user_id.unique(), "lat": 0.0, "lon": 0.0})
+    rules = {"near": {"columns": ["lat", "lon"], "km": 40}}
+    scorer = fitted(catalog.assign(lat=0.0, lon=0.0), events, users=users, rules=rules)
+    with pytest.raises(InputError, match="'lon' is missing"):
+        scorer.for_user(["i1"], {"lat": 53.8, "lng": -1.5})
+
+
 @pytest.mark.parametrize("job", ["personal", "items"])
 def test_buyers_with_no_other_event_never_take_an_item_out_of_the_lists(job):
     catalog, events = shop()
@@ -253,8 +297,9 @@ def test_every_reason_is_true_of_its_row():
             if opening == "goes with":
                 assert users[cited] & users[row.item_id]
             if "popular" in reason:
-                assert row.item_id in users
-            assert reason != "new, and not used yet" or row.item_id not in users
+                assert len(users[row.item_id]) > 1
+            if reason == "a new item":
+                assert titles.published[row.item_id] >= END - pd.Timedelta(days=30)
 
 
 def test_popularity_moves_the_lists_evenly():
@@ -290,8 +335,8 @@ def test_a_page_inherits_an_audience_unless_that_is_switched_off(inherit):
 
 def test_no_item_is_on_over_a_quarter_of_the_pages():
     catalog, events = hits()
-    scorer = fitted(catalog, events, "items", new_within_days=45)
-    old = catalog[catalog.published < END - pd.Timedelta(days=46)].to_dict("records")
+    scorer = fitted(catalog, events, "items", new_within_days=55)
+    old = catalog[catalog.published < END - pd.Timedelta(days=56)].to_dict("records")
     pages = {row["item_id"]: scorer.for_item(row, as_of=AS_OF) for row in old}
     shown = pd.Series([row.item_id for own in pages.values() for row in own]).value_counts()
     assert shown.max() <= len(pages) / 4 and on_taste(pages) > 0.7

@@ -11,7 +11,10 @@ _join = pc.binary_join_element_wise
 
 
 def as_json(values: pa.Array) -> pa.Array:
-    """As Spark writes it: a member that is null is left out. An object's first is never null."""
+    """Write JSON as Spark does: a member that is null is left out.
+
+    An object's first is never null.
+    """
     if pa.types.is_struct(values.type):
         members = [
             _join(f'{"," if at else "{"}"{field.name}":', as_json(child), "").fill_null("")
@@ -30,7 +33,7 @@ def as_json(values: pa.Array) -> pa.Array:
     if pa.types.is_integer(values.type):
         return text
     is_special = pc.match_substring_regex(text, r'["\\\x00-\x1f]').fill_null(False)
-    escaped = [json.dumps(one, ensure_ascii=False) for one in text.filter(is_special).to_pylist()]
+    escaped = [json.dumps(cell, ensure_ascii=False) for cell in text.filter(is_special).to_pylist()]
     return pc.replace_with_mask(
         _join('"', text, '"', ""), is_special, pa.array(escaped, pa.string())
     )

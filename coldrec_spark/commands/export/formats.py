@@ -55,7 +55,7 @@ def as_text(rows: pa.Table, request: ExportRequest) -> pa.Table:
         cells[request.entries] = arrow_text.as_json(cells[request.entries])
     for name in request.guarded:
         starts, is_whole = (
-            pc.match_substring_regex(cells[name], one) for one in (FORMULA, WHOLE_NUMBER)
+            pc.match_substring_regex(cells[name], pattern) for pattern in (FORMULA, WHOLE_NUMBER)
         )
         cells[name] = pc.if_else(
             pc.and_not(starts, is_whole),

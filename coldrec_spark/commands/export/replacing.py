@@ -59,9 +59,12 @@ def _is_replaceable(files: Files, destination: str) -> bool:
     if not found.is_folder:
         return _is_export(files, found)
     return all(
-        not one.is_folder
-        and (_MARKER.fullmatch(one.name) or (one.name[:5] == "part-" and _is_export(files, one)))
-        for one in files.children(destination)
+        not child.is_folder
+        and (
+            _MARKER.fullmatch(child.name)
+            or (child.name[:5] == "part-" and _is_export(files, child))
+        )
+        for child in files.children(destination)
     )
 
 

@@ -222,7 +222,10 @@ class InputTable:
         return None
 
     def fields(self, without: Sequence[str | None]) -> dict[str, dict[str, object]]:
-        """Of a table with a row or more for each item. In a log, only remarks describe the item."""
+        """The fields of a table that has a row or more for each item.
+
+        In a log, only remarks describe the item.
+        """
         is_log = self.user and self.role == "side"
         names = self.named("remark")[:1] if is_log else list(self.sample.columns)
         guessed = {n: values.field_of(self.filled[n]) for n in names if n not in without}
@@ -237,7 +240,7 @@ class InputTable:
         return {name: {**titles.get(name, field)} for name, field in guessed.items() if field}
 
     def item_fields(self, item: str) -> dict[str, dict[str, object]]:
-        """Of a log: the columns that the item decides, such as its name."""
+        """The columns of a log that the item decides, such as its name."""
         found = {}
         for name in self.sample.columns:
             if (

@@ -187,7 +187,7 @@ def settled(
 
 
 def at_present(condition: str, zone: str) -> str:
-    """With the zone's date and time in place of `current_date()` and `now()`."""
+    """Put the zone's date and time in place of `current_date()` and `now()`."""
     return _edited(condition, dict(_present(condition, zone)))
 
 

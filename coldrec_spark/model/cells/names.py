@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 from coldrec_spark.columns import column_name, loosely
@@ -18,6 +19,13 @@ LOOKS_LIKE = {
     "published": r"(publi|release|creat|launch)\w*(date|time|timestamp|at|on|year)|date(added)?",
     "rating": r"\w*(rating|stars)\w*",
     "type": EVENT_TYPE,
+}
+_WITHOUT = {
+    "time": "as_of and lookback_days leave none of its rows out",
+    "published": "no item is new by its date",
+    "rating": "every row counts as liking",
+    "type": "every row counts as liking, whatever happened. List what each value means in "
+    "`event_types`",
 }
 
 
@@ -47,9 +55,11 @@ def match_columns(
         if found:
             positions[name] = found[0]
         elif name in shape.required or name in ours:
+            remedy = f"Name yours with `columns: {{{name}: ...}}`, "
+            remedy += "or give `names` if there is no header."
             raise InputError(
-                f"{label} has no column '{theirs}'. Name yours with `columns: {{{name}: ...}}`, "
-                "or give `names` if there is no header.\n  Its columns: "
+                f"{label} has no column '{theirs}'. "
+                f"{'Rename yours.' if source is IN_MEMORY else remedy}\n  Its columns: "
                 f"{listed([*names, *nested])}.{suggestion(theirs, [*names, *nested])}"
             )
     if shape.is_closed:
@@ -58,6 +68,25 @@ def match_columns(
     for at, name in enumerate(names):
         positions.setdefault(column_name(name) or f"c{at}", at)
     return positions
+
+
+def overlooked(columns: Sequence[str], source: Source, shape: Shape) -> Iterator[str]:
+    """A warning for each optional column that seems to be there under another name, or misspelt."""
+    used = {loosely(str(name)) for name in (*shape.kinds, *source.columns.values())}
+    free = [name for name in columns if loosely(name) not in used and not name.startswith("_")]
+    for name, pattern in LOOKS_LIKE.items():
+        if name == "type":
+            is_missing = name not in shape.required and "weight" in shape.optional
+        else:
+            is_missing = name in shape.optional and name not in columns
+        alike = [own for own in free if re.fullmatch(pattern, loosely(own))]
+        alike += difflib.get_close_matches(name, free, 1, 0.9)
+        if is_missing and alike and not source.switches_off(name):
+            remedy = f"add `columns: {{{name}: {alike[0]}}}`; if not, `{{{name}: null}}`"
+            yield (
+                f"there is no column '{name}', so {_WITHOUT[name]}. If {alike[0]} is that "
+                f"column, {'rename it' if source is IN_MEMORY else remedy}."
+            )
 
 
 def _check_all_read(

@@ -49,14 +49,14 @@ def place_columns(settings: JobSettings) -> dict[str, float]:
 
 
 def item_columns(settings: JobSettings, given: Sources) -> dict[str, Kind]:
-    """Those that the settings name in the catalog."""
+    """The columns that the settings name in the catalog."""
     ruled = [*matched_columns(settings), *names_in(settings.rules.group)]
     ruled += [*names_in(settings.variants), *map(column_name, settings.listed_columns)]
     return _columns(settings.item_fields, "fields", given, ruled) | _places(settings)
 
 
 def user_columns(settings: JobSettings, given: Sources) -> dict[str, Kind]:
-    """Those that the settings name in `users`."""
+    """The columns that the settings name in `users`."""
     own = _columns(settings.person_fields, "user_fields", given, matched_columns(settings))
     return own | _places(settings)
 
@@ -94,7 +94,10 @@ def title_columns(settings: JobSettings) -> list[str]:
 
 
 def shapes_of(settings: JobSettings, given: Sources, is_scoring: bool = False) -> dict[str, Shape]:
-    """Of each given input. A saved model stands alone, so in scoring a domain may be empty."""
+    """The shape of each given input.
+
+    A saved model stands alone, so in scoring a domain may be empty.
+    """
     wanted, of_users = item_columns(settings, given), user_columns(settings, given)
     key = settings.KEY
     if "catalog" not in given and (settings.item_fields or wanted or settings.rules.conditions):

@@ -138,7 +138,10 @@ def as_numbers(
     is_count: bool = False,
     counts_units: bool = False,
 ) -> ColumnType:
-    """With its decimal sign. A rating of 3.500 is three and a half, but a count may be 3500."""
+    """Read the column as numbers, with its decimal sign.
+
+    A rating of 3.500 is three and a half, but a count may be 3500.
+    """
     doubts = ["comma_or_not", "point_or_not"] if is_count else ["comma_or_not"]
     if counts_units:  # 1,000 is a thousand unless a value says otherwise, as 0,500 does
         doubts = []
@@ -152,7 +155,7 @@ def as_numbers(
 
 
 def as_moments(column: ColumnType, evidence: Evidence, source: Source, name: str) -> ColumnType:
-    """With the order of its days and months."""
+    """Read the column as moments, with the order of its days and months."""
     orders = ("day_first", "month_first")
     order = source.date_order or _proved(evidence, name, "date_order", orders, ["either_order"])
     return replace(

@@ -76,7 +76,7 @@ class Histories:
 
     @cached_property
     def is_term(self) -> Array:
-        """For each cell."""
+        """Whether each cell is a term of a user's fields."""
         return np.asarray(pc.starts_with(self.items, f"{APART}{APART}"))[self.item]
 
     @cached_property

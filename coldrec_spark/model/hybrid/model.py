@@ -25,7 +25,7 @@ from coldrec_spark.model.hybrid.known import KnownItems
 from coldrec_spark.model.hybrid.profiles import History, Profiles
 from coldrec_spark.model.hybrid.ranker import Ranker, added_by, pair_score
 from coldrec_spark.model.hybrid.shortlist import SHORTLIST, Gains
-from coldrec_spark.model.hybrid.signals import FIRST_CONTENT, SignalTable, Views
+from coldrec_spark.model.hybrid.signals import FIRST_CONTENT, PACES, SignalTable, Views
 from coldrec_spark.model.hybrid.spread import Leaning, Spread
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.rules.availability import flags
@@ -52,6 +52,8 @@ class Norms:
     """By pair signal, its mean."""
     level: float = 0.0
     """The item's own part of the score, for the average candidate."""
+    use: float = 0.0
+    """What its users add to that."""
 
 
 class Evidence(NamedTuple):
@@ -81,7 +83,7 @@ class Hybrid(Model):
     """The views whose sources a reason may name."""
     POOL: ClassVar = SHORTLIST
     """A list's first rows are chosen among so many."""
-    OTHERWISE: ClassVar = "new, and not used yet"
+    OTHERWISE: ClassVar = "no closer match is left"
 
     settings: ContentSettings
     content: Content
@@ -254,7 +256,10 @@ class Hybrid(Model):
     def reasons(
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits
     ) -> tuple[Array, list[Phrase]]:
-        """A row is mainly popular if the item's own signals add more than the pair's do."""
+        """A row may be mainly popular if its item's usual score outweighs the pair's signals.
+
+        It is popular if its users add more to its score than the average candidate's do.
+        """
         assert isinstance(vectors, Profiles) and block.traits
         found = self.raw_signals(vectors.history, block.traits, hits.query, hits.candidate)
         added = added_by(
@@ -262,8 +267,16 @@ class Hybrid(Model):
         )
         phrases = self.phrases(rows, vectors, block, hits, Evidence(added, found, vectors.history))
         has_none = ~np.any([phrase.holds for phrase in phrases], axis=0)
-        leads = block.traits.standing[hits.candidate, 0] > added.sum(axis=1)
-        return (block.prior[hits.candidate] > 0) & (leads | has_none), phrases
+        leads = has_none | (block.traits.standing[hits.candidate, 1] > added.sum(axis=1))
+        is_popular = self.added_by_use(block.traits.signals[hits.candidate]) > self.norms.use
+        is_popular &= leads & (block.prior[hits.candidate] > 0)
+        is_new = flags(block.facts["is_new"].take(hits.candidate))
+        return is_popular, [*phrases, said_if(has_none & is_new & ~is_popular, "a new item")]
+
+    def added_by_use(self, signals: Array) -> Array:
+        """What each item's pace and users add to its score."""
+        of_use = len(PACES) + 1
+        return np.asarray(np.einsum("ij,j->i", signals[:, :of_use], self._item_weights[:of_use]))
 
     def similar(self, why: Evidence, marks: Array) -> Phrase:
         """The reason that the marked dense signals give."""

@@ -39,7 +39,8 @@ def normed_on(model: H, items: pa.Table, traits: Traits) -> H:
     """Give the model the norms of these candidates."""
     plain = replace(model, norms=Norms())
     level = logsumexp(plain.own_scores(items, traits)) - np.log(items.num_rows)
-    return replace(model, norms=Norms(_sizes(plain, traits), float(np.round(level, 4))))
+    use = plain.added_by_use(traits.signals).mean(dtype=float)
+    return replace(model, norms=Norms(_sizes(plain, traits), *np.round([level, use], 4).tolist()))
 
 
 def _sizes(model: Hybrid, traits: Traits) -> dict[str, float]:

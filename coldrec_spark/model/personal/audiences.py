@@ -26,7 +26,10 @@ from coldrec_spark.settings.personal import AudienceSettings
 
 
 def new_items(block: CandidateBlock) -> CandidateBlock:
-    """Those that get an audience. Of variants that the same people may have, only one does."""
+    """The candidates that get an audience.
+
+    Of variants that the same people may have, only one does.
+    """
     facts = block.facts
     rows = np.flatnonzero(flags(facts["is_new"]) & flags(facts["in_scope"]))
     if has_variants(facts):

@@ -165,7 +165,8 @@ class UserRanker(Hybrid):
     ) -> History:
         """Each user's words become one more source, which the items' own words can meet."""
         terms = pc.dictionary_encode(entries.ids.filter(is_term))
-        words = as_item_words(terms.dictionary.to_pylist(), self.of_users, self.content)
+        added = self.added[1].keys if self.added else np.zeros(0, int)
+        words = as_item_words(terms.dictionary.to_pylist(), self.of_users, self.content, added)
         offsets = offsets_of(entries.user[is_term], len(share))
         strengths = np.sqrt(entries.strength[is_term], dtype=np.float32)
         said = unit_rows(

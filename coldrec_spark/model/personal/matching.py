@@ -107,7 +107,7 @@ class Matching:
                 hits = top_k(asked, self.users, k)
                 found.append(Matches(items[hits.query], hits.candidate, hits.score))
         pairs = Matches.joined(found)
-        fallback = self.activity[pairs.user] * (pairs.score == 0)
+        fallback = np.where(pairs.score == 0, self.activity[pairs.user], 0)
         return pairs.take(np.lexsort((pairs.item, pairs.user, -fallback, -pairs.score)))
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from coldrec_spark.kernels import text
 from coldrec_spark.kernels.vectors import (
+    Array,
     Vectors,
     compress,
     entry_rows,
@@ -58,29 +59,32 @@ def field_of(term_id: str) -> str:
     return term_id.split(APART)[2]
 
 
-def as_item_words(term_ids: list[str], of_users: Vocabulary, content: Content) -> Vectors:
+def as_item_words(
+    term_ids: list[str], of_users: Vocabulary, content: Content, added: Array
+) -> Vectors:
     """For each term of a user, the items' terms that say the same, weighted by their idf.
 
     The word `nurse` in a CV meets that word in a title, and the value `nurse` of any category.
-    Only what some item has counts.
+    Only what some item has counts. `added` are the buckets of items that came after the idf.
     """
     kinds = {field.name: field.kind for field in of_users.worded}
     said = [[*_item_terms(term_id, kinds, content.vocabulary)] for term_id in term_ids]
     words = pa.array([word for own in said for word in own], pa.string())
     buckets = text.buckets_of(words, content.vocabulary.buckets)
-    weights = np.where(positions(buckets, content.idf.buckets) >= 0, content.idf.of(buckets), 0)
+    is_in_an_item = (positions(buckets, content.idf.buckets) >= 0) | np.isin(buckets, added)
+    weights = np.where(is_in_an_item, content.idf.of(buckets), 0)
     keys, matrix = compress(np.cumsum([0, *map(len, said)]), buckets, weights)
     matrix.eliminate_zeros()
     return sparse_vectors(matrix, keys)
 
 
 def _item_terms(term_id: str, kinds: Mapping[str, str], of_items: Vocabulary) -> Iterator[str]:
-    """A bare number is a code, so it meets only the category of the same name."""
+    """A category's bare number is a code, so it meets only the category of the same name."""
     _, _, field, term = term_id.split(APART, 3)
     categories = [own.name for own in of_items.worded if own.kind == "category"]
-    if kinds.get(field) == "text" and not term.isdigit():
+    if kinds.get(field) == "text":
         yield term
-        yield from (f"{name}={term}" for name in categories)
+        yield from (f"{name}={term}" for name in categories if not term.isdigit())
     elif kinds.get(field) == "category":
         value = term.removeprefix(f"{field}=")
         if value.isdigit():

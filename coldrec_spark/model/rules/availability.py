@@ -80,8 +80,8 @@ def changes(facts: pa.Table, boosts: Sequence[Boost]) -> Array:
     """The moments, ascending, between which nothing above changes."""
     ends = [
         epoch(end) + late
-        for one in boosts
-        for late, end in enumerate((one.start, one.until))
+        for boost in boosts
+        for late, end in enumerate((boost.start, boost.until))
         if end
     ]
     every = np.concatenate([numbers(facts["published"]), numbers(facts["expires"]), ends])

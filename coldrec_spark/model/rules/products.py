@@ -71,7 +71,7 @@ class Products:
         return products.take(distinct.indices)
 
     def with_added(self, keys: Mapping[str, str | None]) -> Products:
-        """With these items, each of which joins the product that has its key."""
+        """Add these items, each of which joins the product that has its key."""
         catalog, added, added_keys = self.catalog or self, dict(self.added), dict(self.added_keys)
         for item, key in keys.items():
             if key is not None:

@@ -75,7 +75,7 @@ def apply(counted: Counted, fitted: Fitted) -> Results:
 
 
 def audiences(counted: Counted, fitted: Fitted) -> DataFrame:
-    """Without making the users' own lists."""
+    """Make the audiences, without making the users' own lists."""
     offer = applying.offer_of(counted, fitted, candidates(counted))
     return audiences_of(
         offer, queries(counted, fitted), counted.job.settings.audiences or AudienceSettings()
