@@ -55,7 +55,10 @@ class JobSettings(Settings):
     min_users: int = Field(3, ge=1)
     """A term or an item that fewer people have lends nothing of theirs."""
     event_types: EventTypes = Field(default_factory=dict)
-    """What each value of the events' `type` means: a like's weight, or one of these words."""
+    """What each value of the events' `type` means: a like's weight, or one of these words.
+
+    `{undo: [TYPE]}` takes back only the earlier events of those types.
+    """
     attributes: tuple[str, ...] = ()
     """Catalog columns that the Scorer can filter by."""
     variants: Columns | None = None
