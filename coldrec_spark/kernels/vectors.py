@@ -213,7 +213,7 @@ def _index_type(entries: int) -> type:
     return np.int32 if entries < 2**31 else np.int64
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=8192)
 def _without_entries(rows: int, width: int) -> sp.csr_matrix:
     matrix = sp.csr_matrix((rows, width))
     matrix.indptr = matrix.indptr[:0].copy()

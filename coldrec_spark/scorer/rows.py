@@ -78,6 +78,8 @@ class InputLayout:
                 day = value.toordinal() - _FIRST_DAY
                 return day * DAY + value.hour * 3600 + value.minute * 60 + value.second
             return moments.of_date(value, self.zone).seconds
+        if type(value) is date and self.zone == "UTC":
+            return (value.toordinal() - _FIRST_DAY) * DAY
         if isinstance(value, int | float) and _SECONDS[0] <= value < _SECONDS[1]:
             return math.floor(value)
         return None
