@@ -38,7 +38,8 @@ def clock_of(sample: Sample | None) -> Clock:
             (now - times[-len(MOMENTS) * n :][0]) / len(MOMENTS) for n in (FEW_LIKES, MANY_LIKES)
         )
         horizon = max(np.clip(many, horizon / 3, horizon), few)
-    unit = sample.step or 60
+    # Beyond half of the time for which an item is new, most of a day's candidates would be gone.
+    longest, unit = min(longest, sample.new_span / 2 or np.inf), sample.step or 60
     horizon = _rounded(max(min(horizon, longest), unit, LADDER[0]), unit)
     return Clock.of(horizon, _best_window(sample, now, horizon))
 

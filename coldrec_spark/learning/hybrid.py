@@ -28,7 +28,6 @@ from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.hybrid.norms import with_norms
 from coldrec_spark.model.hybrid.ranker import Ranker
 from coldrec_spark.model.hybrid.signals import SignalTable
-from coldrec_spark.model.hybrid.spread import Spread
 from coldrec_spark.model.items.hybrid import PageRanker
 from coldrec_spark.model.personal.hybrid import UserRanker
 from coldrec_spark.model.rules.availability import flags
@@ -59,7 +58,7 @@ def untaught(
         known=known_of(counts, counts.items, nothing, content.vectors(terms), clock),
         entries=counts.entries,
         ranker=Ranker.built_in(SignalTable(kind.VIEWS, content), kind.BUILT_IN),
-        spread=Spread(is_throughout=kind is PageRanker),
+        spread=kind.BUILT_IN_SPREAD,
         **more,
     )
 

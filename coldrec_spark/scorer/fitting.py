@@ -235,8 +235,8 @@ def _user_terms(
 ) -> tuple[Vocabulary, list[pa.Table]]:
     if not settings.person_fields:
         return Vocabulary([], 0, []), []
-    vocabulary = Vocabulary.of(
-        settings.person_fields, settings.text.buckets, stop_words(settings.text), True
+    vocabulary = Vocabulary.of_users(
+        settings.person_fields, settings.text.buckets, stop_words(settings.text)
     )
     users = inputs.users(vocabulary)
     cells = vocabulary.embedded({name: single(users[name]) for name in users.column_names})

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from coldrec_spark.evaluation.live import Groups, LivePeriod, Results
+from coldrec_spark.evaluation.live import Groups, LivePeriod, LiveResults
 
 
 def verdict(*groups):
-    return " ".join(Results([LivePeriod(0, 1, None)], pd.DataFrame(), {}, [], groups).verdict)
+    return " ".join(LiveResults([LivePeriod(0, 1, None)], pd.DataFrame(), {}, [], groups).verdict)
 
 
 def test_groups_of_other_sizes_than_intended_are_named():

@@ -96,6 +96,8 @@ class Vocabulary:
     is_hybrid: bool = False
     """`hybrid` has more terms than the paper: numbers such as a year or a size, and the words of a
     category's longer values, so that "History of Savoy" is a little like "History of France"."""
+    splits_values: bool = True
+    """Whether it has those words. A user's value, such as an address, is only ever one term."""
 
     @staticmethod
     def of(
@@ -118,6 +120,12 @@ class Vocabulary:
         every = [replace(field, column=f"f{names.index(field.name)}") for field in own + meanings]
         return Vocabulary(every, buckets, sorted(stop_words), is_hybrid)
 
+    @staticmethod
+    def of_users(
+        fields: Mapping[str, FieldSettings], buckets: int, stop_words: Iterable[str]
+    ) -> Vocabulary:
+        return replace(Vocabulary.of(fields, buckets, stop_words, True), splits_values=False)
+
     @property
     def worded(self) -> list[TermField]:
         return [field for field in self.fields if not field.is_dense]
@@ -135,7 +143,7 @@ class Vocabulary:
                 batch[field.column],
                 field.name,
                 field.separator,
-                self.words_in if self.is_hybrid else None,
+                self.words_in if self.is_hybrid and self.splits_values else None,
             )
             for field in self.worded
         }

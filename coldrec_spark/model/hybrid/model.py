@@ -79,6 +79,7 @@ class Evidence(NamedTuple):
 class Hybrid(Model):
     VIEWS: ClassVar[Views]
     BUILT_IN: ClassVar[Mapping[str, Sequence[float]]]
+    BUILT_IN_SPREAD: ClassVar = Spread()
     CITED: ClassVar[tuple[str, ...]]
     """The views whose sources a reason may name."""
     POOL: ClassVar = SHORTLIST

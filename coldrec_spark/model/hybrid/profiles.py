@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array, Vectors
+from coldrec_spark.kernels.vectors import Array, Vectors, entry_rows
 from coldrec_spark.model.hybrid.known import KnownItems
 
 
@@ -31,8 +31,11 @@ class History:
 
     @staticmethod
     def of_known(known: KnownItems, offsets: Array, position: Array, weights: Array) -> History:
+        """Entries go by their place, so that the order of a history decides no tie."""
         distinct, rows = np.unique(position, return_inverse=True)
-        return History(offsets, rows, weights.astype(np.float32), known.sources(distinct), distinct)
+        order = np.argsort(entry_rows(offsets).astype(np.int64) * len(distinct) + rows)
+        weights = weights[order].astype(np.float32)
+        return History(offsets, rows[order], weights, known.sources(distinct), distinct)
 
     def with_sources(self, query: Array, sources: Vectors, known: Array, weights: Array) -> History:
         """With one more entry for each of these sources, in the query beside it."""

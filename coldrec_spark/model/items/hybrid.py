@@ -35,7 +35,8 @@ from coldrec_spark.model.content.vectors import SHARED_WORDS
 from coldrec_spark.model.hybrid.model import Evidence, Hybrid
 from coldrec_spark.model.hybrid.profiles import History, Profiles
 from coldrec_spark.model.hybrid.signals import DENSE, FIELD, TASTE, WORDS
-from coldrec_spark.model.items.built_in import FOR_PAGES
+from coldrec_spark.model.hybrid.spread import Spread
+from coldrec_spark.model.items.built_in import FOR_PAGES, PAGE_DISCOUNT
 from coldrec_spark.model.items.coexistence import coexistence
 from coldrec_spark.model.items.loans import loan_phrases
 from coldrec_spark.settings.items import ItemSettings
@@ -54,6 +55,7 @@ class PageRanker(Hybrid):
         LOOKALIKES: (*LINKS, WORDS),
     }
     BUILT_IN: ClassVar = FOR_PAGES
+    BUILT_IN_SPREAD: ClassVar = Spread(PAGE_DISCOUNT, is_throughout=True)
     CITED: ClassVar = (OWN,)
     POOL: ClassVar = 10
     """Penalties decide which ten items a page has, and the likeliest of those lead it."""

@@ -28,7 +28,7 @@ def user_terms(job: Job) -> tuple[Vocabulary, list[DataFrame]]:
     if users is None or not settings.user_fields:
         return Vocabulary([], 0, []), []
     stop_words = tf_idf.spark_s_stop_words(settings.text)
-    vocabulary = Vocabulary.of(settings.user_fields, settings.text.buckets, stop_words, True)
+    vocabulary = Vocabulary.of_users(settings.user_fields, settings.text.buckets, stop_words)
     # What users wrote stays out of the table of embeddings, where `erase` could not find it.
     uncached, sides = replace(job.engine, embeddings=None), job.data.under("user_fields")
     rows = tf_idf.with_fields(

@@ -21,7 +21,6 @@ from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.hybrid.norms import normed_on, with_norms
 from coldrec_spark.model.hybrid.ranker import Ranker
 from coldrec_spark.model.hybrid.signals import SignalTable
-from coldrec_spark.model.hybrid.spread import Spread
 from coldrec_spark.model.items.hybrid import PageRanker
 from coldrec_spark.model.personal.hybrid import UserRanker
 from coldrec_spark.model.rules.availability import flags
@@ -64,7 +63,6 @@ def hybrid_of(
         is_new=none,
     )
     ranker = Ranker.built_in(SignalTable(kind.VIEWS, content), kind.BUILT_IN)
-    spread = Spread(is_throughout=kind is PageRanker)
     return with_norms(
         kind(
             settings=settings,
@@ -72,7 +70,7 @@ def hybrid_of(
             known=known,
             entries=entries,
             ranker=ranker,
-            spread=spread,
+            spread=kind.BUILT_IN_SPREAD,
             **more,
         )
     )
