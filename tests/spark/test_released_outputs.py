@@ -84,7 +84,8 @@ def test_an_old_output_reads_rolls_back_exports_and_scores(spark, tmp_path, rele
     for name, rows in beside.items():
         assert_same(published(output / name), rows)
     if job != "cross_domain":
-        assert on_taste(scored) >= 0.95 * on_taste(last)
+        # A user's first row may now follow their latest like, which here can be of another taste.
+        assert on_taste(scored) >= (0.9 if job == "personal" else 0.95) * on_taste(last)
 
 
 def test_old_models_load_with_rules_and_an_old_export_is_replaced(spark, tmp_path):
