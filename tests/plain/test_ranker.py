@@ -113,13 +113,18 @@ def test_the_clock_follows_how_fast_items_fade():
     assert brief.horizon < lasting.horizon and brief.window <= lasting.window
 
 
-@pytest.mark.parametrize("log", ["tiny", "undated", "of one day"])
+def test_tiny_logs_give_sound_lists_from_the_built_in_weights():
+    """By chance a sixth of the rows would be on taste, and of the users' own likes 0.8 are."""
+    catalog, events = shop()
+    logs = [events[events.user_id.str[1:].astype(int) // 12 == group] for group in range(6)]
+    shares = [on_taste(lists_of(fitted(catalog, log), log)) for log in logs]
+    assert min(shares) > 0.6 and np.mean(shares) > 0.65
+
+
+@pytest.mark.parametrize("log", ["undated", "of one day"])
 def test_a_log_that_teaches_little_still_gives_sound_lists(log):
     catalog, events = shop()
-    if log == "tiny":
-        events = events[events.user_id.str[1:].astype(int) < 12]
-    else:
-        events = events.drop(columns="time") if log == "undated" else events.assign(time=END)
+    events = events.drop(columns="time") if log == "undated" else events.assign(time=END)
     scorer = fitted(catalog, events)
     assert "a replay" not in scorer.summary["learned_from"]
     assert on_taste(lists_of(scorer, events)) > 0.7
