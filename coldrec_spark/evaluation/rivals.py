@@ -121,8 +121,7 @@ class Rivals:
         other = self.job.having(
             method="cosine" if self.job.settings.method == "hybrid" else "hybrid"
         )
-        sign_of_use = "together" if other.settings.JOB == "items" else "had"
-        return content.catalog_of(other, self.split.counted.usage, sign_of_use)
+        return content.catalog_of(other, self.split.counted.usage)
 
     def _other_method(self, name: str) -> Ranking:
         job, items = self.job.having(method=name), self.items

@@ -16,6 +16,7 @@ from coldrec_spark.kernels.vectors import Array, row_lists
 from coldrec_spark.model.clock import BINS, by_age
 from coldrec_spark.model.events.histories import APART, Histories
 from coldrec_spark.progress import count, warn
+from coldrec_spark.settings.jobs import JobSettings
 from coldrec_spark.settings.moments import DAY, day_start
 
 SUMS = {
@@ -95,6 +96,11 @@ class Log:
     totals: Totals
     window: float = 0.0
     """Likes are together if they are in one basket, and within this many seconds."""
+
+
+def sign_of_use(settings: JobSettings) -> str:
+    """In a catalog without dates, an item is new while it lacks this one of the SUMS."""
+    return "together" if settings.JOB == "items" else "had"
 
 
 def totals_of(blocks: Passes, zone: str) -> Totals:

@@ -17,6 +17,7 @@ from coldrec_spark.learning import co_use, hybrid
 from coldrec_spark.learning.catalog import terms_of, with_scales
 from coldrec_spark.learning.clock import clock_of
 from coldrec_spark.learning.counts import Counts, count_items, count_sharing
+from coldrec_spark.learning.log import sign_of_use
 from coldrec_spark.learning.sample import sample_of
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import Content, Words
@@ -40,12 +41,13 @@ def vocabulary_of(job: Job) -> Vocabulary:
     return Vocabulary.of(fields, text.buckets, tf_idf.spark_s_stop_words(text), method == "hybrid")
 
 
-def catalog_of(job: Job, usage: Blocks[pa.Table] | None, sign_of_use: str) -> Catalog:
-    """Without dates, an item is new while it lacks this one of the SUMS."""
+def catalog_of(job: Job, usage: Blocks[pa.Table] | None) -> Catalog:
+    """Without dates, an item is new while it lacks the job's sign of use."""
     items, used = job.data.get("catalog"), None
     if usage and not job.data.is_dated:
-        rows = usage.emit(lambda block: block, f"item_id string, {sign_of_use} float")
-        used = rows.where(F.col(sign_of_use) > 0)
+        sign = sign_of_use(job.settings)
+        rows = usage.emit(lambda block: block, f"item_id string, {sign} float")
+        used = rows.where(F.col(sign) > 0)
         if items is None:
             items = rows.where(~F.col("item_id").startswith(APART)).select("item_id")
     assert items is not None

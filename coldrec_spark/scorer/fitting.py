@@ -21,7 +21,7 @@ from coldrec_spark.learning.clock import clock_of
 from coldrec_spark.learning.counts import count_items, count_sharing
 from coldrec_spark.learning.cross_domain import columns
 from coldrec_spark.learning.cross_domain.fit import fit_lists, with_ratings
-from coldrec_spark.learning.log import Log, totals_of, usage_of
+from coldrec_spark.learning.log import Log, sign_of_use, totals_of, usage_of
 from coldrec_spark.learning.sample import sample_of
 from coldrec_spark.learning.scales import MAX_RATING_VALUES, scale_of
 from coldrec_spark.model import jobs
@@ -118,7 +118,7 @@ def _with_content(
     usage = usage_of(log) if log else co_views and co_views.map(co_use.given_usage)
     fields = settings.fields if settings.method == "hybrid" else {}
     vocabulary = Vocabulary.of(fields, settings.text.buckets, stop_words(settings.text), True)
-    used = _ids(usage, "together" if is_for_items else "had") if usage else None
+    used = _ids(usage, sign_of_use(settings)) if usage else None
     catalog = describe(inputs, vocabulary, _ids(usage, None) if usage else None, used)
 
     counts = count_items(settings, catalog, log, usage)
@@ -272,10 +272,10 @@ def _co_views(inputs: LocalInputs) -> OneBlock | None:
     return OneBlock(co_use.given_edges(pa.concat_tables(both_ways)))
 
 
-def _ids(usage: Any, sign_of_use: str | None) -> pa.Array:
+def _ids(usage: Any, sign: str | None) -> pa.Array:
     """The items of the log, or those that have this one of the SUMS."""
     (rows,) = usage.collect()
-    rows = rows.filter(pc.greater(rows[sign_of_use], 0)) if sign_of_use else rows
+    rows = rows.filter(pc.greater(rows[sign], 0)) if sign else rows
     return single(rows["item_id"].filter(pc.invert(pc.starts_with(rows["item_id"], APART))))
 
 

@@ -27,7 +27,6 @@ from coldrec_spark.model.traits import Traits
 ITEM_KEYS = 1000 * CHANNEL
 SHORTLIST = 100
 STEEP = 0.5
-BOOST = 1.0
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Gains:
         cold, warm, strong = weights
         gains = np.maximum((cold + warm) / 2 + strong * np.log(2) / np.log1p(STRONG), 0)
         sizes = np.where(table.is_squared, np.sqrt(sizes) / 2, sizes)
-        by_slot = np.append(gains / sizes, 0)[table.slots] * BOOST / max(gains.sum(), 1e-9)
+        by_slot = np.append(gains / sizes, 0)[table.slots] / max(gains.sum(), 1e-9)
         plain = np.append(gains, 0)[table.slots]
         plain[:, len(LINKS)] = by_slot[:, len(LINKS)] = 0
 
@@ -57,7 +56,7 @@ class Gains:
             own = (by_slot[:, channels] * sizes[table.slots[0, channels]]).sum(axis=1)
             return np.asarray(own / max(own.sum(), 1e-9), np.float32)
 
-        channels = plain.sum(axis=0) / sizes[table.slots[0]] * BOOST / max(gains.sum(), 1e-9)
+        channels = plain.sum(axis=0) / sizes[table.slots[0]] / max(gains.sum(), 1e-9)
         ranges = table.ranges(0)
         return Gains(
             of_links=views(slice(len(LINKS))),

@@ -36,7 +36,7 @@ def count(job: Job) -> Counted:
     co_views = _given_co_views(job)
     usage = events.usage() if events else co_views and co_views.map(given_usage)
     usage = usage.kept() if usage and not job.data.is_dated else usage
-    return Counted(job, scales, events, usage, content.catalog_of(job, usage, "together"), co_views)
+    return Counted(job, scales, events, usage, content.catalog_of(job, usage), co_views)
 
 
 def learn(counted: Counted) -> Fitted:

@@ -32,7 +32,7 @@ def count(job: Job) -> Counted:
     events = histories.events_of(job, scales, terms)
     usage = events.usage() if job.data.is_dated else events.usage().kept()
     return Counted(
-        job, scales, events, usage, content.catalog_of(job, usage, "had"), user_fields=vocabulary
+        job, scales, events, usage, content.catalog_of(job, usage), user_fields=vocabulary
     )
 
 
