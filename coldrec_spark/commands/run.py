@@ -15,6 +15,7 @@ from coldrec_spark.commands.context import Context
 from coldrec_spark.commands.failures import explained
 from coldrec_spark.commands.snapshot import snapshot_of
 from coldrec_spark.engine.frames import together
+from coldrec_spark.engine.handover import through_files
 from coldrec_spark.engine.threads import in_background
 from coldrec_spark.errors import ConfigError, GateError
 from coldrec_spark.log import log
@@ -51,9 +52,8 @@ def run(
             endings.callback(
                 _best_effort, "recorded", partial(_end, context, inputs, summary, begun)
             )
-            with context.working(
-                Record(summary.seconds, summary.counts, summary.warnings), summary.run_id
-            ):
+            record = Record(summary.seconds, summary.counts, summary.warnings)
+            with context.working(record, summary.run_id), through_files(context.store.spark):
                 publish = _prepare(loaded, context, inputs, summary, accepted)
                 begun()
                 is_due = retention.is_due(context.store, config.job)

@@ -33,6 +33,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.engine.broadcast import Broadcast, broadcast
 from coldrec_spark.engine.frames import Columns, counts, keep, map_batches, map_tasks, together
+from coldrec_spark.engine.handover import size_of
 from coldrec_spark.engine.kind import is_connect
 from coldrec_spark.engine.properties import with_property
 from coldrec_spark.engine.runtime import Engine
@@ -48,6 +49,7 @@ MAX_DRIVER_COPIES = 4
 PIECE_BYTES = 1 << 24
 DEALT_BYTES = 1 << 26
 Pass = Callable[..., tuple[Any, ...]]
+Dumps = Callable[[Any], bytes]
 Piece = tuple[tuple[int, int], Any]
 """(the number of a result's part, the number of a range of its rows), and a sum."""
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
@@ -75,31 +77,33 @@ class Blocks(Generic[B]):
 
         `size` is about the bytes of all rows.
         """
-        count = engine.blocks(size)
+        count, dumps = engine.blocks(size), engine.handover.dumps
 
         def deal(batches: Iterator[pa.Table]) -> Iterator[Columns]:
             for table in _joined(batches):
                 bucket, table = np.asarray(table["_bucket"]), table.drop_columns("_bucket")
                 order = np.argsort(bucket, kind="stable")
                 parts = np.split(order, np.searchsorted(bucket[order], np.arange(1, count)))
-                yield from _dealt((table.take(p) if len(p) else None for p in parts), count)
+                pieces = (table.take(part) if len(part) else None for part in parts)
+                yield from _dealt(pieces, count, dumps)
 
         def whole(batches: Iterator[pa.Table]) -> Iterator[Columns]:
             if tables := list(batches):
-                yield {"block": [_dumps(pack(pa.concat_tables(tables)))]}
+                yield {"block": [dumps(pack(pa.concat_tables(tables)))]}
 
         if count == 1:
             packed = map_tasks(rows.coalesce(1), whole, _BLOCK)
         else:
             bucket = F.pmod(F.xxhash64(key), F.lit(count)).cast("int")
             dealt = map_tasks(rows.withColumn("_bucket", bucket), deal, _DEALT)
-            packed = _gathered(dealt, count, lambda pieces: pack(pa.concat_tables(pieces)))
+            packed = _gathered(dealt, count, lambda pieces: pack(pa.concat_tables(pieces)), dumps)
         return Blocks(engine, count, packed, _reads_rows=True).kept()
 
     @staticmethod
     def of(engine: Engine, rows: DataFrame, count: int, pack: Callable[[pa.Table], C]) -> Blocks[C]:
         """An object for each batch of the rows, which are in `count` partitions."""
-        packed = map_batches(rows, lambda batch: {"block": [_dumps(pack(batch))]}, _BLOCK)
+        dumps = engine.handover.dumps
+        packed = map_batches(rows, lambda batch: {"block": [dumps(pack(batch))]}, _BLOCK)
         return Blocks(engine, count, packed, _reads_rows=True)
 
     @staticmethod
@@ -120,7 +124,8 @@ class Blocks(Generic[B]):
         """`block`: the pickles."""
         if self._load is pickle.loads:
             return self._packed
-        return self.emit(lambda block: {"block": [_dumps(block)]}, _BLOCK)
+        dumps = self.engine.handover.dumps
+        return self.emit(lambda block: {"block": [dumps(block)]}, _BLOCK)
 
     def map(self, function: Callable[..., C], *arguments: Any) -> Blocks[C]:
         """New blocks: `function(block, *arguments)` of each, computed at each use."""
@@ -208,6 +213,8 @@ class Blocks(Generic[B]):
 
     def size(self) -> int:
         """Count the bytes of all blocks."""
+        if self.engine.handover.folder:
+            return sum(self.map(size_of).collect())
         return counts(self.frame, size=F.sum(F.octet_length("block")))["size"]
 
     @property
@@ -249,18 +256,18 @@ def _regrouped(
     sides: list[Blocks[Any]], count: int, deal: Deal, gather: Callable[..., C], arguments: Any
 ) -> Blocks[C]:
     engine = sides[0].engine
-    sent = broadcast(engine.spark, arguments)
+    sent, dumps = broadcast(engine.spark, arguments), engine.handover.dumps
 
     def of_task(load: Callable[[Any], Any], batches: Iterator[pa.Table]) -> Iterator[Columns]:
         for cell in (cell for batch in batches for cell in batch["block"]):
-            yield from _dealt(deal(load(cell.as_buffer()), count, *sent.value), count)
+            yield from _dealt(deal(load(cell.as_buffer()), count, *sent.value), count, dumps)
 
     dealt = (map_tasks(side._packed, partial(of_task, side._load), _DEALT) for side in sides)
-    packed = _gathered(together(*dealt), count, lambda pieces: gather(pieces, *sent.value))
+    packed = _gathered(together(*dealt), count, lambda pieces: gather(pieces, *sent.value), dumps)
     return Blocks(engine, count, packed)
 
 
-def _dealt(pieces: Iterable[Any], count: int) -> Iterator[Columns]:
+def _dealt(pieces: Iterable[Any], count: int, dumps: Dumps) -> Iterator[Columns]:
     """One piece at a time, each with a number that Spark's hash sends to a partition of its own."""
     numbers: dict[int, int] = {}
     for number in counting():
@@ -269,17 +276,19 @@ def _dealt(pieces: Iterable[Any], count: int) -> Iterator[Columns]:
             break
     for place, piece in enumerate(pieces):
         if piece is not None:
-            yield {"bucket": [numbers[place]], "block": [_dumps(piece)]}
+            yield {"bucket": [numbers[place]], "block": [dumps(piece)]}
 
 
-def _gathered(dealt: DataFrame, count: int, gather: Callable[[list[Any]], Any]) -> DataFrame:
+def _gathered(
+    dealt: DataFrame, count: int, gather: Callable[[list[Any]], Any], dumps: Dumps
+) -> DataFrame:
     def of_task(batches: Iterator[pa.Table]) -> Iterator[Columns]:
         buckets = defaultdict(list)
         for batch in batches:
             for bucket, piece in zip(batch["bucket"].to_pylist(), batch["block"], strict=True):
                 buckets[bucket].append(pickle.loads(piece.as_buffer()))
         for pieces in buckets.values():
-            yield {"block": [_dumps(gather(pieces))]}
+            yield {"block": [dumps(gather(pieces))]}
 
     return map_tasks(
         dealt.repartition(count, "bucket") if count > 1 else dealt.coalesce(1), of_task, _BLOCK

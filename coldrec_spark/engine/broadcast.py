@@ -12,6 +12,7 @@ from typing import Generic, Protocol, TypeVar, cast
 
 from pyspark.sql import SparkSession
 
+from coldrec_spark.engine.handover import Handover
 from coldrec_spark.engine.kind import is_connect
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ def broadcast(spark: SparkSession, value: T) -> Broadcast[T]:
     if isinstance(value, tuple) and not value:
         return _Inline(value)
     if not is_connect(spark):
-        return spark.sparkContext.broadcast(value)
+        return spark.sparkContext.broadcast(Handover.of(spark).filed(value))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"coldrec-{uuid.uuid4().hex}.pickle")
         with path.open("wb") as file:

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine import session
+from coldrec_spark.engine.handover import Handover
 from coldrec_spark.kernels import switch
 from coldrec_spark.settings.base import EngineSettings
 
@@ -37,6 +38,10 @@ class Engine:
     @cached_property
     def cores(self) -> int:
         return self.settings.partitions or session.parallelism(self.spark)
+
+    @property
+    def handover(self) -> Handover:
+        return Handover.of(self.spark)
 
     def tasks(self, size: float) -> int:
         """The number of tasks that suits about so many bytes.

@@ -35,6 +35,18 @@ _JAVA_OPTIONS = (
     "-XX:Tier4MinInvocationThreshold=12000",
     "-XX:Tier4CompileThreshold=300000",
     "-XX:Tier4BackEdgeThreshold=200000",
+    "-XX:Tier3InvocationThreshold=1000",
+    "-XX:Tier3MinInvocationThreshold=500",
+    "-XX:Tier3CompileThreshold=6000",
+    # A run loads 20,000 classes, all from the installed jars. Each step by which their space
+    # grows would cost a full collection.
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:MetaspaceSize=400m",
+    # Spark tests each index and each null itself, before Arrow would.
+    "-Darrow.enable_unsafe_memory_access=true",
+    "-Darrow.enable_null_check_for_get=false",
+    "-XX:+UseTransparentHugePages",
 )
 
 
@@ -215,6 +227,16 @@ def local_properties(jars: list[str]) -> dict[str, str]:
         # Kept rows are read several times, and on one machine they cross no network.
         "spark.rdd.compress": "false",
         "spark.shuffle.compress": "false",
+        "spark.broadcast.compress": "false",
+        # The sort makes a retried task deal its rows alike, and a local task is never retried.
+        "spark.sql.execution.sortBeforeRepartition": "false",
+        # No reader skips rows by their reasons or by a model's bytes, and few of those repeat.
+        **{
+            f"spark.hadoop.parquet.{switch}#{column}": "false"
+            for switch in ("enable.dictionary", "column.statistics.enabled")
+            for column in ("reasons.list.element", "data")
+        },
+        "spark.hadoop.parquet.size.statistics.enabled": "false",
         # coldrec sizes its own partitions and broadcasts, and each guess of Spark's costs a job.
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.autoBroadcastJoinThreshold": "-1",

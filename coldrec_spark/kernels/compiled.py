@@ -13,8 +13,10 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import caching, cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, overload
 
+from coldrec_spark.kernels.intrinsics import LANES, add_lanes, lowest_bit, prefetch
 from coldrec_spark.kernels.selection import kth_largest, quickselect
 
 
@@ -56,10 +58,47 @@ def _kth_largest(values: Any, k: Any) -> Any:
     return quickselect
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """`prefetch(array, index)` starts to load an entry into the cache. Any index is safe."""
+@overload(add_lanes, strict=False)
+def _add_lanes(sums: Any, row: Any, values: Any, their_row: Any, factor: Any) -> Any:
+    return lambda sums, row, values, their_row, factor: _simd(sums, row, values, their_row, factor)
 
+
+@intrinsic
+def _simd(_: Any, sums: Any, row: Any, values: Any, their_row: Any, factor: Any) -> Any:
+    """LLVM unrolls a loop of eight before it would vectorise it, so the vectors are spelled out."""
+    vector = ir.VectorType(ir.FloatType(), LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def address(at: int) -> Any:
+            array = context.make_array(signature.args[at])(context, builder, arguments[at])
+            if context.enable_boundscheck:
+                rows = builder.extract_value(array.shape, 0)
+                cgutils.do_boundscheck(context, builder, arguments[at + 1], rows)
+            vectors = builder.bitcast(array.data, vector.as_pointer())
+            return builder.gep(vectors, [arguments[at + 1]])
+
+        factors = vector(None)
+        for lane in range(LANES):
+            factors = builder.insert_element(factors, arguments[4], cgutils.int32_t(lane))
+        ours, theirs = address(0), address(2)
+        product = builder.fmul(builder.load(theirs, align=4), factors)
+        builder.store(builder.fadd(builder.load(ours, align=4), product), ours, align=4)
+
+    return numba.void(sums, numba.int64, values, numba.int64, numba.float32), generate
+
+
+@overload(lowest_bit, strict=False)
+def _lowest_bit(bits: Any) -> Any:
+    return lambda bits: trailing_zeros(bits)
+
+
+@overload(prefetch, strict=False)
+def _prefetch(array: Any, index: Any) -> Any:
+    return lambda array, index: _start_loading(array, index)
+
+
+@intrinsic
+def _start_loading(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)

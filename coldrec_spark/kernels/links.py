@@ -15,8 +15,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.intrinsics import BITS, LINE, lowest_bit, prefetch
 from coldrec_spark.kernels.selection import kth_largest
-from coldrec_spark.kernels.vectors import Array, csr
+from coldrec_spark.kernels.vectors import Array, csr, fixed
 
 LINKS = ("shared", "inherited", "near")
 SHARED, INHERITED, NEAR = range(len(LINKS))
@@ -56,11 +57,10 @@ def linked(own: sp.csr_matrix, lookalikes: sp.csr_matrix, lent: sp.csr_matrix, m
 
 
 def _arrays(matrix: sp.csr_matrix) -> tuple[Array, Array, Array]:
-    """In fixed types, so that there is one compiled form."""
     return (
-        np.require(matrix.indptr, np.int32, ["C", "W"]),
-        np.require(matrix.indices, np.int32, ["C", "W"]),
-        np.require(matrix.data, np.float32, ["C", "W"]),
+        fixed(matrix.indptr, np.int32),
+        fixed(matrix.indices, np.int32),
+        fixed(matrix.data, np.float32),
     )
 
 
@@ -74,6 +74,7 @@ def _link(own: tuple, lookalikes: tuple, lent: tuple, most: int, links: tuple) -
     place = np.full(width, -1, np.int32)
     touched, chief = np.empty(width, np.int32), np.empty(width, np.int32)
     sums, largest = np.empty((width, 3)), np.empty(width)
+    rounded, is_kept = np.empty(width, np.float32), np.zeros(width // BITS + 1, np.int64)
     for row in range(len(offsets) - 1):
         size = 0
         for at in range(own_offsets[row], own_offsets[row + 1]):
@@ -91,6 +92,9 @@ def _link(own: tuple, lookalikes: tuple, lent: tuple, most: int, links: tuple) -
             sums[place[item], 2] = cosine**3
             if lent_offsets[item + 1] > lent_offsets[item]:
                 total += cosine**2
+            for entry in range(lent_offsets[item], lent_offsets[item + 1], LINE):
+                prefetch(lent_items, entry)
+                prefetch(lent_values, entry)
         certain = size
         for at in range(alike_offsets[row], alike_offsets[row + 1]):
             lender, weight = alike_items[at], np.float64(cosines[at]) ** 2
@@ -104,18 +108,26 @@ def _link(own: tuple, lookalikes: tuple, lent: tuple, most: int, links: tuple) -
                 sums[slot, 1] += gift
                 if gift > largest[slot]:
                     largest[slot], chief[slot] = gift, lender
-        is_kept = np.ones(size, np.bool_)
+        cut = np.float32(-1)
         if size - certain > most:
-            others = sums[certain:size, 1].astype(np.float32)
-            is_kept[certain:] = others > kth_largest(others, most + 1)
+            for slot in range(certain, size):
+                rounded[slot] = sums[slot, 1]
+            cut = kth_largest(rounded[certain:size], most + 1)
+        for slot in range(size):  # bits put them in order faster than a sort does
+            if slot < certain or np.float32(sums[slot, 1]) > cut:
+                is_kept[touched[slot] // BITS] |= 1 << (touched[slot] % BITS)
         end = offsets[row]
-        for item in np.sort(touched[:size][is_kept]):
-            known[end], lenders[end] = item, chief[place[item]]
-            for link in range(3):
-                values[end, link] = sums[place[item], link]
-            end += 1
+        for word in range(len(is_kept)):
+            while is_kept[word]:
+                item = word * BITS + lowest_bit(is_kept[word])
+                is_kept[word] &= is_kept[word] - 1
+                known[end], lenders[end] = item, chief[place[item]]
+                for link in range(3):
+                    values[end, link] = sums[place[item], link]
+                end += 1
         offsets[row + 1] = end
-        place[touched[:size]] = -1
+        for slot in range(size):
+            place[touched[slot]] = -1
 
 
 def plain_linked(

@@ -167,19 +167,15 @@ class Hits(NamedTuple):
     candidate: Array
     score: Array
 
+    def take(self, rows: Array) -> Hits:
+        return Hits(*(column[rows] for column in self))
+
 
 class Contributions(NamedTuple):
-    """What some sparse columns add to each pair's score."""
+    """What the sparse parts add to each pair's score."""
 
     sums: Array
-    entries: Array
-    """Pairs x count: the candidates' stored entries that add most, the largest first, then -1."""
-    candidates: Vectors
-
-    @property
-    def keys(self) -> Array:
-        """The keys of those entries, or -1."""
-        keys, is_entry = np.full(self.entries.shape, -1), self.entries >= 0
-        columns = self.candidates.sparse.indices[self.entries[is_entry]]
-        keys[is_entry] = self.candidates.keys[columns]
-        return keys
+    columns: Array
+    """Pairs x count: the candidates' columns that add most, the largest first, and then -1."""
+    keys: Array
+    """Of all columns."""

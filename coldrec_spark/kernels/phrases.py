@@ -9,58 +9,140 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.vectors import Array, lists
+from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.vectors import Array, fixed, lists
 
 
 class Phrase(NamedTuple):
-    holds: Array
-    """For each row, whether it is said."""
     texts: pa.Array
-    """One for all rows, or one for each row."""
+    said: Array
+    """For each row, the place of its text, or -1 where the phrase is not said."""
     sizes: Array | None = None
     """How much it adds to each row's score. The largest is said first, after those with none."""
 
+    @property
+    def holds(self) -> Array:
+        return self.said >= 0
+
     def only(self, rows: Array) -> Phrase:
-        return Phrase(self.holds & rows, self.texts, self.sizes)
+        return Phrase(self.texts, np.where(rows, self.said, -1), self.sizes)
 
     def sized(self, sizes: Array) -> Phrase:
-        return Phrase(self.holds, self.texts, sizes)
+        return Phrase(self.texts, self.said, sizes)
+
+    def of(self, rows: Array, count: int) -> Phrase:
+        """The phrase for `count` rows, of which ours are these."""
+        said = np.full(count, -1, np.int32)
+        said[rows] = self.said
+        return Phrase(self.texts, said)
 
 
 def said_if(holds: Array, text: str) -> Phrase:
-    return Phrase(holds, _one(text))
+    return Phrase(_one(text), np.subtract(holds, 1, dtype=np.int32))
 
 
 def naming(opening: str, names: pa.Array, codes: Array) -> Phrase:
     """For each row of codes, the opening and the distinct names. A code of -1 names nothing."""
+    if codes.max(initial=-1) < 0:
+        return said_if(np.zeros(len(codes), bool), "")
+    if not switch.uses_numba or names.type != pa.string():
+        return plain_naming(opening, names, codes)
+    _, offsets, letters = names.buffers()
+    starts = np.frombuffer(offsets, np.int32)[names.offset :]
+    words = (_read_only(starts), _read_only(np.frombuffer(letters or b"", np.uint8)))
+    start, said = np.frombuffer(opening.encode(), np.uint8), np.empty(len(codes), np.int32)
+    ends, texts = _write(start, words, len(names), fixed(codes, np.int32), said)
+    buffers = pa.array(ends, pa.int32()).buffers()[1], pa.py_buffer(texts)
+    return Phrase(pa.StringArray.from_buffers(len(ends) - 1, *buffers), said)
+
+
+def _read_only(values: Array) -> Array:
+    """So that there is one compiled form."""
+    values.flags.writeable = False
+    return values
+
+
+@switch.compiled_if_used
+def _write(
+    opening: Array, names: tuple, count: int, codes: Array, said: Array
+) -> tuple[Array, Array]:
+    """The offsets and the bytes of the texts. Where a row has one name, equal rows share a text."""
+    (starts, letters), (rows, width) = names, codes.shape
+    text_of = np.full(count if width == 1 and 10 * rows > count else 0, -1, np.int32)
+    ends, chosen, size = np.zeros(rows + 1, np.int64), np.empty((rows, width), np.int32), 0
+    for row in range(rows):
+        said[row], length = -1, 0
+        if len(text_of) and codes[row, 0] >= 0 and text_of[codes[row, 0]] >= 0:
+            said[row] = text_of[codes[row, 0]]
+            continue
+        for place in range(width):
+            code = codes[row, place]
+            for earlier in range(place):
+                code = -1 if codes[row, earlier] == code else code
+            chosen[size, place] = code
+            length += starts[code + 1] - starts[code] + 2 if code >= 0 else 0
+        if length:
+            if len(text_of):
+                text_of[codes[row, 0]] = size
+            said[row], ends[size + 1] = size, ends[size] + len(opening) + length - 2
+            size += 1
+    texts = np.empty(ends[size] + 2, np.uint8)
+    for text in range(size):
+        at = ends[text] + len(opening)
+        for step, letter in enumerate(opening):
+            texts[ends[text] + step] = letter
+        for place in range(width):
+            name = chosen[text, place]
+            if name >= 0:
+                for source in range(starts[name], starts[name + 1]):
+                    texts[at] = letters[source]
+                    at += 1
+                texts[at], texts[at + 1] = ord(","), ord(" ")  # the next text overwrites the last
+                at += 2
+    return ends[: size + 1], texts
+
+
+def plain_naming(opening: str, names: pa.Array, codes: Array) -> Phrase:
     is_named = codes >= 0
     for place in range(1, codes.shape[1]):
         is_named[:, place] &= (codes[:, :place] != codes[:, place, None]).all(axis=1)
-    if not (lengths := is_named.sum(axis=1)).any():
-        return said_if(lengths > 0, "")
+    lengths = is_named.sum(axis=1)
     named = lists(np.append(0, np.cumsum(lengths)), names.take(codes[is_named]))
-    joined = pc.binary_join(named, _one(", ")[0])
-    return Phrase(lengths > 0, pc.binary_join_element_wise(_one(opening)[0], joined, _one("")[0]))
+    texts = pc.binary_join_element_wise(opening, pc.binary_join(named, ", "), "")
+    return Phrase(texts, np.where(lengths > 0, np.arange(len(codes)), -1))
 
 
 def worded(phrases: list[Phrase], otherwise: str) -> pa.Array:
     """A list for each row: the phrases that hold, or else `otherwise`."""
-    rest = said_if(~np.any([phrase.holds for phrase in phrases], axis=0), otherwise)
-    phrases = [phrase for phrase in (*phrases, rest) if phrase.holds.any()] or [rest]
-    holds, sizes = (
-        np.column_stack([phrase.holds for phrase in phrases]),
-        [len(p.texts) for p in phrases],
-    )
-    row, which = np.nonzero(holds)
-    if any(phrase.sizes is not None for phrase in phrases):
-        first = np.full(len(holds), np.inf)
-        added = np.column_stack([first if p.sizes is None else p.sizes for p in phrases])
-        order = np.argsort(-added, axis=1, kind="stable")
-        row, place = np.nonzero(np.take_along_axis(holds, order, 1))
-        which = order[row, place]
-    chosen = np.cumsum([0, *sizes])[which] + np.minimum(row, np.array(sizes)[which] - 1)
-    texts = pa.concat_arrays([phrase.texts for phrase in phrases]).take(chosen)
-    return lists(np.append(0, np.cumsum(holds.sum(axis=1))), texts)
+    rows = len(phrases[0].said)
+    said, sizes = np.empty((len(phrases), rows), np.int32), np.empty((len(phrases), rows), "f4")
+    for at, phrase in enumerate(phrases):
+        said[at], sizes[at] = phrase.said, np.inf if phrase.sizes is None else phrase.sizes
+    texts = [*(phrase.texts for phrase in phrases), _one(otherwise)]
+    firsts = np.cumsum([0, *map(len, texts[:-1])], dtype=np.int32)
+    offsets, chosen = np.zeros(rows + 1, np.int32), np.empty(said.size + rows, np.int32)
+    _arrange(said, sizes, firsts, offsets, chosen)
+    return lists(offsets, pa.concat_arrays(texts).take(chosen[: offsets[-1]]))
+
+
+@switch.compiled_if_used
+def _arrange(said: Array, sizes: Array, firsts: Array, offsets: Array, chosen: Array) -> None:
+    ordered = np.empty(len(said), np.float32)
+    for row in range(said.shape[1]):
+        start, count = offsets[row], 0
+        chosen[start] = firsts[-1]
+        for phrase in range(len(said)):
+            if said[phrase, row] >= 0:
+                slot, size = count, sizes[phrase, row]
+                while slot and ordered[slot - 1] < size:
+                    ordered[slot], chosen[start + slot] = (
+                        ordered[slot - 1],
+                        chosen[start + slot - 1],
+                    )
+                    slot -= 1
+                ordered[slot], chosen[start + slot] = size, firsts[phrase] + said[phrase, row]
+                count += 1
+        offsets[row + 1] = start + max(count, 1)
 
 
 @lru_cache(maxsize=256)

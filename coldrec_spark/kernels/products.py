@@ -23,8 +23,8 @@ def arranged(matrix: sp.csr_matrix) -> Sparse:
     return matrix.tocsc() if matrix.shape[1] > 2 * matrix.shape[0] else matrix
 
 
-def times(matrix: Sparse, dense: Array) -> Array:
-    return _add(np.zeros((matrix.shape[0], dense.shape[1])), matrix, dense, False)
+def times(matrix: Sparse, dense: Array, kind: type = np.float64) -> Array:
+    return _add(np.zeros((matrix.shape[0], dense.shape[1]), kind), matrix, dense, False)
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,20 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.compiled import compiled, prefetch
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.compiled import compiled
+from coldrec_spark.kernels.intrinsics import prefetch
+from coldrec_spark.kernels.vectors import Array, fixed
 
 AHEAD = 4  # how many entries before its use a row is prefetched
 
 
 def add(total: Array, matrix: sp.csr_matrix, dense: Array, transposed: bool) -> None:
-    """Every array is brought to one type, so that there is one compiled form."""
-    dense = np.require(dense, np.float64, ["C", "W"])
+    """All numbers take the total's type."""
+    dense = fixed(dense, total.dtype.type)
     _multiply(
         matrix.indptr.astype(np.int64),
-        np.require(matrix.indices, np.int32, ["C", "W"]),
-        np.require(matrix.data, np.float64, ["C", "W"]),
+        fixed(matrix.indices, np.int32),
+        fixed(matrix.data, total.dtype.type),
         *((total, dense) if transposed else (dense, total)),
         transposed,
     )
@@ -33,7 +34,7 @@ def _multiply(
         own = by_row[row]
         for at in range(offsets[row], offsets[row + 1]):
             coming = columns[min(at + AHEAD, len(columns) - 1)] * width
-            for line in range(0, width, 8):
+            for line in range(0, width, 64 // flat.itemsize):
                 prefetch(flat, coming + line)
             value, other = values[at], by_column[columns[at]]
             if back:

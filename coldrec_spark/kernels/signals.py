@@ -20,8 +20,21 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.intrinsics import BITS, LANES, LINE, add_lanes, lowest_bit, prefetch
 from coldrec_spark.kernels.links import LINKS
-from coldrec_spark.kernels.vectors import Array, entry_rows, offsets_of, only_entries, with_data
+from coldrec_spark.kernels.vectors import (
+    Array,
+    entry_rows,
+    fixed,
+    offsets_of,
+    only_entries,
+    with_data,
+)
+
+SEARCHED = 24
+"""A source with this many links for each of a query's pairs is searched, and not read through."""
+WAITING = 1024
+"""So many links are asked for from memory before the first is added."""
 
 
 class Sources(NamedTuple):
@@ -69,38 +82,50 @@ def pair_signals(
     """The pairs ascend by query, and none stands twice.
 
     `slots` is views x channels, with -1 where no signal is wanted. `cited` weighs the views in
-    choosing the strongest entries.
+    choosing the strongest entries, and if it is all zeros none are chosen.
     """
     if not switch.uses_numba:
         return plain_signals(sources, targets, slots, cited, query, candidate)
-    found = Signals(
-        np.zeros((len(query), slots.max(initial=-1) + 1), np.float32),
-        np.full((len(query), len(LINKS)), -1, np.int32),
-        np.zeros((len(query), len(LINKS)), np.float32),
-    )
-    _add_signals(
-        (_ints(sources.offsets), _ints(sources.rows), _floats(sources.weights)),
-        (*_arrays(sources.sparse), _floats(sources.dense), _ints(sources.columns)),
-        (*_arrays(targets.sparse), _floats(targets.dense), _ints(targets.channels)),
-        (_ints(targets.postings.indptr), _ints(targets.postings.indices), _floats(targets.links)),
-        (_ints(slots), _ints(targets.ranges), _floats(cited)),
-        (_ints(offsets_of(query, len(sources.offsets) - 1)), _ints(candidate)),
-        tuple(found),
-    )
-    return found
+    values = np.zeros((slots.max(initial=-1) + 1, len(query)), np.float32)
+    strongest = np.full((len(query), len(LINKS)), -1, np.int32)
+    strengths = np.zeros((len(query), len(LINKS)), np.float32)
+    if len(query):
+        first, last = int(query[0]), int(query[-1]) + 1
+        entries = sources.offsets[first : last + 1]
+        own = slice(entries[0], entries[-1])
+        weights = np.zeros((own.stop - own.start, LANES), np.float32)
+        weights[:, : len(slots)] = sources.weights[own]
+        standing = np.einsum("ij,j->i", sources.weights[own], cited)
+        pairs = np.searchsorted(query, np.arange(first, last + 1, dtype=query.dtype))
+        _add_signals(
+            (_places(entries - own.start), _places(sources.rows[own]), weights, _floats(standing)),
+            (*_arrays(sources.sparse), _floats(sources.dense), _ints(sources.columns)),
+            (*_arrays(targets.sparse), _floats(targets.dense), _places(targets.channels)),
+            _arrays(targets.postings, targets.links),
+            (_ints(slots), _ints(targets.ranges), own.start, int(np.diff(pairs).max())),
+            (_places(pairs), _places(candidate)),
+            (values, strongest, strengths),
+        )
+    return Signals(values.T, strongest, strengths)
 
 
 def _ints(values: Array) -> Array:
     """In a fixed type, so that there is one compiled form."""
-    return np.require(values, np.int32, ["C", "W"])
+    return fixed(values, np.int32)
+
+
+def _places(values: Array) -> Array:
+    """An unsigned index needs no test for a negative one."""
+    return _ints(values).view(np.uint32)
 
 
 def _floats(values: Array) -> Array:
-    return np.require(values, np.float32, ["C", "W"])
+    return fixed(values, np.float32)
 
 
-def _arrays(matrix: sp.csr_matrix) -> tuple[Array, Array, Array]:
-    return _ints(matrix.indptr), _ints(matrix.indices), _floats(matrix.data)
+def _arrays(matrix: sp.csr_matrix, data: Array | None = None) -> tuple[Array, Array, Array]:
+    values = _floats(matrix.data if data is None else data)
+    return _places(matrix.indptr), _places(matrix.indices), values
 
 
 @switch.compiled_if_used(fastmath={"reassoc"})
@@ -113,80 +138,141 @@ def _add_signals(
     pairs: tuple,
     found: tuple,
 ) -> None:
-    entry_offsets, entry_sources, weights = entries
+    """Each view has a lane."""
+    entry_offsets, entry_sources, weights, standing = entries
     source_offsets, source_terms, source_values, source_dense, link_columns = sources
     target_offsets, target_terms, target_values, target_dense, channels = targets
     starts, linked, links = postings
-    slots, ranges, cited = layout
+    slots, ranges, first_entry, most_pairs = layout
     pair_offsets, candidates = pairs
     values, strongest, strengths = found
-    views, width = weights.shape[1], source_dense.shape[1]
-    pair_of = np.full(len(target_offsets) - 1, -1, np.int32)
-    place_of = np.full(len(channels), -1, np.int32)
-    terms, spread = np.empty(len(channels), np.int32), np.empty((len(channels), views), np.float32)
-    means, is_used = np.empty((views, width), np.float32), np.empty(views, np.bool_)
+    (views, kinds), (size, width) = slots.shape, target_dense.shape
+    sums = np.empty((most_pairs * kinds, LANES), np.float32)
+    largest = np.empty((most_pairs, 3), np.float32)
+    pair_of, is_paired = np.empty(size, np.uint32), np.zeros(size, np.bool_)
+    place_of, has_term = np.empty(len(channels), np.uint32), np.zeros(len(channels), np.bool_)
+    spread = np.empty((len(channels), LANES), np.float32)
+    terms, mean = np.empty(len(spread), np.uint32), np.empty(width, np.float32)
+    matches = np.empty(WAITING + most_pairs + 1, np.uint32)
+    owners = np.empty(len(matches), np.uint32)
     for query in range(len(pair_offsets) - 1):
-        first, last = pair_offsets[query], pair_offsets[query + 1]
-        if first == last:
-            continue
-        for pair in range(first, last):
-            pair_of[candidates[pair]] = pair
-        largest, size = np.zeros((last - first, 3), np.float32), 0
-        means[:], is_used[:] = 0, False
-        for entry in range(entry_offsets[query], entry_offsets[query + 1]):
-            source, weight, standing = entry_sources[entry], weights[entry], np.float32(0)
-            for view in range(views):
-                if weight[view] != 0:
-                    is_used[view] = True
-                    standing += cited[view] * weight[view]
-                    for column in range(width):
-                        means[view, column] += weight[view] * source_dense[source, column]
-            for at in range(source_offsets[source], source_offsets[source + 1]):
-                term = source_terms[at]
-                if place_of[term] < 0:
-                    place_of[term], terms[size] = size, term
-                    for view in range(views):
-                        spread[size, view] = 0
-                    size += 1
-                for view in range(views):
-                    spread[place_of[term], view] += weight[view] * source_values[at]
-            if link_columns[source] < 0:
+        first = np.int64(pair_offsets[query])
+        own = candidates[first : pair_offsets[query + 1]]
+        own_entries = range(entry_offsets[query], entry_offsets[query + 1] if len(own) else 0)
+        sums[: len(own) * kinds], largest[: len(own)] = 0, 0
+
+        # Most of the time would go to waiting for memory, so all of it is asked for first.
+        for entry in own_entries:
+            source, column = entry_sources[entry], link_columns[entry_sources[entry]]
+            for at in range(source_offsets[source], source_offsets[source + 1] + LINE - 1, LINE):
+                prefetch(source_terms, at)
+                prefetch(source_values, at)
+            for at in range(0, width + LINE - 1, LINE):
+                prefetch(source_dense, source * width + at)
+            if column >= 0 and starts[column + 1] - starts[column] <= SEARCHED * len(own):
+                for at in range(starts[column], starts[column + 1] + LINE - 1, LINE):
+                    prefetch(linked, at)
+        for pair, target in enumerate(own):
+            pair_of[target], is_paired[target] = pair, True
+            for at in range(target_offsets[target], target_offsets[target + 1] + LINE - 1, LINE):
+                prefetch(target_terms, at)
+                prefetch(target_values, at)
+            for at in range(0, width + LINE - 1, LINE):
+                prefetch(target_dense, target * width + at)
+
+        # The links.
+        count = 0
+        for entry in own_entries:
+            column, before = link_columns[entry_sources[entry]], count
+            start = np.int64(starts[column]) if column >= 0 else 0
+            length = np.int64(starts[column + 1]) - start if column >= 0 else 0
+            if length > SEARCHED * len(own):
+                for target in own:  # in a list of nearly all candidates, few places are possible
+                    at = max(target - (size - length), 0)
+                    span = min(target + 1, length) - at
+                    while span > 1:
+                        half = span // 2
+                        at += half * (linked[np.uint32(start + at + half)] <= target)
+                        span -= half
+                    matches[count] = start + at
+                    count += linked[start + at] == target
+            else:
+                for base in range(start, start + length, BITS):
+                    bits = 0
+                    for at in range(min(base + BITS, start + length) - 1, base - 1, -1):
+                        bits = 2 * bits + is_paired[linked[np.uint32(at)]]
+                    while bits:
+                        matches[count], count, bits = (
+                            base + lowest_bit(bits),
+                            count + 1,
+                            bits & (bits - 1),
+                        )
+            for match in range(before, count):
+                owners[match] = entry
+                prefetch(links, 3 * matches[match])
+            if count < WAITING and entry + 1 < entry_offsets[query + 1]:
                 continue
-            for at in range(starts[link_columns[source]], starts[link_columns[source] + 1]):
-                pair = pair_of[np.uint32(linked[np.uint32(at)])]
-                if pair < 0:
-                    continue
+            for match in range(count):
+                at, owner = matches[match], owners[match]
+                pair = pair_of[linked[at]]
                 for link in range(3):
-                    value = links[at, link]
-                    if value == 0:
-                        continue
-                    for view in range(views):
-                        if slots[view, link] >= 0:
-                            values[pair, slots[view, link]] += weight[view] * value
-                    if standing * value > largest[pair - first, link]:
-                        largest[pair - first, link], strongest[pair, link] = standing * value, entry
-                        strengths[pair, link] = value
-        for pair in range(first, last):
-            target = candidates[pair]
-            pair_of[target] = -1
-            for at in range(target_offsets[target], target_offsets[target + 1]):
-                term = np.uint32(target_terms[np.uint32(at)])
-                place = place_of[term]
-                if place >= 0:
-                    for view in range(views):
-                        slot = slots[view, channels[term]]
-                        if slot >= 0:
-                            values[pair, slot] += spread[place, view] * target_values[at]
-            for at in range(len(ranges)):
-                start, end = np.uint32(ranges[at, 1]), np.uint32(ranges[at, 2])
-                for view in range(views):
-                    if is_used[view] and slots[view, ranges[at, 0]] >= 0:
-                        total = np.float32(0)
-                        for column in range(start, end):
-                            total += means[view, column] * target_dense[target, column]
-                        values[pair, slots[view, ranges[at, 0]]] = total
-        for at in range(size):
-            place_of[terms[at]] = -1
+                    add_lanes(sums, pair * kinds + link, weights, owner, links[at, link])
+                for link in range(3 if standing[owner] else 0):
+                    if standing[owner] * links[at, link] > largest[pair, link]:
+                        largest[pair, link] = standing[owner] * links[at, link]
+                        strongest[first + pair, link] = first_entry + owner
+                        strengths[first + pair, link] = links[at, link]
+            count = 0
+        for target in own:
+            is_paired[target] = False
+
+        # The terms.
+        used = 0
+        for entry in own_entries:
+            start, end = (
+                source_offsets[entry_sources[entry]],
+                source_offsets[entry_sources[entry] + 1],
+            )
+            spread[used : used + np.int64(end - start)] = 0
+            for at in range(start, end):
+                term = source_terms[at]
+                if not has_term[term]:
+                    has_term[term], place_of[term], terms[used] = True, used, term
+                    used += 1
+                add_lanes(spread, place_of[term], weights, entry, source_values[at])
+        for pair in range(len(own) if used else 0):
+            start, end = int(target_offsets[own[pair]]), int(target_offsets[own[pair] + 1])
+            for base in range(start, end, BITS):
+                bits = 0
+                for at in range(min(base + BITS, end) - 1, base - 1, -1):
+                    bits = 2 * bits + has_term[target_terms[np.uint32(at)]]
+                while bits:
+                    at, bits = base + lowest_bit(bits), bits & (bits - 1)
+                    term = target_terms[np.uint32(at)]
+                    row = pair * kinds + channels[term]
+                    add_lanes(sums, row, spread, place_of[term], target_values[np.uint32(at)])
+        for place in range(used):
+            has_term[terms[place]] = False
+
+        # The dense channels, and then each wanted lane to its slot.
+        for view in range(views):
+            is_used, mean[:] = False, 0
+            for entry in own_entries:
+                if weights[entry, view] != 0:
+                    is_used, weight, source = True, weights[entry, view], entry_sources[entry]
+                    for column in range(len(mean)):
+                        mean[column] += weight * source_dense[source, column]
+            for at in range(len(ranges) if is_used else 0):
+                channel, start, end = ranges[at, 0], np.uint32(ranges[at, 1]), ranges[at, 2]
+                for pair in range(len(own) if slots[view, channel] >= 0 else 0):
+                    total, target = np.float32(0), own[pair]
+                    for column in range(start, np.uint32(end)):
+                        total += mean[column] * target_dense[target, column]
+                    sums[pair * kinds + channel, view] = total
+            for channel in range(kinds if is_used else 0):
+                slot = slots[view, channel]
+                for pair in range(len(own) if slot >= 0 else 0):
+                    values[slot, first + pair] = sums[pair * kinds + channel, view]
 
 
 def plain_signals(

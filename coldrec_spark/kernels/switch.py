@@ -22,7 +22,7 @@ def current() -> str:
 def compiled_if_used(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile a kernel at its first call. Without Numba, Python runs it.
 
-    Of our own functions, it may call only `kth_largest`.
+    Of our own functions, it may call only `kth_largest` and those in `intrinsics.py`.
     """
     if function is None:
         return partial(compiled_if_used, **options)

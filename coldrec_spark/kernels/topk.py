@@ -7,7 +7,6 @@ greedily, so the lists of several blocks merge into the list of their union.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from coldrec_spark.kernels import switch
 from coldrec_spark.kernels.operands import PAIRS_AT_A_TIME, Candidates, Contributions, Hits, Queries
-from coldrec_spark.kernels.vectors import Array, Vectors
+from coldrec_spark.kernels.vectors import Array, Vectors, fixed
 
 
 def top_k(
@@ -41,26 +40,20 @@ def top_k(
             rows,
             scores,
         )
-    query, rank = np.nonzero(rows >= 0)
-    return Hits(query, (rank + 1).astype(np.int32), rows[query, rank], scores[query, rank])
+    ranks = np.empty(rows.shape, np.int32)
+    ranks[:] = np.arange(1, k + 1)
+    hits = Hits(np.arange(len(rows)).repeat(k), ranks.ravel(), rows.ravel(), scores.ravel())
+    return hits if rows.min(initial=0) >= 0 else hits.take(hits.candidate >= 0)
 
 
 def contributions(
-    queries: Vectors,
-    candidates: Vectors,
-    query: Array,
-    candidate: Array,
-    starts: Sequence[int] = (),
-    count: int = 0,
-) -> list[Contributions]:
-    """What the sparse parts add to the given pairs' scores. The keys in `starts` divide the columns
-    into ranges, and each range has its own sums and its own `count` largest entries."""
-    edges = np.searchsorted(candidates.keys, np.array(starts, np.int64))
-    sums = np.zeros((len(edges) + 1, len(query)))
-    entries = np.full((*sums.shape, count), -1, np.int32)
-    pairs = (query.astype(np.int64), candidate.astype(np.int64))
-    _kernel().add_up(queries.onto(candidates.keys), candidates.sparse, pairs, edges, sums, entries)
-    return [Contributions(*own, candidates) for own in zip(sums, entries, strict=True)]
+    queries: Vectors, candidates: Vectors, query: Array, candidate: Array, count: int = 0
+) -> Contributions:
+    """What the sparse parts add to the given pairs' scores, and the `count` largest products."""
+    sums, columns = np.zeros(len(query)), np.full((len(query), count), -1, np.int32)
+    pairs = (fixed(query, np.int64), fixed(candidate, np.int64))
+    _kernel().add_up(queries.onto(candidates.keys), candidates.sparse, pairs, sums, columns)
+    return Contributions(sums, columns, candidates.keys)
 
 
 def dense_scores(queries: Array, candidates: Array, query: Array, candidate: Array) -> Array:
@@ -74,7 +67,7 @@ def dense_scores(queries: Array, candidates: Array, query: Array, candidate: Arr
 
 def pair_scores(queries: Vectors, candidates: Vectors, query: Array, candidate: Array) -> Array:
     """The dot product of each given pair of rows."""
-    (sparse,) = contributions(queries, candidates, query, candidate)
+    sparse = contributions(queries, candidates, query, candidate)
     return np.asarray(sparse.sums + dense_scores(queries.dense, candidates.dense, query, candidate))
 
 

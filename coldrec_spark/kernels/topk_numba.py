@@ -30,7 +30,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy import float32 as f4
 
-from coldrec_spark.kernels.compiled import compiled, prefetch
+from coldrec_spark.kernels.compiled import compiled
+from coldrec_spark.kernels.intrinsics import LINE, prefetch
 from coldrec_spark.kernels.operands import ANY, Candidates, Queries
 from coldrec_spark.kernels.vectors import Array, with_data
 
@@ -38,6 +39,7 @@ AHEAD = 4  # how many terms before their use postings are prefetched
 TILE_BYTES = 24 << 20
 NARROW = 4  # so few dense columns are added in the cache, where BLAS would fill a whole tile
 STRETCH, FEW_LEFT = 64, 100  # one SIMD test passes over a stretch of struck-out candidates
+ONE = np.uint64(1)  # an unsigned index needs no test for a negative one
 EPSILON = float(np.finfo(np.float32).eps)
 
 
@@ -50,11 +52,6 @@ def fill(
     width = min(queries.vectors.dense.shape[1], block.dense.shape[1])
     query_dense = np.ascontiguousarray(queries.vectors.dense[:, :width], np.float32)
     block_dense = np.ascontiguousarray(block.dense[:, :width], np.float32)
-    # Each addition may round by EPSILON of the products' absolute sum, which is at most `bound`.
-    of_terms, of_dense = candidates.largest
-    bound = with_data(sparse, np.abs(sparse.data)) @ of_terms
-    bound = bound + np.abs(query_dense) @ of_dense[:width]
-    margins = (np.diff(sparse.indptr) + width + 8) * EPSILON * bound
     query_terms, is_narrow = _parts(sparse), width <= NARROW
     rescores = not (candidates.is_for_shortlists and is_narrow)
     columns = candidates.dense_columns[:width] if is_narrow else np.zeros((0, size), np.float32)
@@ -66,8 +63,8 @@ def fill(
         (np.ascontiguousarray(queries.spots), candidates.spot_columns),
         (*candidates.variants, candidates.prior.astype(np.float64, copy=False), candidates.product),
         (candidates.group, cap, candidates.fallback_order, candidates.longest_list(cap), rescores),
-        margins.astype(np.float64) if rescores else np.zeros(len(margins)),
-        np.zeros(len(block.keys), np.float32),
+        _margins(sparse, query_dense, candidates) if rescores else np.zeros(len(rows)),
+        np.zeros(len(block.keys) * rescores, np.float32),
     )
     if is_narrow:
         _search(0, len(rows), np.empty((1, size), np.float32), True, *fixed, rows, scores)
@@ -80,17 +77,23 @@ def fill(
         _search(start, start + len(part), tile, False, *fixed, rows, scores)
 
 
+def _margins(sparse: sp.csr_matrix, dense: Array, candidates: Candidates) -> Array:
+    """Each addition may round by EPSILON of the products' absolute sum, which `bound` exceeds."""
+    (of_terms, of_dense), width = candidates.largest, dense.shape[1]
+    bound = with_data(sparse, np.abs(sparse.data)) @ of_terms + np.abs(dense) @ of_dense[:width]
+    return np.asarray((np.diff(sparse.indptr) + width + 8) * EPSILON * bound, np.float64)
+
+
 def add_up(
     queries: sp.csr_matrix,
     candidates: sp.csr_matrix,
     pairs: tuple[Array, Array],
-    edges: Array,
     sums: Array,
-    entries: Array,
+    columns: Array,
 ) -> None:
     """A query's row is spread out once for all of its pairs, where SciPy would copy it for each."""
     weights = np.zeros(candidates.shape[1], np.float32)
-    _add_up(_parts(queries), _parts(candidates), pairs, edges, weights, sums, entries)
+    _add_up(_parts(queries), _parts(candidates), pairs, weights, sums, columns)
 
 
 def _parts(matrix: Any) -> tuple[Array, Array, Array]:
@@ -264,15 +267,22 @@ def _add_terms(row: Array, q: int, index: Any) -> float:
     chosen = np.empty(offsets[q + 1] - offsets[q], np.int32)
     scaled, count = np.empty(len(chosen), np.float32), 0
     for i in range(offsets[q], offsets[q + 1]):
-        if i + AHEAD < len(terms):
+        if i + 2 * AHEAD < len(terms):
+            prefetch(starts, terms[i + 2 * AHEAD])
+            prefetch(slots, terms[i + 2 * AHEAD])
             prefetch(candidates, starts[terms[i + AHEAD]])
             prefetch(values, starts[terms[i + AHEAD]])
         weight, slot = weights[i], slots[terms[i]]
+        start, end = starts[terms[i]], starts[terms[i] + 1]
         if slot >= 0 and weight > 0:
             chosen[count], scaled[count] = slot, weight * steps[slot]
             count += 1
+        elif end - start == len(row):
+            every = values[start:end]
+            for j in range(len(row)):
+                row[j] += weight * every[j]
         else:
-            for j in range(starts[terms[i]], starts[terms[i] + 1]):
+            for j in range(start, end):
                 row[candidates[j]] += weight * values[j]
     _add_levels(row, levels, chosen[:count], scaled[:count])
     return float(scaled[:count].sum())
@@ -421,7 +431,9 @@ def _rescore(q: int, found: Array, exact: Any, weights: Array) -> Array:
     for i in range(offsets[q], offsets[q + 1]):
         weights[terms[i]] = values[i]
     for candidate in found:
-        for j in range(starts[candidate], min(starts[candidate + 1], starts[candidate] + 128), 16):
+        for j in range(
+            starts[candidate], min(starts[candidate + 1], starts[candidate] + 128), LINE
+        ):
             prefetch(block_terms, j)
             prefetch(block_values, j)
     scores = np.empty(len(found))
@@ -446,22 +458,19 @@ def _dot(left: Array, right: Array) -> float:
 @compiled()
 def _best(scores: Array, ids: Array, want: int) -> Array:
     """The positions of the `want` best positive scores, in order, ties to the smaller id."""
-    best, count = np.empty(min(want, len(scores)), np.int64), 0
+    room = min(want, len(scores))
+    best, ordered, count = np.empty(room + 2, np.int64), np.empty(room + 2), 0
+    ordered[0] = np.nan  # so that no slot needs a test for the start
     for at in range(len(scores)):
-        if scores[at] <= 0:
+        score, slot = scores[at], np.uint64(count)
+        if score <= 0:
             continue
-        slot = count
-        while slot > 0:
-            other = best[slot - 1]
-            if scores[other] > scores[at] or (scores[other] == scores[at] and ids[other] < ids[at]):
-                break
-            if slot < len(best):
-                best[slot] = other
-            slot -= 1
-        if slot < len(best):
-            best[slot] = at
-            count = min(count + 1, len(best))
-    return best[:count]
+        while ordered[slot] < score or (ordered[slot] == score and ids[best[slot]] > ids[at]):
+            best[slot + ONE], ordered[slot + ONE] = best[slot], ordered[slot]
+            slot -= ONE
+        best[slot + ONE], ordered[slot + ONE] = at, score
+        count = min(count + 1, room)
+    return best[1 : count + 1]
 
 
 @compiled()
@@ -483,35 +492,34 @@ def _release(candidates: Array, group: Array, taken: Array) -> None:
 
 @compiled()
 def _add_up(
-    asked: Any, offered: Any, pairs: Any, edges: Array, weights: Array, sums: Array, entries: Array
+    asked: Any, offered: Any, pairs: Any, weights: Array, sums: Array, columns: Array
 ) -> None:
     (offsets, terms, values), (starts, block_terms, block_values) = asked, offered
-    (query, candidate), count = pairs, entries.shape[2]
-    largest, shared = np.empty((len(sums), count), np.float32), np.empty(1024, np.uint32)
+    (query, candidate), count = pairs, columns.shape[1]
+    largest, shared = np.empty(count, np.float32), np.empty(len(weights) + 1, np.uint32)
     for at, q in enumerate(query):
         if at == 0 or q != query[at - 1]:
             for i in range(offsets[q], offsets[q + 1]):
                 weights[terms[i]] = values[i]
-        first, last, size = starts[candidate[at]], starts[candidate[at] + 1], 0
-        if last - first >= len(shared):
-            shared = np.empty(2 * (last - first), np.uint32)
-        for j in range(first, last):  # without a branch, since few entries are shared
-            shared[size] = j
+        ahead, size = candidate[min(at + AHEAD, len(query) - 1)], 0
+        for j in range(starts[ahead], starts[ahead + 1] + LINE - 1, LINE):
+            prefetch(block_terms, j)
+            prefetch(block_values, j)
+        for j in range(starts[candidate[at]], starts[candidate[at] + 1]):
+            shared[size] = j  # without a branch, since few entries are shared
             size += weights[block_terms[j]] != 0
-        largest[:] = 0
-        for j in shared[:size]:
-            product, part = weights[block_terms[j]] * block_values[j], 0
-            while part < len(edges) and block_terms[j] >= edges[part]:
-                part += 1
-            sums[part, at] += product
-            slot = count
-            while slot and largest[part, slot - 1] < product:
+        for slot in range(count):
+            largest[slot] = 0
+        for match in range(size):
+            term = block_terms[shared[match]]
+            product, slot = weights[term] * block_values[shared[match]], count
+            sums[at] += product
+            while slot and largest[slot - 1] < product:
                 if slot < count:
-                    largest[part, slot] = largest[part, slot - 1]
-                    entries[part, at, slot] = entries[part, at, slot - 1]
+                    largest[slot], columns[at, slot] = largest[slot - 1], columns[at, slot - 1]
                 slot -= 1
             if slot < count:
-                largest[part, slot], entries[part, at, slot] = product, j
+                largest[slot], columns[at, slot] = product, term
         if at + 1 == len(query) or q != query[at + 1]:
             for i in range(offsets[q], offsets[q + 1]):
                 weights[terms[i]] = 0

@@ -58,18 +58,16 @@ def add_up(
     queries: sp.csr_matrix,
     candidates: sp.csr_matrix,
     pairs: tuple[Array, Array],
-    edges: Array,
     sums: Array,
-    entries: Array,
+    columns: Array,
 ) -> None:
     for start in range(0, len(pairs[0]) * bool(queries.nnz), PAIRS_AT_A_TIME):
         own, ends = spans(candidates.indptr, pairs[1][start : start + PAIRS_AT_A_TIME])
         pair, column = start + entry_rows(ends), candidates.indices[own]
         weights = np.asarray(queries[pairs[0][pair], column]).ravel() if len(own) else own
-        products, part = weights * candidates.data[own], np.searchsorted(edges, column, "right")
-        np.add.at(sums, (part, pair), products)
-        order = np.lexsort((-products, part, pair))
-        place = places(pair[order].astype(np.int64) * len(sums) + part[order])
-        is_kept = (place < entries.shape[2]) & (products[order] > 0)
-        kept = order[is_kept]
-        entries[part[kept], pair[kept], place[is_kept]] = own[kept]
+        products = weights * candidates.data[own]
+        np.add.at(sums, pair, products)
+        order = np.lexsort((-products, pair))
+        place = places(pair[order])
+        is_kept = (place < columns.shape[1]) & (products[order] > 0)
+        columns[pair[order[is_kept]], place[is_kept]] = column[order[is_kept]]

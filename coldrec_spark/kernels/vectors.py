@@ -90,10 +90,16 @@ class Vectors:
         if keys is self.keys:
             return self.sparse
         if len(self.keys) > self.sparse.nnz:
-            columns = positions(self.keys[self.sparse.indices], keys)
+            columns = positions(self.keys.take(self.sparse.indices), keys)
         else:
-            columns = positions(self.keys, keys)[self.sparse.indices]
+            columns = positions(self.keys, keys).take(self.sparse.indices)
         return keep_entries(self.sparse, columns >= 0, columns, len(keys))
+
+
+def fixed(values: Array, kind: type) -> Array:
+    """Contiguous, writable and of this type, so that a kernel has one compiled form."""
+    values = np.ascontiguousarray(values, kind)
+    return values if values.flags.writeable else values.copy()
 
 
 def dense_vectors(matrix: Array) -> Vectors:
@@ -190,7 +196,9 @@ def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
 
 def places(keys: Array) -> Array:
     """Each entry's place, from 0, among the equal ones. The keys ascend."""
-    return np.asarray(np.arange(len(keys)) - np.searchsorted(keys, keys))
+    each = np.arange(len(keys))
+    starts = np.where(np.append(False, keys[1:] != keys[:-1]), each, 0) if len(keys) else each
+    return np.asarray(each - np.maximum.accumulate(starts))
 
 
 def offsets_of(rows: Array, count: int) -> Array:
@@ -245,8 +253,8 @@ def keep_entries(
     matrix: sp.csr_matrix, is_kept: Array, columns: Array, width: int
 ) -> sp.csr_matrix:
     """The stored entries that `is_kept` marks, moved to `columns`."""
-    kept = np.flatnonzero(is_kept)
-    return csr(matrix.data[kept], columns[kept], np.searchsorted(kept, matrix.indptr), width)
+    kept = is_kept.nonzero()[0]
+    return csr(matrix.data.take(kept), columns.take(kept), kept.searchsorted(matrix.indptr), width)
 
 
 def only_entries(matrix: sp.csr_matrix, is_kept: Array) -> sp.csr_matrix:
@@ -297,7 +305,8 @@ def is_among_largest(offsets: Array, values: Array, count: int) -> Array:
     """Is each entry one of its row's `count` largest? Of those tied at the cut, the first are."""
     is_kept, long = np.ones(len(values), bool), np.flatnonzero(np.diff(offsets) > count)
     if len(long):
-        _keep_largest(offsets.astype(np.int64), np.array(values, np.float64), long, count, is_kept)
+        values = fixed(values, np.float32 if values.dtype == np.float32 else np.float64)
+        _keep_largest(offsets.astype(np.int64), values, long, count, is_kept)
     return is_kept
 
 
@@ -306,13 +315,17 @@ def _keep_largest(offsets: Array, values: Array, rows: Array, count: int, is_kep
     for row in rows:
         own = values[offsets[row] : offsets[row + 1]]
         cut = kth_largest(own, count)
-        room = count - (own > cut).sum()
+        room = count
+        for value in own:
+            room -= value > cut
         for at in range(offsets[row], offsets[row + 1]):
             is_kept[at] = values[at] > cut or (values[at] == cut and room > 0)
             room -= values[at] == cut
 
 
 def largest_per_row(matrix: sp.csr_matrix, count: int) -> sp.csr_matrix:
+    if np.diff(matrix.indptr).max(initial=0) <= count:
+        return matrix
     return only_entries(matrix, is_among_largest(matrix.indptr, np.abs(matrix.data), count))
 
 

@@ -27,13 +27,13 @@ from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.text import groups_of, unit_hashes
 from coldrec_spark.kernels.vectors import (
     Array,
+    csr,
     found_or,
     keep_entries,
     largest_per_row,
     lookup,
     row_lists,
     scale_rows,
-    selector,
     with_data,
 )
 from coldrec_spark.learning.log import SUMS, USAGE, Log
@@ -168,7 +168,8 @@ def _count(pieces: list[Piece], counting: Counting, _: float, window: float) -> 
     )
     rows = np.flatnonzero(np.diff(counts.indptr))
     unsampled = np.where(rows < size, np.maximum(people[rows] / USERS_OF_AN_ITEM, 1), 1)
-    return Edges(ids.take(rows), counting.known, scale_rows(counts[rows][:, :size], unsampled))
+    counts = csr(counts.data, counts.indices, np.append(counts.indptr[rows], counts.nnz), size)
+    return Edges(ids.take(rows), counting.known, scale_rows(counts, unsampled))
 
 
 def given_edges(rows: pa.Table) -> Edges:
@@ -214,13 +215,16 @@ def among(graph: Passes, known: pa.Array, limit: int, is_given: bool) -> sp.csr_
     whole = sp.vstack(
         [sp.csr_matrix((0, len(known))), *(own for _, own in parts)], "csr", np.float32
     )
-    whole = (selector(rows, len(known)).T.tocsr() @ whole).sorted_indices()
+    place = np.full(len(known), len(rows))
+    place[rows] = np.arange(len(rows))
+    whole = csr(whole.data, whole.indices, np.append(whole.indptr, whole.nnz), len(known))[place]
+    whole.sort_indices()
     return with_data(whole, USERS_PER_LOG * np.log1p(whole.data)) if is_given else whole
 
 
 def _among(block: Edges, known: pa.Array, limit: int) -> tuple[Array, sp.csr_matrix]:
     rows = lookup(block.sources, known)
     counts = block.counts[rows >= 0]
-    columns = lookup(block.targets, known)[counts.indices]
+    columns = lookup(block.targets, known).take(counts.indices)
     counts = keep_entries(counts, columns >= 0, columns, len(known))
-    return rows[rows >= 0], largest_per_row(counts, limit).astype(np.float32)
+    return rows[rows >= 0], largest_per_row(counts, limit).astype(np.float32, copy=False)

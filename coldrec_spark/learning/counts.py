@@ -16,6 +16,7 @@ from coldrec_spark.learning.catalog import CatalogBlocks, Limits, known_items
 from coldrec_spark.learning.log import Log
 from coldrec_spark.learning.sharing import Sharing, sharing_of
 from coldrec_spark.model.activity import ItemCounts
+from coldrec_spark.model.citing import cited
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.model.personal.user_terms import field_of
 from coldrec_spark.progress import count, stage, warn
@@ -46,6 +47,11 @@ class Counts:
     @cached_property
     def index(self) -> Index:
         return Index(self.ids)
+
+    @cached_property
+    def names(self) -> pa.Array:
+        """As reasons cite them."""
+        return cited(self.known["item_id"], self.known["title"])
 
     @cached_property
     def is_term(self) -> Array:

@@ -19,7 +19,6 @@ from coldrec_spark.learning.sample import Sample
 from coldrec_spark.learning.sharing import Sharing, sharing_of
 from coldrec_spark.learning.trials import Trial, past_of, trials_of, trials_of_given
 from coldrec_spark.model.activity import Activity, ItemCounts
-from coldrec_spark.model.citing import cited
 from coldrec_spark.model.clock import Clock
 from coldrec_spark.model.content.vectors import Content, Words
 from coldrec_spark.model.events.ratings import RatingScale
@@ -77,7 +76,7 @@ def known_of(
     half_life = counts.settings.hybrid.half_life_days
     return KnownItems(
         index=counts.index,
-        names=cited(counts.known["item_id"], counts.known["title"]),
+        names=counts.names,
         content=content,
         activity=Activity.of(items, clock, half_life and half_life * DAY),
         **sharing._asdict(),
@@ -150,7 +149,9 @@ def warn_if_untaught(model: Hybrid) -> None:
 
 def for_today(model: H, counts: Counts, terms: pa.Table, sharing: Sharing) -> H:
     """The same weights, on these counts. `terms` has a row for each known item."""
-    known = known_of(counts, counts.items, sharing, model.content.vectors(terms), model.clock)
+    is_of_today = model.known.index is counts.index
+    content = model.known.content if is_of_today else model.content.vectors(terms)
+    known = known_of(counts, counts.items, sharing, content, model.clock)
     model = with_norms(replace(model, known=known, entries=counts.entries))
     if not isinstance(model, PageRanker):
         return model

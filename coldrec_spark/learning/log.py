@@ -134,8 +134,7 @@ def totals_of(blocks: Passes, zone: str) -> Totals:
 def _totals(block: Histories, zone: str) -> tuple[Totals]:
     if not len(block.ids):
         return (Totals(np.zeros(MOST_LIKES + 1)),)
-    times = np.concatenate([block.time, block.last_time, block.showings[1]])
-    times, top = times[~np.isnan(times)], int(np.argmax(block.events))
+    times, top = (block.time, block.last_time, block.showings[1]), int(np.argmax(block.events))
     totals = Totals(
         likes_by_user=np.bincount(np.minimum(block.likes, MOST_LIKES), minlength=MOST_LIKES + 1),
         likes=int(block.is_like.sum()),
@@ -145,8 +144,8 @@ def _totals(block: Histories, zone: str) -> tuple[Totals]:
         listed_without_events=int((block.is_listed & (block.events == 0)).sum()),
         events=int(block.events.sum()),
         repeats=block.repeats,
-        timed_to_the_second=int(not _are_dates(times, zone)),
-        latest=times.max(initial=-np.inf),
+        timed_to_the_second=int(not all(_are_dates(own, zone) for own in times)),
+        latest=max(np.fmax.reduce(own, initial=-np.inf) for own in times),
         heaviest=(int(block.events[top]), block.ids[top].as_py()),
     )
     return (totals,)
@@ -154,7 +153,10 @@ def _totals(block: Histories, zone: str) -> tuple[Totals]:
 
 def _are_dates(times: Array, zone: str) -> bool:
     """In every zone, a day starts on a quarter of an hour."""
-    return not np.any(times % 900) and all(day_start(t, zone) == t for t in np.unique(times))
+    if np.any(times[:1000] % 900 > 0):
+        return False
+    distinct = np.asarray(pc.unique(pa.array(times, from_pandas=True)).drop_null())
+    return not np.any(distinct % 900) and all(day_start(t, zone) == t for t in distinct)
 
 
 class ItemSums(NamedTuple):

@@ -94,7 +94,7 @@ class Lesson:
         )
         query, place = np.nonzero(chosen >= 0)
         candidate, traits = chosen[query, place], self.traits
-        pair = model.pair_signals(queries.history, traits, query, candidate)
+        pair = model.pairing(queries.history, traits).sized(query, candidate)
         flat = features(traits.signals[candidate], pair, traits.warmth[candidate])
         table = np.zeros((*chosen.shape, flat.shape[1]), np.float32)
         table[query, place] = flat

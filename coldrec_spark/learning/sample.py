@@ -57,10 +57,10 @@ def sample_of(counts: Counts) -> Sample | None:
 
 
 def _sampled(block: Histories, counting: Counting, usual: float, share: float) -> Visits:
-    visits = block.together(usual, counting.most)
+    visits = block.together(usual, counting.most, share)
     is_usual = np.bincount(visits.user)[visits.user] <= SAMPLED_LIKES // 10
     visits = replace(visits, item=lookup(block.items, counting.known)[visits.item])
-    return visits.take((visits.draw < share) & (visits.item >= 0) & is_usual)
+    return visits.take((visits.item >= 0) & is_usual)
 
 
 def first_visits(visits: Visits, items: int) -> Visits:

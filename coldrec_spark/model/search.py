@@ -51,8 +51,8 @@ class Found(NamedTuple):
     origin: Array
 
     def take(self, rows: Array) -> Found:
-        hits = Hits(*(column[rows] for column in self.hits))
-        return Found(hits, Rescored(*(column[rows] for column in self.scores)), self.origin[rows])
+        scores = Rescored(*(column[rows] for column in self.scores))
+        return Found(self.hits.take(rows), scores, self.origin[rows])
 
     @staticmethod
     def joined(parts: Sequence[Found]) -> Found:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array, offsets_of
+from coldrec_spark.kernels.switch import compiled_if_used
+from coldrec_spark.kernels.vectors import Array, fixed, offsets_of
 
 HEAD_ROWS = 5
 
@@ -39,38 +40,47 @@ def in_order(query: Array, scores: Rescored, shortlist: Shortlist, k: int) -> tu
     The rows come by query, in the join's order, which decides ties. Where a later part of a list
     would start above the end of the part before it, its scores are scaled down to that.
     """
-    if not len(query):
-        return np.zeros(0, int), np.zeros(0)
-    offsets = offsets_of(query, int(query[-1]) + 1)
-    width = int(np.diff(offsets).max())
-    places = offsets[:-1, None] + np.arange(width)
-    is_row = places < offsets[1:, None]
-    places = np.where(is_row, places, 0)
-    head, tail = (np.where(is_row, own[places], -1) for own in scores)
+    offsets = offsets_of(query, int(query[-1]) + 1 if len(query) else 0)
+    room = int(np.minimum(np.diff(offsets), k).sum())
+    places, final = np.empty(room, np.int64), np.empty(room)
+    head, tail = (fixed(own, np.float64) for own in scores)
+    head_rows = 0 if np.array_equal(head, tail) else HEAD_ROWS
+    limits = (shortlist.layer, shortlist.pool, head_rows, k)
+    count = _order(offsets, head, tail, tuple(map(int, limits)), places, final)
+    return places[:count], final[:count]
 
-    parts, lists, layer = [], np.arange(len(places))[:, None], shortlist.layer
-    if not np.array_equal(head, tail):
-        if shortlist.pool < layer:
-            head[
-                lists, np.argsort(-tail[:, :layer], axis=1, kind="stable")[:, shortlist.pool :]
-            ] = -1
-        first = np.argsort(-head[:, :layer], axis=1, kind="stable")[:, :HEAD_ROWS]
-        parts.append((first, head[lists, first]))
-        tail[lists, first] = -1
-    for start in range(0, width, layer):
-        later = start + np.argsort(-tail[:, start : start + layer], axis=1, kind="stable")
-        later = later[:, : max(k - start, 0)]
-        parts.append((later, tail[lists, later]))
 
-    lowest = np.full(len(places), np.inf)
-    for _, own in parts:
-        if own.shape[1]:
-            is_above = own[:, 0] > lowest
-            own[is_above] *= np.where(
-                own[is_above] > 0, (lowest / own[:, 0].clip(1e-300))[is_above, None], 1
-            )
-            np.minimum(own, lowest[:, None], out=own)
-            lowest = np.minimum(lowest, np.where(own >= 0, own, np.inf).min(axis=1))
-    order, found = (np.hstack(column) for column in zip(*parts, strict=True))
-    is_kept = (found >= 0) & (np.cumsum(found >= 0, axis=1) <= k)
-    return places[lists, order][is_kept], found[is_kept]
+@compiled_if_used
+def _order(
+    offsets: Array, head: Array, tail: Array, limits: tuple, places: Array, final: Array
+) -> int:
+    """Each part keeps its best rows by insertion. The first two parts are the pool and the head."""
+    (layer, pool, head_rows, k), count = limits, 0
+    best, merits = np.empty(layer + 2, np.int64), np.empty(layer + 2)
+    is_open = np.empty(layer, np.bool_)
+    merits[0] = np.nan  # so that no slot needs a test for the start
+    for query in range(len(offsets) - 1):
+        first, last, room, lowest = offsets[query], offsets[query + 1], k, np.inf
+        is_open[:] = True
+        for part in range(-2 if pool < layer else -1, -((first - last) // layer)):
+            start, size = first + max(part, 0) * layer, 0
+            scores = head if part == -1 else tail
+            wanted = pool if part == -2 else min(head_rows if part == -1 else layer, room)
+            for row in range(start, min(start + layer, last) if wanted else start):
+                score, slot = scores[row], size
+                if score >= 0 and is_open[row - start]:
+                    while merits[slot] < score:
+                        best[slot + 1], merits[slot + 1] = best[slot], merits[slot]
+                        slot -= 1
+                    best[slot + 1], merits[slot + 1] = row, score
+                    size = min(size + 1, wanted)
+            is_open[:] = part != -2
+            for slot in range(1, size + 1 if part < 0 else 0):
+                is_open[best[slot] - first] = part == -2
+            if part > -2 and size:
+                factor = lowest / max(merits[1], 1e-300) if merits[1] > lowest else 1.0
+                for slot in range(1, size + 1):
+                    places[count], final[count] = best[slot], min(merits[slot] * factor, lowest)
+                    count += 1
+                room, lowest = room - size, final[count - 1]
+    return count

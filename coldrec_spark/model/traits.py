@@ -18,6 +18,7 @@ from coldrec_spark.kernels.vectors import (
     spans,
 )
 from coldrec_spark.model.content.vectors import CHANNEL
+from coldrec_spark.model.hybrid.signals import FIRST_CONTENT
 from coldrec_spark.storable import WithoutCaches, storable
 
 
@@ -70,8 +71,8 @@ class Traits(WithoutCaches):
 
     @cached_property
     def channels(self) -> Array:
-        """The content's channel of each of its sparse columns."""
-        return np.asarray(self.content.keys // CHANNEL, np.int32)
+        """The signals' channel of each of the content's sparse columns."""
+        return np.asarray(FIRST_CONTENT + self.content.keys // CHANNEL, np.int32)
 
     def lender_of(self, candidate: Array, known: Array) -> Array:
         """The lookalike that gives each candidate most of its link to the known item beside it."""

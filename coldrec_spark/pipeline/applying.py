@@ -97,9 +97,10 @@ def rows_of(batches: Blocks[Batch], name: str, schema: str) -> DataFrame:
 
 
 def list_tasks(engine: Engine, queries: int, candidates: int, k: int) -> int:
-    """Enough for the work, and so many that each makes at most BLOCKS_PER_TASK blocks of lists."""
+    """Enough for the work, and so many that each gives the JVM at most BLOCKS_PER_TASK blocks."""
+    tasks = engine.tasks(queries * candidates * BYTES_PER_PAIR)
     size = queries * min(k, candidates) * BYTES_PER_ROW / BLOCKS_PER_TASK
-    return max(engine.tasks(queries * candidates * BYTES_PER_PAIR), engine.blocks(size))
+    return tasks if engine.handover.folder else max(tasks, engine.blocks(size))
 
 
 @stage("exploration")

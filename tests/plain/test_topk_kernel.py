@@ -199,9 +199,10 @@ def test_a_pair_s_products_equal_those_of_dense_rows(kernel, seed, pairs):
     left[0], right[0] = 0, 0
     query, candidate = random.integers(4, size=pairs), random.integers(7, size=pairs)
     sides = [sparse_vectors(sp.csr_matrix(rows), 10 * np.arange(9)) for rows in (left, right)]
-    parts = on(kernel, contributions, *sides, query, candidate, [35], 2)
-    for found, span in zip(parts, (np.arange(4), np.arange(4, 9)), strict=True):
-        products = (left[query] * right[candidate])[:, span]
-        order = np.argsort(-products, axis=1, kind="stable")[:, :2]
-        keys = np.where(np.take_along_axis(products, order, 1) > 0, 10 * span[order], -1)
-        assert (found.sums == products.sum(axis=1)).all() and (found.keys == keys).all()
+    found, products = (
+        on(kernel, contributions, *sides, query, candidate, 2),
+        left[query] * right[candidate],
+    )
+    order = np.argsort(-products, axis=1, kind="stable")[:, :2]
+    columns = np.where(np.take_along_axis(products, order, 1) > 0, order, -1)
+    assert (found.sums == products.sum(axis=1)).all() and (found.columns == columns).all()

@@ -88,14 +88,14 @@ class Words:
         )
         return Words(found[sharing == 1], words.take(first[sharing == 1]))
 
-    def shared(self, content: Contributions) -> Phrase:
-        """The words behind the largest products of each pair's content."""
-        return self.naming("shares: ", content.keys)
-
-    def naming(self, opening: str, keys: Array) -> Phrase:
-        """For each row of the content's keys, the opening and their words. -1 names nothing."""
-        codes = np.full(keys.shape, -1, np.int32)
-        codes[keys >= 0] = positions(keys[keys >= 0] % CHANNEL, self.buckets)
+    def behind(self, found: Contributions, opening: str = "shares: ") -> Phrase:
+        """The opening, and the words behind the largest products of each pair's content."""
+        columns, keys = found.columns, found.keys
+        if columns.size > len(keys):
+            codes = np.append(positions(keys % CHANNEL, self.buckets), -1).take(columns)
+        else:
+            codes = np.full(columns.shape, -1, np.int32)
+            codes[columns >= 0] = positions(keys[columns[columns >= 0]] % CHANNEL, self.buckets)
         return naming(opening, self.words, codes)
 
 

@@ -20,6 +20,7 @@ from coldrec_spark.kernels.vectors import (
     lists,
     offsets_of,
     single,
+    spans,
 )
 
 # What a row is. The last three are no events: `role` marks them.
@@ -77,7 +78,7 @@ class Histories:
     @cached_property
     def is_term(self) -> Array:
         """Whether each cell is a term of a user's fields."""
-        return np.asarray(pc.starts_with(self.items, f"{APART}{APART}"))[self.item]
+        return np.asarray(pc.starts_with(self.items, f"{APART}{APART}")).take(self.item)
 
     @cached_property
     def is_like(self) -> Array:
@@ -91,6 +92,8 @@ class Histories:
     def counted(self, usual: float) -> Array:
         """What each cell adds to a count, given the usual strength. Only a liker's terms do."""
         of_likes = np.clip(self.strength / usual, 0, MAX_COUNTED)
+        if not self.is_term.any():
+            return of_likes.astype(np.float32, copy=False)
         of_terms = self.strength.clip(0, 1) * (self.likes[self.user] > 0)
         return np.where(self.is_term, of_terms, of_likes).astype(np.float32)
 
@@ -110,30 +113,43 @@ class Histories:
         visits = Visits(self.user[cell], self.item[cell], self.strength[cell], key, time, time)
         return np.bincount(cell[visits.has_company(window)], minlength=len(self.user)) > 0
 
-    def together(self, usual: float, most: int) -> Visits:
-        """The likes to count pairs from: a user's or a basket's `most` latest, and the terms."""
+    def together(self, usual: float, most: int, share: float = 1) -> Visits:
+        """The likes to count pairs from: a user's or a basket's `most` latest, and the terms.
+
+        With a `share`, they are those of a sample of the users.
+        """
         weight = self.counted(usual)
-        cell, key, time = self.visits or (np.arange(len(weight)), np.zeros(len(weight)), self.time)
-        order = np.flatnonzero(weight[cell] > 0)
+        is_wanted = weight > 0 if share >= 1 else (weight > 0) & (self.draw < share).take(self.user)
         if self.visits:
+            cell, key, time = self.visits
+            order = np.flatnonzero(is_wanted[cell])
             order = order[np.lexsort((key[order], self.user[cell[order]]))]
-        cell, key, time, user = cell[order], key[order], time[order], self.user[cell[order]]
-        baskets = np.flatnonzero(
-            (np.diff(user, prepend=-1) > 0) | (np.diff(key // BASKET, prepend=-1) != 0)
-        )
-        is_kept, baskets = np.ones(len(cell), bool), np.append(baskets, len(cell))
-        if np.diff(baskets).max(initial=0) > most:
-            tie = (unit_hashes(self.items, 0)[self.item[cell]] + self.draw[user]) % 1
-            is_kept = is_among_largest(
-                baskets, np.nan_to_num(time) + tie + 1e11 * self.is_term[cell], most
-            )
-        return Visits(user, self.item[cell], weight[cell], key, time, self.draw[user]).take(is_kept)
+            cell, key, time = cell[order], key[order], time[order]
+        else:
+            cell = np.flatnonzero(is_wanted)
+            key, time = np.zeros(len(cell)), self.time.take(cell)
+        user, item = self.user.take(cell), self.item.take(cell)
+        visits = Visits(user, item, weight.take(cell), key, time, self.draw.take(user))
+        starts_basket = np.diff(user, prepend=-1) > 0
+        if self.visits:
+            starts_basket |= np.diff(key // BASKET, prepend=-1) != 0
+        baskets = np.append(np.flatnonzero(starts_basket), len(cell))
+        if not len(long := np.flatnonzero(np.diff(baskets) > most)):
+            return visits
+        rows, offsets = spans(baskets, long)
+        distinct, own = np.unique(item[rows], return_inverse=True)
+        tie = (unit_hashes(self.items.take(distinct), 0)[own] + visits.draw[rows]) % 1
+        is_kept, merit = np.ones(len(cell), bool), np.nan_to_num(time[rows]) + tie
+        is_kept[rows] = is_among_largest(offsets, merit + 1e11 * self.is_term[cell[rows]], most)
+        return visits.take(is_kept)
 
     def queries(self, now: float, recovery: float, are_listed: bool) -> pa.Table:
         """QUERY_ROWS of the users who get a list: those in `users`, or else those with events."""
-        return pa.table(self.query_rows(now, recovery)).filter(
-            self.is_listed if are_listed else self.events > 0
+        rows, is_wanted = (
+            pa.table(self.query_rows(now, recovery)),
+            self.is_listed if are_listed else self.events > 0,
         )
+        return rows if is_wanted.all() else rows.filter(is_wanted)
 
     def query_rows(self, now: float, recovery: float) -> dict[str, pa.Array]:
         """QUERY_ROWS. An ignored showing costs an item a share of its score, which it recovers."""

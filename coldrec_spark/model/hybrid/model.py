@@ -9,23 +9,24 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase, said_if
-from coldrec_spark.kernels.signals import Signals, Sources, Targets, pair_signals
-from coldrec_spark.kernels.vectors import Array, Vectors, found_or, numbers
+from coldrec_spark.kernels.scoring import Scaling
+from coldrec_spark.kernels.vectors import Array, Vectors, numbers
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.vectors import Content, Words
 from coldrec_spark.model.hybrid.describing import Describing
 from coldrec_spark.model.hybrid.known import KnownItems
-from coldrec_spark.model.hybrid.profiles import History, Profiles
-from coldrec_spark.model.hybrid.ranker import Ranker, added_by, pair_score
+from coldrec_spark.model.hybrid.pairing import Evidence, Pairing, Profiles, Weighing, with_each
+from coldrec_spark.model.hybrid.profiles import History
+from coldrec_spark.model.hybrid.ranker import Ranker
 from coldrec_spark.model.hybrid.shortlist import SHORTLIST, Gains
-from coldrec_spark.model.hybrid.signals import FIRST_CONTENT, PACES, SignalTable, Views
+from coldrec_spark.model.hybrid.signals import PACES, SignalTable, Views
 from coldrec_spark.model.hybrid.spread import Leaning, Spread
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.rules.availability import flags
@@ -37,10 +38,6 @@ from coldrec_spark.storable import storable
 LOOKALIKES = 50
 USUAL_ITEMS = 20_000
 """The usual query consists of at most this many known items."""
-PAIRS_AT_A_TIME = 20_000
-"""So many pairs' signals stay in the processor's cache."""
-TELLING_SHARE = 0.1
-"""A reason is given if its signals add this share of all that the pair's add."""
 
 
 @storable
@@ -54,25 +51,6 @@ class Norms:
     """The item's own part of the score, for the average candidate."""
     use: float = 0.0
     """What its users add to that."""
-
-
-class Evidence(NamedTuple):
-    """What the scores of some hits rest on."""
-
-    added: Array
-    """Hits x pair signals."""
-    signals: Signals
-    history: History
-
-    def of(self, marks: Array) -> Array:
-        """What the marked signals add, or 0 where that is too little to mention."""
-        own = np.einsum("ij,j->i", self.added, marks)
-        return np.where(own > TELLING_SHARE * self.added.clip(0).sum(axis=1), own, 0)
-
-    def strongest(self, link: int) -> Array:
-        """Each hit's known item with the strongest link of this kind, or -1."""
-        entries = self.signals.strongest[:, link]
-        return found_or(self.history.known, found_or(self.history.rows, entries, -1), -1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -175,9 +153,7 @@ class Hybrid(Model):
     def block(self, items: pa.Table, traits: Traits) -> CandidateBlock:
         position, published = self.known.index.find(items["item_id"]), numbers(items["published"])
         own = self.own_scores(items, traits)
-        usual = own + pair_score(
-            self._pair_weights, self._sized(self.usual_signals(traits)), traits.warmth
-        )
+        usual = own + self.pairing(self.usual_query, traits).scores(*with_each(len(own)))
         prior = self.known.activity.prior(position, published)
         # The fallback offers the items in use by their usual score, and after them the newest.
         age = np.nan_to_num(self.settings.moment - published, nan=1e9).clip(0)
@@ -200,50 +176,20 @@ class Hybrid(Model):
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits, factors: Array
     ) -> Rescored:
         assert isinstance(vectors, Profiles) and block.traits
-        traits, pair = block.traits, np.zeros(len(hits.query), np.float32)
-        sources, targets = self._operands(vectors.history, traits)
-        for some in _by_query(hits.query):
-            candidate = hits.candidate[some]
-            found = pair_signals(
-                sources, targets, self.table.slots, self._cited, hits.query[some], candidate
-            )
-            pair[some] = pair_score(
-                self._pair_weights, self._sized(found.values), traits.warmth[candidate]
-            )
-        own, usual, penalty = traits.standing[hits.candidate].T
+        pair = self._paired(vectors, block.traits).scores(hits.query, hits.candidate)
+        own, usual, penalty = block.traits.standing.take(hits.candidate, axis=0).T
         head, tail = (
             np.exp(score.astype(float)) * factors
             for score in self.leaning.scores(own + pair, usual, penalty)
         )
         # A cold query has at most dislikes, which lower what resembles them in the fallback.
-        is_cold = self.are_cold(vectors)[hits.query]
-        head[is_cold] = tail[is_cold] = hits.score[is_cold] * np.exp(np.minimum(pair[is_cold], 0))
+        if (are_cold := self.are_cold(vectors)).any():
+            cold = np.flatnonzero(are_cold[hits.query])
+            head[cold] = tail[cold] = hits.score[cold] * np.exp(np.minimum(pair[cold], 0))
         return Rescored(head, tail)
 
-    def pair_signals(
-        self, history: History, traits: Traits, query: Array, candidate: Array
-    ) -> Array:
-        """Pairs x signals, each over its usual size. The pairs ascend by query."""
-        return self._sized(self.raw_signals(history, traits, query, candidate).values)
-
-    def raw_signals(
-        self,
-        history: History,
-        traits: Traits,
-        query: Array,
-        candidate: Array,
-        cited: Array | None = None,
-    ) -> Signals:
-        sources, targets = self._operands(history, traits)
-        cited = self._cited if cited is None else cited
-        return pair_signals(sources, targets, self.table.slots, cited, query, candidate)
-
-    def usual_signals(self, traits: Traits) -> Array:
-        """Candidates x signals, for the average query."""
-        size = len(traits.warmth)
-        return self.raw_signals(
-            self.usual_query, traits, np.zeros(size, int), np.arange(size)
-        ).values
+    def pairing(self, history: History, traits: Traits) -> Pairing:
+        return Pairing(self._weighing, history, traits)
 
     @cached_property
     def usual_query(self) -> History:
@@ -262,14 +208,13 @@ class Hybrid(Model):
         It is popular if its users add more to its score than the average candidate's do.
         """
         assert isinstance(vectors, Profiles) and block.traits
-        found = self.raw_signals(vectors.history, block.traits, hits.query, hits.candidate)
-        added = added_by(
-            self._pair_weights, self._sized(found.values), block.traits.warmth[hits.candidate]
-        )
-        phrases = self.phrases(rows, vectors, block, hits, Evidence(added, found, vectors.history))
+        why = self._paired(vectors, block.traits).evidence(hits.query, hits.candidate, self._cited)
+        phrases = self.phrases(rows, vectors, block, hits, why)
         has_none = ~np.any([phrase.holds for phrase in phrases], axis=0)
-        leads = has_none | (block.traits.standing[hits.candidate, 1] > added.sum(axis=1))
-        is_popular = self.added_by_use(block.traits.signals[hits.candidate]) > self.norms.use
+        leads = has_none | (block.traits.standing[hits.candidate, 1] > why.total)
+        is_popular = (
+            self.added_by_use(block.traits.signals.take(hits.candidate, axis=0)) > self.norms.use
+        )
         is_popular &= leads & (block.prior[hits.candidate] > 0)
         is_new = flags(block.facts["is_new"].take(hits.candidate))
         return is_popular, [*phrases, said_if(has_none & is_new & ~is_popular, "a new item")]
@@ -284,31 +229,12 @@ class Hybrid(Model):
         added = why.of(marks)
         return said_if(added > 0, f"similar {self.content.dense_names}").sized(added)
 
-    def _sized(self, values: Array) -> Array:
-        """The kernel's signals, changed in place to what the ranker takes."""
-        np.maximum(values, 0, out=values)
-        values[:, self.table.is_squared] **= 2
-        values /= self._sizes
-        return values
-
-    def _operands(self, history: History, traits: Traits) -> tuple[Sources, Targets]:
-        (postings, links), content = traits.postings, traits.content
-        sources = Sources(
-            history.offsets,
-            history.rows,
-            history.weights,
-            history.sources.onto(content.keys),
-            history.sources.dense,
-            np.where(history.known < postings.shape[0], history.known, -1),
-        )
-        channels = FIRST_CONTENT + traits.channels
-        return sources, Targets(
-            content.sparse, content.dense, channels, self._ranges, postings, links
-        )
-
-    @cached_property
-    def _ranges(self) -> Array:
-        return self.table.ranges(self.known.taste.shape[1])
+    def _paired(self, queries: Profiles, traits: Traits) -> Pairing:
+        """A batch's scores and its reasons share their operands."""
+        last = queries.pairing
+        if not (last and last.traits is traits and last.weighing is self._weighing):
+            last = queries.pairing = self.pairing(queries.history, traits)
+        return last
 
     @cached_property
     def _cited(self) -> Array:
@@ -319,21 +245,15 @@ class Hybrid(Model):
         return self.ranker.of_items()
 
     @cached_property
-    def _pair_weights(self) -> Array:
-        return self.ranker.of_pairs(self.table)
-
-    @cached_property
-    def _sizes(self) -> Array:
-        return np.array([self.norms.sizes.get(s.name, 1.0) for s in self.table.signals], np.float32)
+    def _weighing(self) -> Weighing:
+        table = self.table
+        sizes = np.array([self.norms.sizes.get(s.name, 1.0) for s in table.signals], np.float32)
+        ranges = table.ranges(self.known.taste.shape[1])
+        return Weighing(
+            table, ranges, Scaling(sizes, table.is_squared, self.ranker.of_pairs(table))
+        )
 
     @cached_property
     def _gains(self) -> Gains:
-        return Gains.of(self.table, self._pair_weights, self._sizes)
-
-
-def _by_query(query: Array) -> list[slice]:
-    """Runs of about PAIRS_AT_A_TIME pairs, which part no query's own."""
-    starts = np.unique(np.searchsorted(query, query[::PAIRS_AT_A_TIME]))
-    return [
-        slice(start, end) for start, end in zip(starts, [*starts[1:], len(query)], strict=False)
-    ]
+        sizes, _, weights = self._weighing.scaling
+        return Gains.of(self.table, weights, sizes)

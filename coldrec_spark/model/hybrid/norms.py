@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 
 from coldrec_spark.kernels.text import unit_hashes
 from coldrec_spark.model.hybrid.model import Hybrid, Norms
+from coldrec_spark.model.hybrid.pairing import with_each
 from coldrec_spark.model.traits import Traits
 
 H = TypeVar("H", bound=Hybrid)
@@ -49,7 +50,8 @@ def _sizes(model: Hybrid, traits: Traits) -> dict[str, float]:
     Where few candidates have users, shared users are as large as inherited ones.
     """
     table, query = model.table, model.usual_query
-    means = model.usual_signals(traits).mean(axis=0, dtype=float)
+    signals = model.pairing(query, traits).raw(*with_each(len(traits.warmth)))
+    means = signals.mean(axis=0, dtype=float)
     sources = query.sources.dense[:: len(query.known) // REFERENCE_ITEMS + 1]
     for channel, start, end in table.ranges(model.known.taste.shape[1]):
         cosines = sources[:, start:end] @ traits.content.dense[:, start:end].T

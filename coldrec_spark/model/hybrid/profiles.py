@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class History:
     known: Array
     """For each source, its place among the known items, or -1."""
 
+    @cached_property
+    def has_view(self) -> Array:
+        """For each view, whether some entry has a weight in it."""
+        return np.asarray(np.einsum("ij->j", np.abs(self.weights)) > 0)
+
     @staticmethod
     def of_known(known: KnownItems, offsets: Array, position: Array, weights: Array) -> History:
         """Entries go by their place, so that the order of a history decides no tie."""
@@ -48,10 +54,3 @@ class History:
             sources=Vectors.stacked([self.sources.trimmed(), sources]),
             known=np.append(self.known, known),
         )
-
-
-@dataclass
-class Profiles(Vectors):
-    """The queries' vectors for the shortlist, with the history that the ranker reads."""
-
-    history: History

@@ -15,11 +15,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from coldrec_spark.kernels.scoring import logs_of
 from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.model.hybrid.signals import ITEM_SIGNALS, SignalTable
 from coldrec_spark.storable import storable
 
-STRONG = 16
 FORMS = ("cold", "warm", "strong")
 
 
@@ -71,31 +71,5 @@ class Ranker:
 
 def features(item_signals: Array, pair_signals: Array, warmth: Array) -> Array:
     """Pairs x weights: what the score is linear in."""
-    faint, strong = _logs(pair_signals)
+    faint, strong = logs_of(pair_signals)
     return np.hstack([item_signals, faint * (1 - warmth[:, None]), faint * warmth[:, None], strong])
-
-
-def added_by(weights: Array, pair_signals: Array, warmth: Array) -> Array:
-    """Pairs x signals: what each adds to the score."""
-    (cold, warm, of_strong), (faint, strong) = weights, _logs(pair_signals)
-    return np.asarray(faint * (cold + warmth[:, None] * (warm - cold)) + strong * of_strong)
-
-
-def pair_score(weights: Array, pair_signals: Array, warmth: Array) -> Array:
-    """The sum of `added_by`.
-
-    Unlike BLAS, einsum gives equal rows equal sums wherever they stand.
-    """
-    faint, strong = _logs(pair_signals)
-    cold, warm, of_strong = (
-        np.einsum("ij,j->i", logs, own)
-        for logs, own in zip((faint, faint, strong), weights, strict=True)
-    )
-    return np.asarray(cold + warmth * (warm - cold) + of_strong)
-
-
-def _logs(signals: Array) -> tuple[Array, Array]:
-    """NumPy's `log` uses SIMD on more processors than its `log1p` does."""
-    faint, strong = signals + np.float32(1), signals * np.float32(1 / STRONG)
-    strong += 1
-    return np.log(faint, out=faint), np.log(strong, out=strong)

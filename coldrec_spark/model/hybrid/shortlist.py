@@ -17,10 +17,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from coldrec_spark.kernels.links import LINKS
+from coldrec_spark.kernels.scoring import STRONG
 from coldrec_spark.kernels.vectors import Array, Vectors, compress, csr, entry_rows, with_data
 from coldrec_spark.model.content.vectors import CHANNEL
 from coldrec_spark.model.hybrid.profiles import History
-from coldrec_spark.model.hybrid.ranker import STRONG
 from coldrec_spark.model.hybrid.signals import FIRST_CONTENT, SignalTable
 from coldrec_spark.model.traits import Traits
 
@@ -88,13 +88,15 @@ class Gains:
             history.offsets,
             len(sources),
         )
+        gains = self.channels[FIRST_CONTENT:].take(
+            sources.keys.take(sources.sparse.indices) // CHANNEL
+        )
         content = Vectors(
-            sources.keys, sources.sparse, sources.dense[:, : len(self.dense)] * self.dense
+            sources.keys,
+            with_data(sources.sparse, sources.sparse.data * gains),
+            sources.dense[:, : len(self.dense)] * self.dense,
         )
         content = content.mixed(shares)
-        content.sparse.sort_indices()
-        gains = self.channels[FIRST_CONTENT + content.keys[content.sparse.indices] // CHANNEL]
-        content.sparse = with_data(content.sparse, content.sparse.data * gains)
 
         position = history.known[history.rows]
         is_known = position >= 0

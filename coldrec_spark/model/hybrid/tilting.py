@@ -11,7 +11,6 @@ from coldrec_spark.kernels.vectors import Array, Vectors, flatten
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.hybrid.profiles import History
-from coldrec_spark.model.hybrid.ranker import pair_score
 from coldrec_spark.model.tilt import Factors
 
 VISITOR_S_LIKES = 20
@@ -79,12 +78,7 @@ def towards(model: Hybrid, visitor: pa.Table) -> Callable[[CandidateBlock, Array
 
     def factors(block: CandidateBlock, candidate: Array) -> Array:
         assert block.traits
-        signals = model.pair_signals(
-            history, block.traits, np.zeros(len(candidate), int), candidate
-        )
-        fit = pair_score(
-            model.ranker.of_pairs(model.table), signals, block.traits.warmth[candidate]
-        )
+        fit = model.pairing(history, block.traits).scores(np.zeros(len(candidate), int), candidate)
         return _exp(VISITOR_S_SHARE * fit)
 
     return factors

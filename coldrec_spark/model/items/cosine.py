@@ -76,7 +76,7 @@ class Cosine(Model):
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits
     ) -> tuple[Array, list[Phrase]]:
         pairs = (hits.query, hits.candidate)
-        words = self.words.shared(*contributions(vectors, block.vectors, *pairs, (), SHARED_WORDS))
+        words = self.words.behind(contributions(vectors, block.vectors, *pairs, SHARED_WORDS))
         alike = dense_scores(vectors.dense, block.vectors.dense, *pairs)
         return np.zeros(len(alike), bool), [
             words,

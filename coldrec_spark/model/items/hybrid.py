@@ -32,8 +32,9 @@ from coldrec_spark.kernels.vectors import (
 )
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.vectors import SHARED_WORDS
-from coldrec_spark.model.hybrid.model import Evidence, Hybrid
-from coldrec_spark.model.hybrid.profiles import History, Profiles
+from coldrec_spark.model.hybrid.model import Hybrid
+from coldrec_spark.model.hybrid.pairing import Evidence, Profiles
+from coldrec_spark.model.hybrid.profiles import History
 from coldrec_spark.model.hybrid.signals import DENSE, FIELD, TASTE, WORDS
 from coldrec_spark.model.hybrid.spread import Spread
 from coldrec_spark.model.items.built_in import FOR_PAGES, PAGE_DISCOUNT
@@ -115,8 +116,8 @@ class PageRanker(Hybrid):
         marks, history = self.table.marks, queries.history
         worded = why.of(marks((OWN,), ("near", WORDS, FIELD)))
         own_source = len(history.sources) - rows.num_rows + hits.query
-        (shared_words,) = contributions(
-            history.sources, block.traits.content, own_source, hits.candidate, (), SHARED_WORDS
+        shared_words = contributions(
+            history.sources, block.traits.content, own_source, hits.candidate, SHARED_WORDS
         )
         inherited, shared = (why.of(marks((OWN,), (link,))) for link in ("inherited", "shared"))
         lender = block.traits.lender_of(hits.candidate, why.strongest(INHERITED))
@@ -125,7 +126,7 @@ class PageRanker(Hybrid):
         )
         resembling = why.of(marks((NEIGHBOURS, LOOKALIKES), ("near", WORDS, DENSE)))
         return [
-            self.words.shared(shared_words).sized(worded),
+            self.words.behind(shared_words).sized(worded),
             naming("inherits the audience of ", self.known.names, lender[:, None])
             .only(inherited > 0)
             .sized(inherited),

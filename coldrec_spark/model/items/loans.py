@@ -14,5 +14,5 @@ def loan_phrases(rows: pa.Table, hits: Hits) -> list[Phrase]:
     """The column `lent` says which neighbour lent which field."""
     if "lent" not in rows.column_names or rows["lent"].null_count == rows.num_rows:
         return []
-    notes = single(rows["lent"]).take(hits.query)
-    return [Phrase(np.asarray(notes.is_valid()), notes)]
+    notes = single(rows["lent"])
+    return [Phrase(notes, hits.query).only(np.asarray(notes.is_valid())[hits.query])]

@@ -30,8 +30,9 @@ from coldrec_spark.kernels.vectors import (
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import SHARED_WORDS
-from coldrec_spark.model.hybrid.model import Evidence, Hybrid
-from coldrec_spark.model.hybrid.profiles import History, Profiles
+from coldrec_spark.model.hybrid.model import Hybrid
+from coldrec_spark.model.hybrid.pairing import Evidence, Profiles
+from coldrec_spark.model.hybrid.profiles import History
 from coldrec_spark.model.hybrid.signals import DENSE, FIELD, TASTE, WORDS
 from coldrec_spark.model.personal.built_in import FOR_USERS
 from coldrec_spark.model.personal.user_terms import TERM_MARK, as_item_words, field_of
@@ -191,7 +192,7 @@ class UserRanker(Hybrid):
         marks, names = self.table.marks, self.known.names
         alike = why.of(marks(LIKES, ("near", WORDS, FIELD, DENSE)))
         shared, inherited = (why.of(marks(LIKES, (link,))) for link in ("shared", "inherited"))
-        is_close = (alike > 0) & (why.signals.strengths[:, NEAR] >= RESEMBLING_COSINE**3)
+        is_close = (alike > 0) & (why.links.strengths[:, NEAR] >= RESEMBLING_COSINE**3)
         resembled = np.where(is_close, why.strongest(NEAR), -1)
         used_with = np.where(shared > 0, why.strongest(SHARED), -1)
         through = np.where(
@@ -218,12 +219,10 @@ class UserRanker(Hybrid):
         rows = np.flatnonzero(is_wanted & (added > 0))
         if not len(rows):
             return said_if(np.zeros(len(added), bool), "")
-        (found,) = contributions(
-            queries, block.traits.content, hits.query[rows], hits.candidate[rows], (), SHARED_WORDS
+        found = contributions(
+            queries, block.traits.content, hits.query[rows], hits.candidate[rows], SHARED_WORDS
         )
-        keys = np.full((len(added), SHARED_WORDS), -1)
-        keys[rows] = found.keys
-        return self.words.naming("shares: ", keys).sized(added)
+        return self.words.behind(found).of(rows, len(added)).sized(added)
 
     def _of_fields(
         self, history: History, block: CandidateBlock, hits: Hits, why: Evidence
@@ -233,9 +232,8 @@ class UserRanker(Hybrid):
         phrases, views = [], list(self.VIEWS)
         if (added := why.of(self.table.marks((TERMS,)))).any():
             cited = np.array([view == TERMS for view in views], np.float32)
-            of_terms = why._replace(
-                signals=self.raw_signals(history, block.traits, hits.query, hits.candidate, cited)
-            )
+            pairing = self.pairing(history, block.traits)
+            of_terms = pairing.evidence(hits.query, hits.candidate, cited)
             term = np.where(
                 of_terms.strongest(SHARED) >= 0,
                 of_terms.strongest(SHARED),
@@ -252,17 +250,14 @@ class UserRanker(Hybrid):
             own = np.flatnonzero(history.weights[:, views.index(OWN_WORDS)])
             source = np.zeros(len(history.offsets) - 1, int)
             source[entry_rows(history.offsets)[own]] = history.rows[own]
-            (found,) = contributions(
+            found = contributions(
                 history.sources,
                 block.traits.content,
                 source[hits.query],
                 hits.candidate,
-                (),
                 SHARED_WORDS,
             )
             phrases.append(
-                self.words.naming("matches the user's own: ", found.keys)
-                .only(added > 0)
-                .sized(added)
+                self.words.behind(found, "matches the user's own: ").only(added > 0).sized(added)
             )
         return phrases

@@ -82,7 +82,7 @@ class Page:
         for search, asked in zip(about_one_like(self._searches, liked), self._asked, strict=True):
             asked = replace(asked, vectors=affinities(search.asked.vectors))
             hits = top_k(asked, search.candidates, _depth(search), _cap(search), search.scale)
-            parts.append((search, search.scored(_taken(hits, hits.score > 0), MODEL)))
+            parts.append((search, search.scored(hits.take(hits.score > 0), MODEL)))
         self._add(parts, names_of(model, liked, [search.block for search in self._searches]))
 
     def add_trending(self) -> None:
@@ -166,7 +166,7 @@ def _on_shelf(search: Search, asked: Queries, values: Values, shelf_of: Array) -
         hits = top_k(own, part, depth, cap, None if scale is None else scale[items])
         parts.append(hits._replace(query=users[hits.query], candidate=items[hits.candidate]))
     every = Hits(*map(np.concatenate, zip(*parts, strict=True)))
-    return search.scored(_taken(every, np.argsort(every.query, kind="stable")), MODEL)
+    return search.scored(every.take(np.argsort(every.query, kind="stable")), MODEL)
 
 
 def _leading_items(
@@ -205,7 +205,3 @@ def _depth(search: Search) -> int:
 
 def _cap(search: Search) -> int:
     return search.model.settings.rules.cap
-
-
-def _taken(hits: Hits, rows: Array) -> Hits:
-    return Hits(*(column[rows] for column in hits))
