@@ -1,10 +1,10 @@
-"""Single instructions for compiled kernels, as plain Python. `compiled.py` has their real forms."""
+"""A few instructions for compiled kernels, as plain Python. `simd.py` has their real forms."""
 
 from __future__ import annotations
 
 from typing import Any
 
-LANES = 8
+LANES, WIDE_LANES = 8, 32
 BITS = 32
 """So many flags are held in one number."""
 LINE = 16
@@ -14,6 +14,20 @@ LINE = 16
 def add_lanes(sums: Any, row: int, values: Any, their_row: int, factor: float) -> None:
     """Both matrices have LANES columns of float32, so that a row is one SIMD register."""
     sums[row] += values[their_row] * factor
+
+
+def add_rows(
+    sums: Any, row: int, matrix: Any, places: Any, terms: Any, values: Any, span: tuple
+) -> None:
+    """Add a sparse vector times a matrix, in LANES. `places` has each term's row of the matrix."""
+    for at in range(*span):
+        sums[row] += matrix[places[terms[at]]] * values[at]
+
+
+def add_wide_rows(sums: Any, row: int, matrix: Any, terms: Any, values: Any, span: tuple) -> None:
+    """The same in WIDE_LANES, where a term is its own row. The sums stay in registers."""
+    for at in range(*span):
+        sums[row] += matrix[terms[at]] * values[at]
 
 
 def prefetch(array: Any, index: int) -> None:

@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from coldrec_spark.kernels import switch
 from coldrec_spark.kernels.intrinsics import BITS, LINE, lowest_bit, prefetch
 from coldrec_spark.kernels.selection import kth_largest
-from coldrec_spark.kernels.vectors import Array, csr, fixed
+from coldrec_spark.kernels.vectors import Array, arrays_of, csr
 
 LINKS = ("shared", "inherited", "near")
 SHARED, INHERITED, NEAR = range(len(LINKS))
@@ -52,16 +52,8 @@ def linked(own: sp.csr_matrix, lookalikes: sp.csr_matrix, lent: sp.csr_matrix, m
         np.empty((room, len(LINKS)), np.float32),
         np.empty(room, np.int32),
     )
-    _link(_arrays(own), _arrays(lookalikes), _arrays(lent), most, tuple(links))
+    _link(arrays_of(own), arrays_of(lookalikes), arrays_of(lent), most, tuple(links))
     return Links(links.offsets, *(part[: links.offsets[-1]].copy() for part in links[1:]))
-
-
-def _arrays(matrix: sp.csr_matrix) -> tuple[Array, Array, Array]:
-    return (
-        fixed(matrix.indptr, np.int32),
-        fixed(matrix.indices, np.int32),
-        fixed(matrix.data, np.float32),
-    )
 
 
 @switch.compiled_if_used

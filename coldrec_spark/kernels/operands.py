@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.vectors import Array, Vectors
+from coldrec_spark.kernels.vectors import Array, Vectors, moved, positions
 
 ANY = -1  # a query that asks for no match key; a candidate that is in no group
 NO_SUCH_KEY = -2
 # A byte for every candidate costs about as much to add as postings for this share of them.
 COMMON_SHARE = 0.08
+MOST_FREQUENT = 2000
+"""The weights of so many terms for WIDE_LANES queries fill 256 KB of cache."""
 PAIRS_AT_A_TIME = 20_000
 
 
@@ -55,6 +57,8 @@ class Candidates:
     product: Array = field(default_factory=lambda: np.zeros(0, np.int32))
     """Of the candidates that share a code other than ANY, only a query's best one counts."""
     spots: Array = field(default_factory=no_spots)
+    frequent_keys: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Ascending, and the same in every block. They are added first, for many queries at once."""
 
     def take(self, rows: Array) -> Candidates:
         """Some rows, with their rules and with indexes of their own."""
@@ -64,6 +68,7 @@ class Candidates:
         return Candidates(
             self.vectors.take(rows),
             is_for_shortlists=self.is_for_shortlists,
+            frequent_keys=self.frequent_keys,
             **{name: own[rows] if len(own) else own for name, own in rules.items()},
         )
 
@@ -110,6 +115,24 @@ class Candidates:
                 slots[term], steps[slot] = slot, values.max() / 254
                 levels[slot, postings.indices[span]] = np.ceil(values / steps[slot])
         return CommonTerms(slots, levels, steps)
+
+    @cached_property
+    def frequent(self) -> tuple[Array, Array]:
+        """The columns of the `frequent_keys`, and each column's place among those, or -1."""
+        if self.indexed:
+            return self.indexed.frequent
+        columns = positions(self.frequent_keys, self.vectors.keys)
+        columns, slots = columns[columns >= 0], np.full(len(self.vectors.keys), -1, np.int32)
+        slots[columns] = np.arange(len(columns))
+        return columns, slots
+
+    @cached_property
+    def frequent_rows(self) -> tuple[Array, Array, Array]:
+        """CSR arrays of the candidates x those columns."""
+        if self.indexed:
+            return self.indexed.frequent_rows
+        rows = moved(self.vectors.sparse, self.frequent[1], len(self.frequent[0]))
+        return rows.indptr.astype(np.int64), rows.indices.astype(np.uint16), rows.data
 
     @cached_property
     def dense_columns(self) -> Array:

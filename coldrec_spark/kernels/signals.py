@@ -20,14 +20,24 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.intrinsics import BITS, LANES, LINE, add_lanes, lowest_bit, prefetch
+from coldrec_spark.kernels.intrinsics import (
+    BITS,
+    LANES,
+    LINE,
+    add_lanes,
+    add_rows,
+    lowest_bit,
+    prefetch,
+)
 from coldrec_spark.kernels.links import LINKS
 from coldrec_spark.kernels.vectors import (
     Array,
+    arrays_of,
     entry_rows,
     fixed,
     offsets_of,
     only_entries,
+    spans,
     with_data,
 )
 
@@ -58,7 +68,9 @@ class Targets(NamedTuple):
     sparse: sp.csr_matrix
     dense: Array
     channels: Array
-    """The channel of each sparse column."""
+    """Those of the sparse columns, which come by channel."""
+    bounds: Array
+    """For each candidate, the first of its entries in each of those channels, and their end."""
     ranges: Array
     """For each dense channel: its number, its first column and its end."""
     postings: sp.csr_matrix
@@ -74,6 +86,15 @@ class Signals(NamedTuple):
     """Pairs x LINKS: the query's entry with the largest link of that kind, or -1."""
     strengths: Array
     """The values of those links."""
+
+
+def channel_bounds(sparse: sp.csr_matrix, channel: Array) -> tuple[Array, Array]:
+    """The `channels` and `bounds` of Targets, from each column's channel. Rows are sorted."""
+    channels, edges = np.unique(channel, return_index=True)
+    starts = sparse.indptr[:-1]
+    before = (np.append(0, np.cumsum(sparse.indices < edge))[sparse.indptr] for edge in edges[1:])
+    inner = [starts + np.diff(counts) for counts in before]
+    return channels, np.column_stack([starts, *inner, sparse.indptr[1:]]).astype(np.int32)
 
 
 def pair_signals(
@@ -99,10 +120,21 @@ def pair_signals(
         pairs = np.searchsorted(query, np.arange(first, last + 1, dtype=query.dtype))
         _add_signals(
             (_places(entries - own.start), _places(sources.rows[own]), weights, _floats(standing)),
-            (*_arrays(sources.sparse), _floats(sources.dense), _ints(sources.columns)),
-            (*_arrays(targets.sparse), _floats(targets.dense), _places(targets.channels)),
-            _arrays(targets.postings, targets.links),
-            (_ints(slots), _ints(targets.ranges), own.start, int(np.diff(pairs).max())),
+            (*arrays_of(sources.sparse), _floats(sources.dense), _ints(sources.columns)),
+            (
+                _places(targets.bounds),
+                *arrays_of(targets.sparse)[1:],
+                _floats(targets.dense),
+                _ints(targets.channels),
+            ),
+            arrays_of(targets.postings, targets.links),
+            (
+                _ints(slots),
+                _ints(targets.ranges),
+                own.start,
+                int(np.diff(pairs).max()),
+                targets.sparse.shape[1],
+            ),
             (_places(pairs), _places(candidate)),
             (values, strongest, strengths),
         )
@@ -123,11 +155,6 @@ def _floats(values: Array) -> Array:
     return fixed(values, np.float32)
 
 
-def _arrays(matrix: sp.csr_matrix, data: Array | None = None) -> tuple[Array, Array, Array]:
-    values = _floats(matrix.data if data is None else data)
-    return _places(matrix.indptr), _places(matrix.indices), values
-
-
 @switch.compiled_if_used(fastmath={"reassoc"})
 def _add_signals(
     entries: tuple,
@@ -141,17 +168,18 @@ def _add_signals(
     """Each view has a lane."""
     entry_offsets, entry_sources, weights, standing = entries
     source_offsets, source_terms, source_values, source_dense, link_columns = sources
-    target_offsets, target_terms, target_values, target_dense, channels = targets
+    bounds, target_terms, target_values, target_dense, channels = targets
     starts, linked, links = postings
-    slots, ranges, first_entry, most_pairs = layout
+    slots, ranges, first_entry, most_pairs, term_count = layout
     pair_offsets, candidates = pairs
     values, strongest, strengths = found
     (views, kinds), (size, width) = slots.shape, target_dense.shape
     sums = np.empty((most_pairs * kinds, LANES), np.float32)
     largest = np.empty((most_pairs, 3), np.float32)
     pair_of, is_paired = np.empty(size, np.uint32), np.zeros(size, np.bool_)
-    place_of, has_term = np.empty(len(channels), np.uint32), np.zeros(len(channels), np.bool_)
-    spread = np.empty((len(channels), LANES), np.float32)
+    place_of = np.zeros(term_count, np.uint32)  # in `spread`, whose first row stays empty
+    spread = np.empty((term_count + 1, LANES), np.float32)
+    spread[0] = 0
     terms, mean = np.empty(len(spread), np.uint32), np.empty(width, np.float32)
     matches = np.empty(WAITING + most_pairs + 1, np.uint32)
     owners = np.empty(len(matches), np.uint32)
@@ -174,7 +202,7 @@ def _add_signals(
                     prefetch(linked, at)
         for pair, target in enumerate(own):
             pair_of[target], is_paired[target] = pair, True
-            for at in range(target_offsets[target], target_offsets[target + 1] + LINE - 1, LINE):
+            for at in range(bounds[target, 0], bounds[target, -1] + LINE - 1, LINE):
                 prefetch(target_terms, at)
                 prefetch(target_values, at)
             for at in range(0, width + LINE - 1, LINE):
@@ -202,11 +230,8 @@ def _add_signals(
                     for at in range(min(base + BITS, start + length) - 1, base - 1, -1):
                         bits = 2 * bits + is_paired[linked[np.uint32(at)]]
                     while bits:
-                        matches[count], count, bits = (
-                            base + lowest_bit(bits),
-                            count + 1,
-                            bits & (bits - 1),
-                        )
+                        matches[count] = base + lowest_bit(bits)
+                        count, bits = count + 1, bits & (bits - 1)
             for match in range(before, count):
                 owners[match] = entry
                 prefetch(links, 3 * matches[match])
@@ -227,32 +252,31 @@ def _add_signals(
             is_paired[target] = False
 
         # The terms.
-        used = 0
+        used = 1
         for entry in own_entries:
-            start, end = (
-                source_offsets[entry_sources[entry]],
-                source_offsets[entry_sources[entry] + 1],
-            )
+            source = entry_sources[entry]
+            start, end = source_offsets[source], source_offsets[source + 1]
             spread[used : used + np.int64(end - start)] = 0
             for at in range(start, end):
                 term = source_terms[at]
-                if not has_term[term]:
-                    has_term[term], place_of[term], terms[used] = True, used, term
+                if place_of[term] == 0:
+                    place_of[term], terms[used] = used, term
                     used += 1
                 add_lanes(spread, place_of[term], weights, entry, source_values[at])
-        for pair in range(len(own) if used else 0):
-            start, end = int(target_offsets[own[pair]]), int(target_offsets[own[pair] + 1])
-            for base in range(start, end, BITS):
-                bits = 0
-                for at in range(min(base + BITS, end) - 1, base - 1, -1):
-                    bits = 2 * bits + has_term[target_terms[np.uint32(at)]]
-                while bits:
-                    at, bits = base + lowest_bit(bits), bits & (bits - 1)
-                    term = target_terms[np.uint32(at)]
-                    row = pair * kinds + channels[term]
-                    add_lanes(sums, row, spread, place_of[term], target_values[np.uint32(at)])
-        for place in range(used):
-            has_term[terms[place]] = False
+        for pair, target in enumerate(own):
+            for part, channel in enumerate(channels):
+                span = np.int64(bounds[target, part]), np.int64(bounds[target, part + 1])
+                add_rows(
+                    sums,
+                    pair * kinds + channel,
+                    spread,
+                    place_of,
+                    target_terms,
+                    target_values,
+                    span,
+                )
+        for place in range(1, used):
+            place_of[terms[place]] = 0
 
         # The dense channels, and then each wanted lane to its slot.
         for view in range(views):
@@ -263,10 +287,13 @@ def _add_signals(
                     for column in range(len(mean)):
                         mean[column] += weight * source_dense[source, column]
             for at in range(len(ranges) if is_used else 0):
-                channel, start, end = ranges[at, 0], np.uint32(ranges[at, 1]), ranges[at, 2]
+                channel, columns = (
+                    ranges[at, 0],
+                    range(np.uint32(ranges[at, 1]), np.uint32(ranges[at, 2])),
+                )
                 for pair in range(len(own) if slots[view, channel] >= 0 else 0):
                     total, target = np.float32(0), own[pair]
-                    for column in range(start, np.uint32(end)):
+                    for column in columns:
                         total += mean[column] * target_dense[target, column]
                     sums[pair * kinds + channel, view] = total
             for channel in range(kinds if is_used else 0):
@@ -296,8 +323,10 @@ def plain_signals(
             best, has_any = standing.argmax(axis=0), standing.max(axis=0) > 0
             strongest[pairs, link] = np.where(has_any, entries[best], -1)
             strengths[pairs, link] = np.where(has_any, meetings[link][best, range(len(best))], 0)
-        for channel in np.unique(targets.channels[terms.indices]):
-            of_channel = only_entries(terms, targets.channels[terms.indices] == channel)
+        for part, channel in enumerate(targets.channels):
+            stored, offsets = spans(targets.sparse.indptr, theirs)
+            start, end = targets.bounds[theirs.repeat(np.diff(offsets)), part : part + 2].T
+            of_channel = only_entries(terms, (stored >= start) & (stored < end))
             meetings[channel] = (sources.sparse[own] @ of_channel.T).toarray()
         for channel, start, end in targets.ranges:
             ours, others = sources.dense[own, start:end], targets.dense[theirs, start:end]

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from coldrec_spark.kernels.vectors import Array, flatten, lists, single
+from coldrec_spark.kernels.vectors import Array, flatten, lists, single, spans
 
 # What has no closing tag of its own is matched by name, so that "a<b and c>d" stays text.
 _MARKUP = (
@@ -34,6 +34,8 @@ _INVISIBLE = regex.compile(r"[\u00ad\u200c\u200d\u2060\ufeff]|(?<=i)\u0307")
 _GRAPHEME = regex.compile(r"\X")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
 _WHOLE = regex.compile(r"^(-?\d+)\.0$")
+LONGEST_WORD = 20
+FEW_CHUNKS = 1000
 HASHING_SEED = 42
 GROUPING_SEED = 2**31
 """It is no seed that a config can give, so a group is no sample."""
@@ -50,7 +52,10 @@ def fold(text: str) -> str:
 def split_text(
     column: pa.ChunkedArray, stop_words: frozenset[str], keeps_digits: bool = False
 ) -> pa.Array:
-    """The terms of each text. Python sees only the distinct space-separated chunks."""
+    """The terms of each text, as codes into the distinct ones.
+
+    Python sees only the distinct space-separated chunks, and of many only the unusual ones.
+    """
     text = single(column).fill_null("")
     if pc.any(pc.match_substring(text, "&")).as_py():
         text = pc.replace_substring(pc.replace_substring(text, "&lt;", "<"), "&gt;", ">")
@@ -58,12 +63,33 @@ def split_text(
         text = pc.replace_substring_regex(text, _MARKUP, " ")
     offsets, chunks = flatten(pc.ascii_split_whitespace(text))
     encoded = pc.dictionary_encode(chunks)
-    distinct = [
-        terms_of(chunk, stop_words, keeps_digits) for chunk in encoded.dictionary.to_pylist()
-    ]
-    per_chunk = pa.array(distinct, pa.list_(pa.string())).take(encoded.indices)
-    chunk_offsets, terms = flatten(per_chunk)
-    return lists(chunk_offsets[offsets], terms)
+    starts, terms = _terms_of_chunks(encoded.dictionary, stop_words, keeps_digits)
+    entries, ends = spans(starts, np.asarray(encoded.indices))
+    distinct = pc.dictionary_encode(terms)
+    codes = np.asarray(distinct.indices).take(entries)
+    return lists(
+        ends[offsets], pa.DictionaryArray.from_arrays(codes, distinct.dictionary, safe=False)
+    )
+
+
+def _terms_of_chunks(
+    chunks: pa.Array, stop_words: frozenset[str], keeps_digits: bool
+) -> tuple[Array, pa.Array]:
+    """`terms_of` each, as offsets and values. A plain word is one term, in lower case."""
+
+    def in_python(own: pa.Array) -> pa.Array:
+        found = [terms_of(chunk, stop_words, keeps_digits) for chunk in own.to_pylist()]
+        return pa.array(found, pa.list_(pa.string()))
+
+    if len(chunks) < FEW_CHUNKS:
+        return flatten(in_python(chunks))
+    words, lengths = pc.ascii_lower(chunks), np.asarray(pc.binary_length(chunks))
+    is_plain = np.asarray(pc.ascii_is_alnum(chunks)) & (lengths >= 2) & (lengths <= LONGEST_WORD)
+    is_plain &= ~np.asarray(pc.ascii_is_decimal(chunks))
+    is_plain &= ~np.asarray(pc.is_in(words, pa.array(stop_words, pa.string())))
+    plain = lists(np.arange(is_plain.sum() + 1), words.filter(is_plain))
+    both = pa.concat_arrays([plain, in_python(chunks.filter(~is_plain))])
+    return flatten(both.take(np.argsort(np.argsort(~is_plain, kind="stable"))))
 
 
 def terms_of(chunk: str, stop_words: frozenset[str], keeps_digits: bool) -> list[str]:
@@ -78,7 +104,7 @@ def terms_of(chunk: str, stop_words: frozenset[str], keeps_digits: bool) -> list
     terms = [
         word
         for word in words
-        if len(word) <= 20 and (keeps_digits if word.isdigit() else len(word) >= 2)
+        if len(word) <= LONGEST_WORD and (keeps_digits if word.isdigit() else len(word) >= 2)
     ]
     return [term for term in terms + pieces if term not in stop_words]
 
@@ -141,11 +167,18 @@ def listed(cell: str) -> list[str] | None:
         return None
 
 
+def distinct_terms(columns: Iterable[pa.Array]) -> pa.Array:
+    """Those in any of these lists of terms."""
+    found = [flatten(column)[1] for column in columns]
+    found = [own.dictionary if pa.types.is_dictionary(own.type) else own for own in found]
+    return pa.chunked_array(found, pa.string()).unique()
+
+
 def buckets_of(terms: pa.Array, buckets: int) -> Array:
     """The bucket in which Spark's HashingTF counts each term."""
-    encoded = pc.dictionary_encode(terms)
+    encoded = terms if pa.types.is_dictionary(terms.type) else pc.dictionary_encode(terms)
     hashed = [mmh3.hash(term, HASHING_SEED) for term in encoded.dictionary.to_pylist()]
-    return np.asarray((np.array(hashed, np.int64) % buckets)[np.asarray(encoded.indices)])
+    return np.asarray((np.array(hashed, np.int64) % buckets).take(np.asarray(encoded.indices)))
 
 
 def hashes(ids: pa.Array | pa.ChunkedArray, seed: int = 0) -> Array:

@@ -17,7 +17,8 @@ For each query, one float32 row holds a score for every candidate:
        in float64, in the candidate's own order of terms, so that equal vectors tie exactly.
 
 A search for shortlists uses no bytes. Without BLAS its float32 row is then the same in every batch
-and block, so it skips step 4, which would be most of the work for a hundred rows.
+and block, so it skips step 4, which would be most of the work for a hundred rows. Its queries are
+long, so `frequent_numba.py` first adds their frequent terms, for many queries at once.
 
 The price is a sweep over all candidates for each query, however few of them share a term.
 """
@@ -31,9 +32,10 @@ import scipy.sparse as sp
 from numpy import float32 as f4
 
 from coldrec_spark.kernels.compiled import compiled
-from coldrec_spark.kernels.intrinsics import LINE, prefetch
+from coldrec_spark.kernels.frequent_numba import add_frequent
+from coldrec_spark.kernels.intrinsics import LINE, WIDE_LANES, prefetch
 from coldrec_spark.kernels.operands import ANY, Candidates, Queries
-from coldrec_spark.kernels.vectors import Array, with_data
+from coldrec_spark.kernels.vectors import Array, arrays_of, with_data
 
 AHEAD = 4  # how many terms before their use postings are prefetched
 TILE_BYTES = 24 << 20
@@ -52,28 +54,44 @@ def fill(
     width = min(queries.vectors.dense.shape[1], block.dense.shape[1])
     query_dense = np.ascontiguousarray(queries.vectors.dense[:, :width], np.float32)
     block_dense = np.ascontiguousarray(block.dense[:, :width], np.float32)
-    query_terms, is_narrow = _parts(sparse), width <= NARROW
+    query_terms, postings, is_narrow = (
+        arrays_of(sparse),
+        arrays_of(candidates.postings),
+        width <= NARROW,
+    )
     rescores = not (candidates.is_for_shortlists and is_narrow)
     columns = candidates.dense_columns[:width] if is_narrow else np.zeros((0, size), np.float32)
     fixed = (
-        (query_terms, _parts(candidates.postings), tuple(candidates.common), query_dense, columns),
-        (query_terms, query_dense, _parts(block.sparse), block_dense),
+        (
+            query_terms,
+            postings,
+            tuple(candidates.common),
+            candidates.frequent[1],
+            query_dense,
+            columns,
+        ),
+        (query_terms, query_dense, arrays_of(block.sparse), block_dense),
         (scale.astype(np.float32, copy=False), float(scale.max(initial=1))),
-        (_parts(queries.excluded), queries.match, candidates.match),
+        (arrays_of(queries.excluded), queries.match, candidates.match),
         (np.ascontiguousarray(queries.spots), candidates.spot_columns),
         (*candidates.variants, candidates.prior.astype(np.float64, copy=False), candidates.product),
         (candidates.group, cap, candidates.fallback_order, candidates.longest_list(cap), rescores),
         _margins(sparse, query_dense, candidates) if rescores else np.zeros(len(rows)),
         np.zeros(len(block.keys) * rescores, np.float32),
     )
-    if is_narrow:
+    has_frequent = len(candidates.frequent[0]) > 0
+    if is_narrow and not has_frequent:
         _search(0, len(rows), np.empty((1, size), np.float32), True, *fixed, rows, scores)
         return
-    height = min(len(rows), int(np.clip(TILE_BYTES // (4 * size), 32, 256)))
+    height = WIDE_LANES if is_narrow else np.clip(TILE_BYTES // (4 * size), WIDE_LANES, 256)
+    height = min(len(rows), int(height) // WIDE_LANES * WIDE_LANES)
     tile = np.empty((height, size), np.float32)
     for start in range(0, len(rows), height):
         part = query_dense[start : start + height]
-        np.matmul(part, block_dense.T, out=tile[: len(part)])
+        if not is_narrow:
+            np.matmul(part, block_dense.T, out=tile[: len(part)])
+        if has_frequent:
+            add_frequent(tile[: len(part)], start, query_terms, postings, candidates, is_narrow)
         _search(start, start + len(part), tile, False, *fixed, rows, scores)
 
 
@@ -93,17 +111,7 @@ def add_up(
 ) -> None:
     """A query's row is spread out once for all of its pairs, where SciPy would copy it for each."""
     weights = np.zeros(candidates.shape[1], np.float32)
-    _add_up(_parts(queries), _parts(candidates), pairs, weights, sums, columns)
-
-
-def _parts(matrix: Any) -> tuple[Array, Array, Array]:
-    """CSR arrays in fixed types, so that there is one compiled form. Unsigned is faster."""
-    offsets, indices = (a.astype(np.int32, copy=False) for a in (matrix.indptr, matrix.indices))
-    return (
-        offsets.view(np.uint32),
-        indices.view(np.uint32),
-        matrix.data.astype(np.float32, copy=False),
-    )
+    _add_up(arrays_of(queries), arrays_of(candidates), pairs, weights, sums, columns)
 
 
 @compiled()
@@ -258,26 +266,37 @@ def _thin(row: Array, group: Array, cap: int, margin: float, leaders: Array) -> 
 @compiled()
 def _add_terms(row: Array, q: int, index: Any) -> float:
     """Add the sparse part's products. Returns the most by which the bytes can overstate one."""
-    (offsets, terms, weights), (starts, candidates, values), common, dense, columns = index
+    (offsets, terms, weights), (starts, candidates, values), common, frequent, dense, columns = (
+        index
+    )
     slots, levels, steps = common
     for at in range(len(columns)):
         weight, column = dense[q, at], columns[at]
         for j in range(len(row) if weight else 0):
             row[j] += weight * column[j]
-    chosen = np.empty(offsets[q + 1] - offsets[q], np.int32)
-    scaled, count = np.empty(len(chosen), np.float32), 0
-    for i in range(offsets[q], offsets[q + 1]):
-        if i + 2 * AHEAD < len(terms):
-            prefetch(starts, terms[i + 2 * AHEAD])
-            prefetch(slots, terms[i + 2 * AHEAD])
-            prefetch(candidates, starts[terms[i + AHEAD]])
-            prefetch(values, starts[terms[i + AHEAD]])
-        weight, slot = weights[i], slots[terms[i]]
-        start, end = starts[terms[i]], starts[terms[i] + 1]
-        if slot >= 0 and weight > 0:
+    first, size = np.int64(offsets[q]), np.int64(offsets[q + 1] - offsets[q])
+    chosen, scaled, count = np.empty(size, np.int32), np.empty(size, np.float32), 0
+    spans = np.zeros((size + AHEAD, 3), np.uint32)  # of the rare terms: start, end and entry
+    for at in range(size):
+        term = terms[first + at]
+        spans[at, 0], spans[at, 1] = starts[term], starts[term + 1]
+        chosen[at] = -2 if frequent[term] >= 0 else slots[term]
+    rare = 0
+    for at in range(size):
+        slot, weight = chosen[at], weights[first + at]
+        is_common = slot >= 0 and weight > 0
+        if is_common:
             chosen[count], scaled[count] = slot, weight * steps[slot]
             count += 1
-        elif end - start == len(row):
+        spans[rare, 0], spans[rare, 1], spans[rare, 2] = spans[at, 0], spans[at, 1], first + at
+        rare += (slot > -2) & (not is_common)
+    for at in range(rare):
+        coming = spans[at + AHEAD, 0]
+        for j in range(coming, min(spans[at + AHEAD, 1], coming + 4 * LINE) + LINE - 1, LINE):
+            prefetch(candidates, j)
+            prefetch(values, j)
+        start, end, weight = spans[at, 0], spans[at, 1], weights[spans[at, 2]]
+        if end - start == len(row):
             every = values[start:end]
             for j in range(len(row)):
                 row[j] += weight * every[j]

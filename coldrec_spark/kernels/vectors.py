@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from coldrec_spark.kernels import sparse_rows, switch
 from coldrec_spark.kernels.selection import kth_largest
 from coldrec_spark.kernels.switch import compiled_if_used
 from coldrec_spark.storable import storable
@@ -41,14 +41,8 @@ class Vectors:
 
     def beside(self, other: Vectors) -> Vectors:
         """With more columns, whose keys are above ours."""
-        left, right = self.sparse, other.sparse
-        is_left = np.ones(left.nnz + right.nnz, bool)
-        is_left[np.arange(right.nnz) + np.repeat(left.indptr[1:], np.diff(right.indptr))] = False
-        data, columns = np.empty(len(is_left), np.float32), np.empty(len(is_left), np.int32)
-        data[is_left], columns[is_left] = left.data, left.indices
-        data[~is_left], columns[~is_left] = right.data, right.indices + len(self.keys)
         keys = np.concatenate([self.keys, other.keys])
-        joined = csr(data, columns, left.indptr + right.indptr, len(keys))
+        joined = side_by_side(self.sparse, other.sparse)
         return Vectors(keys, joined, np.hstack([self.dense, other.dense]))
 
     def scaled(self, factors: Array | float) -> Vectors:
@@ -57,23 +51,39 @@ class Vectors:
 
     def mixed(self, shares: sp.csr_matrix) -> Vectors:
         """For each row of `shares`, that weighted sum of our rows."""
-        if shares.shape[0] > 1:
-            return Vectors(self.keys, shares @ self.sparse, np.asarray(shares @ self.dense))
-        # SciPy's product would start by clearing a row of all keys.
-        entries, ends = spans(self.sparse.indptr, shares.indices)
-        values = self.sparse.data[entries] * np.repeat(shares.data, np.diff(ends))
-        keys = self.keys[self.sparse.indices[entries]]
-        dense = shares.data[None, :] @ self.dense[shares.indices]
-        return Vectors(*compress(np.array([0, len(keys)]), keys, values), dense)
+        if shares.shape[0] == 1:  # SciPy's checks would be most of the work
+            dense = shares.data[None, :] @ self.dense[shares.indices]
+        else:
+            dense = np.asarray(shares @ self.dense)
+        if not switch.uses_numba:
+            return Vectors(self.keys, shares @ self.sparse, dense)
+        room = int(np.diff(self.sparse.indptr).take(shares.indices).sum(dtype=np.int64))
+        found = _room_for(shares.shape[0], min(room, shares.shape[0] * len(self.keys)))
+        sparse_rows.mix(arrays_of(shares), arrays_of(self.sparse), len(self.keys), found)
+        return Vectors(self.keys, _filled(found, len(self.keys)), dense)
+
+    def by_entry(self, of_keys: Callable[[Array], Array]) -> Array:
+        """A function of each stored entry's key. It is given whichever are fewer."""
+        if len(self.keys) > self.sparse.nnz:
+            return of_keys(self.keys.take(self.sparse.indices))
+        return of_keys(self.keys).take(self.sparse.indices)
 
     @staticmethod
     def stacked(parts: Sequence[Vectors]) -> Vectors:
-        keys = np.unique(np.concatenate([part.keys for part in parts]))
-        sparse = sp.vstack([part.onto(keys) for part in parts], format="csr")
+        keys = np.sort(np.concatenate([part.keys for part in parts]), kind="stable")
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        rows = [part.onto(keys) for part in parts]
+        lengths = np.concatenate([[0], *(np.diff(own.indptr) for own in rows)])
+        data, columns = np.concatenate([own.data for own in rows]), [own.indices for own in rows]
+        sparse = csr(data, np.concatenate(columns), np.cumsum(lengths), len(keys))
         return Vectors(keys, sparse, np.vstack([part.dense for part in parts]))
 
     def trimmed(self) -> Vectors:
         """The same vectors, with only the keys that some row has."""
+        if self.sparse.nnz > len(self.keys):
+            is_used = np.zeros(len(self.keys), bool)
+            is_used[self.sparse.indices] = True
+            return self.in_columns(self.keys[is_used])
         used, columns = np.unique(self.sparse.indices, return_inverse=True)
         rows = csr(self.sparse.data, columns, self.sparse.indptr, len(used))
         return Vectors(self.keys[used], rows, self.dense)
@@ -89,10 +99,9 @@ class Vectors:
         """The sparse part in the columns of another batch, less the entries that it lacks."""
         if keys is self.keys:
             return self.sparse
-        if len(self.keys) > self.sparse.nnz:
-            columns = positions(self.keys.take(self.sparse.indices), keys)
-        else:
-            columns = positions(self.keys, keys).take(self.sparse.indices)
+        if len(self.keys) <= self.sparse.nnz:
+            return moved(self.sparse, positions(self.keys, keys), len(keys))
+        columns = positions(self.keys.take(self.sparse.indices), keys)
         return keep_entries(self.sparse, columns >= 0, columns, len(keys))
 
 
@@ -120,17 +129,22 @@ def compress(offsets: Array, keys: Array, values: Array) -> tuple[Array, sp.csr_
         return distinct.astype(np.int64), csr(
             sums, np.arange(len(sums)), np.array([0, len(sums)]), len(sums)
         )
-    encoded = pc.dictionary_encode(pa.array(keys, pa.int64()))
-    distinct = encoded.dictionary.to_numpy()
-    order = np.argsort(distinct)
-    rank = np.empty(len(order), np.int32)
-    rank[order] = np.arange(len(order))
+    distinct, columns = _ranked(keys)
     matrix = sp.csr_matrix(
-        (values.astype(np.float32), rank[encoded.indices.to_numpy()], offsets.copy()),
-        shape=(len(offsets) - 1, len(order)),
+        (values.astype(np.float32), columns, offsets.copy()),
+        shape=(len(offsets) - 1, len(distinct)),
     )
     matrix.sum_duplicates()
-    return distinct[order], matrix
+    return distinct, matrix
+
+
+def _ranked(keys: Array) -> tuple[Array, Array]:
+    """The distinct keys, ascending, and each key's place among them. Hashing beats a sort."""
+    encoded = pc.dictionary_encode(pa.array(keys))
+    distinct = encoded.dictionary.to_numpy()
+    order, rank = np.argsort(distinct), np.empty(len(distinct), np.int32)
+    rank[order] = np.arange(len(order))
+    return distinct[order].astype(np.int64), rank.take(encoded.indices.to_numpy())
 
 
 def spans(offsets: Array, rows: Array) -> tuple[Array, Array]:
@@ -211,7 +225,8 @@ def csr(data: Array, columns: Array, offsets: Array, width: int) -> sp.csr_matri
 
     For one row, SciPy's checks would be most of the work.
     """
-    matrix, kind = copy.copy(_without_entries(len(offsets) - 1, int(width))), _index_type(len(data))
+    matrix, kind = object.__new__(sp.csr_matrix), _index_type(len(data))
+    vars(matrix).update(vars(_without_entries(len(offsets) - 1, int(width))))
     matrix.data = data
     matrix.indices, matrix.indptr = np.asarray(columns, kind), np.asarray(offsets, kind)
     return matrix
@@ -255,6 +270,42 @@ def keep_entries(
     """The stored entries that `is_kept` marks, moved to `columns`."""
     kept = is_kept.nonzero()[0]
     return csr(matrix.data.take(kept), columns.take(kept), kept.searchsorted(matrix.indptr), width)
+
+
+def moved(matrix: sp.csr_matrix, columns: Array, width: int) -> sp.csr_matrix:
+    """Each column's entries in the column given for it, or left out for -1."""
+    if not switch.uses_numba or matrix.dtype != np.float32:
+        own = columns.take(matrix.indices)
+        return keep_entries(matrix, own >= 0, own, width)
+    found = _room_for(matrix.shape[0], matrix.nnz)
+    sparse_rows.move(arrays_of(matrix), fixed(columns, np.int32), found)
+    return _filled(found, width)
+
+
+def side_by_side(left: sp.csr_matrix, right: sp.csr_matrix) -> sp.csr_matrix:
+    if not switch.uses_numba:
+        return sp.hstack([left, right], "csr", np.float32)
+    found = _room_for(left.shape[0], left.nnz + right.nnz)
+    sparse_rows.join(arrays_of(left), arrays_of(right), left.shape[1], found)
+    return _filled(found, left.shape[1] + right.shape[1])
+
+
+def arrays_of(matrix: sp.csr_matrix, data: Array | None = None) -> tuple[Array, Array, Array]:
+    """CSR arrays for a kernel. An unsigned index needs no test for a negative one."""
+    offsets, columns = fixed(matrix.indptr, np.int32), fixed(matrix.indices, np.int32)
+    values = fixed(matrix.data if data is None else data, np.float32)
+    return offsets.view(np.uint32), columns.view(np.uint32), values
+
+
+def _room_for(rows: int, entries: int) -> tuple[Array, Array, Array]:
+    if entries >= 2**31:
+        raise MemoryError(f"A batch of vectors cannot have {entries:,} entries.")
+    return np.zeros(rows + 1, np.int32), np.empty(entries, np.int32), np.empty(entries, np.float32)
+
+
+def _filled(found: tuple[Array, Array, Array], width: int) -> sp.csr_matrix:
+    offsets, columns, data = found
+    return csr(data[: offsets[-1]], columns[: offsets[-1]], offsets, width)
 
 
 def only_entries(matrix: sp.csr_matrix, is_kept: Array) -> sp.csr_matrix:

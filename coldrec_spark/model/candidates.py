@@ -122,10 +122,10 @@ class CandidateBlock(WithoutCaches):
             product[np.diff(members.indptr)[product] == 1] = ANY
         if self.indexed:
             return self.indexed.candidates.changed(match=match, group=group, product=product)
-        is_for_shortlists = self.traits is not None
-        return Candidates(
-            self.vectors, self.prior, match, group, is_for_shortlists, product=product
-        )
+        found = Candidates(self.vectors, self.prior, match, group, product=product)
+        if self.traits is None:
+            return found
+        return replace(found, is_for_shortlists=True, frequent_keys=self.traits.frequent_keys)
 
     def losses(self, offsets: Array, products: pa.Array, shares: Array) -> sp.csr_matrix:
         """Queries x candidates, from each query's products and the shares that they lose."""

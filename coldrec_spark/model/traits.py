@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels.links import Links
+from coldrec_spark.kernels.signals import channel_bounds
 from coldrec_spark.kernels.vectors import (
     Array,
     Vectors,
@@ -25,7 +26,7 @@ from coldrec_spark.storable import WithoutCaches, storable
 @storable
 @dataclass(frozen=True, eq=False)
 class Traits(WithoutCaches):
-    """Each has a row for a candidate, but the three arrays of `links`, which go by `offsets`."""
+    """The three arrays of `links` go by `offsets`, and most others have a row for a candidate."""
 
     content: Vectors
     """With the taste as its last dense columns."""
@@ -40,6 +41,8 @@ class Traits(WithoutCaches):
     standing: Array
     """Candidates x 3, in logarithms: the item's own part of a score, its usual score, and its
     penalty."""
+    frequent_keys: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The model's most frequent terms. The join's sums have one order in all blocks by them."""
 
     @property
     def links(self) -> Links:
@@ -49,17 +52,19 @@ class Traits(WithoutCaches):
         entries, offsets = spans(self.offsets, rows)
         by_entry = (part[entries] for part in (self.linked, self.values, self.lenders))
         by_row = (part[rows] for part in (self.signals, self.warmth, self.standing))
-        return Traits(self.content.take(rows), offsets, *by_entry, *by_row)
+        taken = Traits(self.content.take(rows), offsets, *by_entry, *by_row)
+        return replace(taken, frequent_keys=self.frequent_keys)
 
     @staticmethod
     def stacked(parts: Sequence[Traits]) -> Traits:
         lengths = np.concatenate([np.diff(part.offsets) for part in parts])
         names = ("linked", "values", "lenders", "signals", "warmth", "standing")
-        return Traits(
+        stacked = Traits(
             Vectors.stacked([part.content for part in parts]),
             np.append(0, np.cumsum(lengths)),
             *(np.concatenate([getattr(part, name) for part in parts]) for name in names),
         )
+        return replace(stacked, frequent_keys=parts[0].frequent_keys)
 
     @cached_property
     def postings(self) -> tuple[sp.csr_matrix, Array]:
@@ -70,9 +75,9 @@ class Traits(WithoutCaches):
         return by_item, self.values[by_item.data]
 
     @cached_property
-    def channels(self) -> Array:
-        """The signals' channel of each of the content's sparse columns."""
-        return np.asarray(FIRST_CONTENT + self.content.keys // CHANNEL, np.int32)
+    def channels(self) -> tuple[Array, Array]:
+        """The signals' channels of the content's sparse columns, and where each lies in a row."""
+        return channel_bounds(self.content.sparse, FIRST_CONTENT + self.content.keys // CHANNEL)
 
     def lender_of(self, candidate: Array, known: Array) -> Array:
         """The lookalike that gives each candidate most of its link to the known item beside it."""

@@ -19,7 +19,7 @@ from coldrec_spark.model.rules.availability import FACTS, flags
 from coldrec_spark.model.rules.scope import is_candidate
 from coldrec_spark.pipeline import rules
 from coldrec_spark.pipeline.data import Data
-from coldrec_spark.pipeline.tf_idf import count_terms, is_empty, with_fields
+from coldrec_spark.pipeline.tf_idf import count_terms, is_empty, uses_spark_ml, with_fields
 from coldrec_spark.progress import count, stage
 from coldrec_spark.settings.jobs import ContentSettings, JobSettings
 
@@ -86,7 +86,10 @@ def describe(
 
     tasks = engine.tasks(size * BYTES_PER_ITEM)
     items = items.repartition(tasks) if tasks > 1 else items.coalesce(1)
-    items = count_terms(items, vocabulary, ("is_new", "in_scope", "is_candidate"), marks)
+    by_spark_ml = uses_spark_ml(engine, settings.method, size)
+    items = count_terms(
+        items, vocabulary, ("is_new", "in_scope", "is_candidate"), marks, by_spark_ml
+    )
     found = _totals(items, vocabulary, settings)
     products = items.where("variant_of IS NULL") if settings.variants else items
     return Catalog(

@@ -77,7 +77,7 @@ def fit_content(counted: Counted, is_hybrid: bool) -> Content:
     vocabulary = with_scales(catalog.terms, "item_id", catalog.vocabulary)
     return Content.of(
         vocabulary,
-        tf_idf.fit_idf(catalog.items, catalog.size, text.buckets),
+        tf_idf.fit_idf(counted.job.engine, catalog.items, catalog.size, text.buckets),
         text.log_counts,
         is_hybrid,
     )

@@ -1,4 +1,4 @@
-"""Fields to terms and their idf, with Spark ML's HashingTF and IDF."""
+"""Fields to terms and their idf, with Spark ML's HashingTF and IDF, or with their twins."""
 
 from __future__ import annotations
 
@@ -12,16 +12,22 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
+from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import Columns, ddl, keep, map_batches
 from coldrec_spark.engine.idf import weights_of
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.kernels.vectors import flatten, lists, single
+from coldrec_spark.kernels.text import distinct_terms
+from coldrec_spark.kernels.vectors import Array, flatten, lists, single
 from coldrec_spark.model.content.stop_words import stop_words
 from coldrec_spark.model.content.terms import TermField, Vocabulary
-from coldrec_spark.model.content.vectors import MAX_WORDS, Idf, Words
+from coldrec_spark.model.content.vectors import MAX_WORDS, Idf, Words, holders_of
 from coldrec_spark.pipeline.embedding_stage import embedded
 from coldrec_spark.progress import stage
 from coldrec_spark.settings.fields import TextSettings
+
+FEW_ITEMS = 20_000
+_COUNTS = "struct<indices: array<int>, values: array<float>>"
+_BYTES_PER_DOCUMENT = 100
 
 
 def spark_s_stop_words(settings: TextSettings) -> frozenset[str]:
@@ -61,37 +67,54 @@ def as_list(frame: DataFrame, name: str) -> Column:
     return (value if is_list else F.array(value)).cast("array<string>")
 
 
+def uses_spark_ml(engine: Engine, method: str, items: int) -> bool:
+    """Both ways give the same counts. HashingTF takes about a microsecond for each word."""
+    choice = engine.settings.hashing
+    return method == "paper" or items <= FEW_ITEMS if choice == "auto" else choice == "spark_ml"
+
+
 def count_terms(
     rows: DataFrame,
     vocabulary: Vocabulary,
     marks: Sequence[str],
     mark: Callable[[pa.Table], Mapping[str, object]],
+    by_spark_ml: bool,
 ) -> DataFrame:
     """Turn the fields into terms, and add a column for each of `marks`, which `mark` gives.
 
-    `_all` holds the counts of all terms as a vector, and the first row of a batch has its `_words`.
+    The first row of a batch has its `_words`. For the idf, Spark ML's way has the counts of all
+    terms as a vector in `_all`, and the other has the batch's `_buckets` and their `_holders`.
     """
     worded = [field.column for field in vocabulary.worded]
     unchanged = [column for column in rows.columns if column not in worded]
     schema = [ddl(rows, *unchanged), *(f"{name} boolean" for name in marks), "_words array<string>"]
+    hashes = bool(worded) and not by_spark_ml
+    schema += [f"{name} {_COUNTS if hashes else 'array<string>'}" for name in worded]
+    schema += ["_buckets array<int>", "_holders array<int>"] if hashes else []
 
     def split(batch: pa.Table) -> Columns:
         terms = vocabulary.split(batch)
-        every = [pa.array([], pa.string()), *(flatten(column)[1] for column in terms.values())]
-        words = pa.chunked_array(every).unique()
-        firsts = lists(np.minimum(np.arange(batch.num_rows + 1), 1) * len(words), words)
-        marked = mark(batch)
-        return {**{name: batch[name] for name in unchanged}, **terms, **marked, "_words": firsts}
+        of_batch = {"_words": distinct_terms(terms.values())}
+        if hashes:
+            terms = vocabulary.hashed(terms)
+            of_batch["_buckets"], of_batch["_holders"] = holders_of(list(terms.values()))
+        is_later = np.minimum(np.arange(batch.num_rows + 1), 1)
+        firsts = {name: lists(is_later * len(own), own) for name, own in of_batch.items()}
+        return {**{name: batch[name] for name in unchanged}, **terms, **mark(batch), **firsts}
 
-    rows = map_batches(rows, split, ", ".join([*schema, *(f"{n} array<string>" for n in worded)]))
-    if not worded:
-        return keep(rows, eager=False)
+    rows = map_batches(rows, split, ", ".join(schema))
+    if worded and by_spark_ml:
+        rows = _hashed(rows, worded, vocabulary.buckets)
+    return keep(rows, eager=False)
+
+
+def _hashed(rows: DataFrame, worded: list[str], buckets: int) -> DataFrame:
+    others = [column for column in rows.columns if column not in worded]
     rows = rows.withColumn("_terms", F.concat(*worded))
     for column in ["_terms", *worded] if len(worded) > 1 else worded:
-        hashing = HashingTF(
-            inputCol=column, outputCol=f"{column}_tf", numFeatures=vocabulary.buckets
+        rows = HashingTF(inputCol=column, outputCol=f"{column}_tf", numFeatures=buckets).transform(
+            rows
         )
-        rows = hashing.transform(rows)
 
     def counts(column: str) -> Column:
         vector = F.unwrap_udt(F.col(f"{column}_tf"))
@@ -101,9 +124,7 @@ def count_terms(
         ).alias(column)
 
     everything = F.col("_terms_tf" if len(worded) > 1 else f"{worded[0]}_tf").alias("_all")
-    return keep(
-        rows.select(*unchanged, *marks, "_words", everything, *map(counts, worded)), eager=False
-    )
+    return rows.select(*others, everything, *map(counts, worded))
 
 
 def is_empty(field: TermField) -> Column:
@@ -112,7 +133,12 @@ def is_empty(field: TermField) -> Column:
 
 
 @stage("idf")
-def fit_idf(terms: DataFrame, documents: int, buckets: int) -> Idf:
+def fit_idf(engine: Engine, terms: DataFrame, documents: int, buckets: int) -> Idf:
+    if "_holders" in terms.columns:
+        firsts = terms.select("_buckets", "_holders").where(F.array_size("_buckets") > 0)
+        batches = Blocks.of_batches(engine, firsts, engine.tasks(documents * _BYTES_PER_DOCUMENT))
+        (holders,) = batches.sum_once(_by_bucket, buckets) or (np.zeros(0),)
+        return Idf.of_holders(np.flatnonzero(holders), holders[holders > 0], documents)
     unseen = math.log(documents + 1)
     if "_all" not in terms.columns:
         return Idf(np.zeros(0, np.int64), np.zeros(0), unseen)
@@ -123,6 +149,11 @@ def fit_idf(terms: DataFrame, documents: int, buckets: int) -> Idf:
     )
     used = np.flatnonzero(weights < unseen - 1e-9)
     return Idf(used, weights[used], unseen)
+
+
+def _by_bucket(firsts: pa.Table, buckets: int) -> tuple[Array]:
+    found, holders = (np.asarray(flatten(column)[1]) for column in firsts.columns)
+    return (np.bincount(found, holders, buckets).astype(np.int32),)
 
 
 def words_of(terms: DataFrame, buckets: int) -> Words:

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.kernels.passes import OneBlock
-from coldrec_spark.kernels.vectors import flatten, lookup, numbers, single
+from coldrec_spark.kernels.text import distinct_terms
+from coldrec_spark.kernels.vectors import lookup, numbers, single
 from coldrec_spark.learning.catalog import KNOWN_FACTS, CatalogBlocks
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import MAX_WORDS, Words
@@ -52,9 +53,7 @@ def describe(
             **terms,
         }
     )
-    words = (
-        pa.chunked_array([flatten(own)[1] for own in split.values()], pa.string()).unique().sort()
-    )
+    words = distinct_terms(split.values()).sort()
     return LocalCatalog(
         facts=OneBlock(items.select(KNOWN_FACTS.names).filter(items["variant_of"].is_null())),
         terms=OneBlock(items.select(["item_id", *fields])),

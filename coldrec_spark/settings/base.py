@@ -45,6 +45,8 @@ class EngineSettings(Settings):
     """The join's and solvers' kernels. `scipy` is far slower, for clusters without Numba."""
     neighbors: Literal["auto", "graphframes", "compiled"] = "auto"
     """The neighbour search. `auto`: GraphFrames for `paper` and for graphs over `broadcast_mb`."""
+    hashing: Literal["auto", "spark_ml", "arrow"] = "auto"
+    """`arrow` is Spark ML's faster twin. `auto`: Spark ML for `paper` and up to 20,000 items."""
     broadcast_mb: float = Field(512, ge=0)
     """Candidates are broadcast up to this size, and joined block by block above it."""
     block_mb: float = Field(64, gt=0, le=1024)

@@ -52,7 +52,7 @@ def test_a_score_is_the_manual_s_equation():
             for link, name in enumerate(("shared", "inherited", "near"))
         }
         products = content.onto(own.content.keys).multiply(own.content.sparse).sum(axis=0).A1 / 3
-        channels["words"], channels["field shelf"] = np.bincount(own.channels, products)[-2:]
+        channels["words"], channels["field shelf"] = np.bincount(own.content.keys >> 32, products)
         channels["taste"] = max(content.dense.mean(axis=0) @ own.content.dense[0], 0) ** 2
         score = sum(
             weights[name][0] * value

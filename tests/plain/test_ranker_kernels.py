@@ -9,7 +9,13 @@ from scipy.special import logsumexp
 
 from coldrec_spark.kernels.links import linked, plain_linked
 from coldrec_spark.kernels.selection import kth_largest, quickselect
-from coldrec_spark.kernels.signals import Sources, Targets, pair_signals, plain_signals
+from coldrec_spark.kernels.signals import (
+    Sources,
+    Targets,
+    channel_bounds,
+    pair_signals,
+    plain_signals,
+)
 from coldrec_spark.kernels.softmax import Choices, fit_softmax
 from coldrec_spark.model.shortlists import HEAD_ROWS, Rescored, Shortlist, in_order
 
@@ -53,10 +59,11 @@ def test_signals_equal_their_twin(seed, queries, candidates, width):
         random.integers(-1, known, 7),
     )
     postings = sparse(random, known, candidates, 0.4)
+    terms = sparse(random, candidates, 12, 0.3)
     targets = Targets(
-        sparse(random, candidates, 12, 0.3),
+        terms,
         random.integers(-2, 3, (candidates, 2 * width)).astype("f4"),
-        np.repeat([4, 5], 6),
+        *channel_bounds(terms, np.repeat([4, 5], 6)),
         np.array([[6, 0, width], [3, width, 2 * width]]),
         postings,
         random.integers(0, 4, (postings.nnz, 3)).astype("f4"),

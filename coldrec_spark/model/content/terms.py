@@ -1,4 +1,4 @@
-"""Fields as terms. Executors split them here, and Spark ML's HashingTF then counts them.
+"""Fields as terms. Executors split them here, and Spark ML's HashingTF or its twin counts them.
 
 A *terms* row has one column for each field: an array of floats for a vector or a number, and
 otherwise a struct of `indices` (buckets) and `values` (counts).
@@ -165,9 +165,13 @@ class Vocabulary:
     def count(
         self, cells: Mapping[str, pa.Array], split: Mapping[str, pa.Array] | None = None
     ) -> dict[str, pa.Array]:
-        """The terms rows, without Spark: the twin of `tf_idf.count_terms`."""
-        found = self.embedded(cells)
-        for column, terms in (split or self.split(cells)).items():
+        """The terms rows, from the fields' cells."""
+        return self.embedded(cells) | self.hashed(split or self.split(cells))
+
+    def hashed(self, split: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        """The counts of these terms by bucket: the twin of Spark ML's HashingTF."""
+        found = {}
+        for column, terms in split.items():
             offsets, words = flatten(terms)
             keys, counts = compress(
                 offsets, text.buckets_of(words, self.buckets), np.ones(len(words))

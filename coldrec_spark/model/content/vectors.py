@@ -7,7 +7,7 @@ vector over all text and category fields. `hybrid` adds a channel for each field
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -55,18 +55,13 @@ class Idf:
 
     @staticmethod
     def counted(terms: pa.Table, vocabulary: Vocabulary) -> Idf:
-        """What Spark ML's IDF gives for these rows of terms."""
-        unseen = math.log(terms.num_rows + 1)
-        if not vocabulary.worded:
-            return Idf(np.zeros(0, np.int64), np.zeros(0), unseen)
-        parts = [
-            flatten(single(terms[field.column]).field("indices")) for field in vocabulary.worded
-        ]
-        buckets, rows = merge_rows(
-            [(ends, np.asarray(keys), np.ones(len(keys))) for ends, keys in parts]
-        )
-        documents = np.bincount(rows.indices, minlength=len(buckets))
-        return Idf(buckets, np.log((terms.num_rows + 1) / (documents + 1)), unseen)
+        columns = [terms[field.column] for field in vocabulary.worded]
+        return Idf.of_holders(*holders_of(columns), terms.num_rows)
+
+    @staticmethod
+    def of_holders(buckets: Array, holders: Array, documents: int) -> Idf:
+        """The twin of Spark ML's IDF."""
+        return Idf(buckets, np.log((documents + 1) / (holders + 1)), math.log(documents + 1))
 
     def of(self, buckets: Array) -> Array:
         found = positions(buckets, self.buckets)
@@ -207,6 +202,17 @@ class Content:
             values = np.minimum(values, 1) + np.log(np.maximum(values, 1))
         weight = own.weight**0.5 if self.is_hybrid else own.weight if is_query else own.weight > 0
         return offsets, keys.to_numpy(), values * weight
+
+
+def holders_of(columns: Sequence[pa.Array | pa.ChunkedArray]) -> tuple[Array, Array]:
+    """The buckets that these columns of terms have, ascending, and how many rows have each."""
+    if not columns:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    parts = [flatten(single(column).field("indices")) for column in columns]
+    buckets, rows = merge_rows(
+        [(ends, np.asarray(keys), np.ones(len(keys))) for ends, keys in parts]
+    )
+    return buckets, np.bincount(rows.indices, minlength=len(buckets))
 
 
 def merge_rows(parts: list[tuple[Array, Array, Array]]) -> tuple[Array, sp.csr_matrix]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.operands import Candidates, Queries
+from coldrec_spark.kernels.operands import MOST_FREQUENT, Candidates, Queries
 from coldrec_spark.kernels.topk import top_k
 from coldrec_spark.kernels.vectors import (
     Array,
@@ -27,6 +27,8 @@ from coldrec_spark.model.events.histories import APART
 from coldrec_spark.model.rules.availability import plain_facts
 from coldrec_spark.storable import WithoutCaches, storable
 
+FREQUENT_SHARE = 0.004
+"""Below this share of the items, few queries have a term, and its postings are quicker."""
 LENT_ENTRIES = 100
 """A lookalike lends only its strongest links, since a candidate has fifty lookalikes."""
 
@@ -71,6 +73,14 @@ class KnownItems(WithoutCaches):
     @cached_property
     def lent(self) -> sp.csr_matrix:
         return largest_per_row(self.shared, LENT_ENTRIES)
+
+    @cached_property
+    def frequent_keys(self) -> Array:
+        """Those of the content that most of these items have, ascending."""
+        holders = np.bincount(self.content.sparse.indices, minlength=len(self.content.keys))
+        columns = np.flatnonzero(holders > FREQUENT_SHARE * len(self))
+        columns = columns[np.argsort(-holders[columns], kind="stable")[:MOST_FREQUENT]]
+        return np.asarray(self.content.keys[np.sort(columns)], np.int64)
 
     def facts(self, position: Array) -> pa.Table:
         """Those of these items, as candidates that no rule touches."""

@@ -162,7 +162,8 @@ class Hybrid(Model):
         factors = self.leaning.for_shortlist(own - penalty, usual)
         vectors = self._gains.candidates(traits, factors, order)
         standing = np.column_stack([own, usual, penalty]).astype(np.float32)
-        return CandidateBlock.of(items, vectors, prior, replace(traits, standing=standing))
+        traits = replace(traits, standing=standing, frequent_keys=self.known.frequent_keys)
+        return CandidateBlock.of(items, vectors, prior, traits)
 
     def queries(self, rows: pa.Table) -> Profiles:
         history, is_cold = self.history(rows)

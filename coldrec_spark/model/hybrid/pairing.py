@@ -125,7 +125,7 @@ class Pairing:
             np.where(history.known < postings.shape[0], history.known, -1).astype(np.int32),
         )
         channels, ranges = self.traits.channels, self.weighing.ranges
-        return sources, Targets(content.sparse, content.dense, channels, ranges, postings, links)
+        return sources, Targets(content.sparse, content.dense, *channels, ranges, postings, links)
 
 
 @dataclass

@@ -46,11 +46,12 @@ class History:
     def with_sources(self, query: Array, sources: Vectors, known: Array, weights: Array) -> History:
         """With one more entry for each of these sources, in the query beside it."""
         owner = np.append(np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets)), query)
-        order = np.argsort(owner, kind="stable")
+        order, ours = np.argsort(owner, kind="stable"), self.sources
+        is_few = ours.sparse.nnz < len(ours.keys)
         return History(
             offsets=np.searchsorted(owner[order], np.arange(len(self.offsets))),
             rows=np.append(self.rows, len(self.sources) + np.arange(len(sources)))[order],
             weights=np.vstack([self.weights, weights], dtype=np.float32)[order],
-            sources=Vectors.stacked([self.sources.trimmed(), sources]),
+            sources=Vectors.stacked([ours.trimmed() if is_few else ours, sources]),
             known=np.append(self.known, known),
         )

@@ -88,15 +88,15 @@ class Gains:
             history.offsets,
             len(sources),
         )
-        gains = self.channels[FIRST_CONTENT:].take(
-            sources.keys.take(sources.sparse.indices) // CHANNEL
-        )
+        gains = sources.by_entry(lambda keys: self.channels.take(FIRST_CONTENT + keys // CHANNEL))
         content = Vectors(
             sources.keys,
             with_data(sources.sparse, sources.sparse.data * gains),
             sources.dense[:, : len(self.dense)] * self.dense,
         )
         content = content.mixed(shares)
+        if len(content.keys) > 2 * content.sparse.nnz:
+            content = content.trimmed()
 
         position = history.known[history.rows]
         is_known = position >= 0

@@ -115,9 +115,9 @@ class PageRanker(Hybrid):
         assert block.traits
         marks, history = self.table.marks, queries.history
         worded = why.of(marks((OWN,), ("near", WORDS, FIELD)))
-        own_source = len(history.sources) - rows.num_rows + hits.query
+        own = history.sources.take(np.arange(-rows.num_rows, 0) + len(history.sources))
         shared_words = contributions(
-            history.sources, block.traits.content, own_source, hits.candidate, SHARED_WORDS
+            own, block.traits.content, hits.query, hits.candidate, SHARED_WORDS
         )
         inherited, shared = (why.of(marks((OWN,), (link,))) for link in ("inherited", "shared"))
         lender = block.traits.lender_of(hits.candidate, why.strongest(INHERITED))
