@@ -11,7 +11,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark import columns
-from coldrec_spark.engine.frames import Columns, counts, together, totals
+from coldrec_spark.engine.frames import (
+    Columns,
+    counts,
+    in_large_tables,
+    map_tasks,
+    together,
+    totals,
+)
 from coldrec_spark.kernels.vectors import single
 from coldrec_spark.output import gates
 from coldrec_spark.output.gates import Check, Peak
@@ -134,10 +141,11 @@ def of_spelling(
 
 
 def of_lists(results: Results, settings: GateSettings) -> tuple[list[Check], int]:
-    """With the number of lists. Each batch is summed by item where it lies."""
+    """With the number of lists. Each task sums its lists by item, where they lie."""
     own = results.counted.job.settings
     name = columns.LISTS[own.JOB]
-    sums = results.batches.emit(_by_item, f"item_id string, {' long, '.join(_PER_ITEM)} long", name)
+    schema = f"item_id string, {' long, '.join(_PER_ITEM)} long"
+    sums = map_tasks(results.batches.emit(_by_item, schema, name), _added_up, schema)
     per_item = sums.groupBy("item_id").agg(*(F.sum(what).alias(what) for what in _PER_ITEM))
     peaks = {f"most_{what}": F.max(F.struct(what, "item_id")) for what in ("chosen", "leading")}
     found = totals(per_item, **peaks, **{what: F.sum(what) for what in _PER_ITEM})
@@ -181,6 +189,13 @@ def _by_item(batch: Batch, name: str) -> Columns:
     )
     sums = (np.bincount(np.asarray(items.indices), mark).astype(np.int64) for mark in marks)
     return {"item_id": items.dictionary, **dict(zip(_PER_ITEM, sums, strict=True))}
+
+
+def _added_up(sums: Iterator[pa.Table]) -> Iterator[Columns]:
+    for table in in_large_tables(sums):
+        by_item = table.group_by("item_id", use_threads=False)
+        found = by_item.aggregate([(what, "sum") for what in _PER_ITEM])
+        yield found.rename_columns({f"{what}_sum": what for what in _PER_ITEM})
 
 
 def _named(results: Results, item: str) -> str:

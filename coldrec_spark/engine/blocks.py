@@ -32,7 +32,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine.broadcast import Broadcast, broadcast
-from coldrec_spark.engine.frames import Columns, counts, keep, map_batches, map_tasks, together
+from coldrec_spark.engine.frames import (
+    Columns,
+    counts,
+    in_large_tables,
+    keep,
+    map_batches,
+    map_tasks,
+    together,
+)
 from coldrec_spark.engine.handover import size_of
 from coldrec_spark.engine.kind import is_connect
 from coldrec_spark.engine.properties import with_property
@@ -47,7 +55,6 @@ B = TypeVar("B")
 C = TypeVar("C")
 MAX_DRIVER_COPIES = 4
 PIECE_BYTES = 1 << 24
-DEALT_BYTES = 1 << 26
 Pass = Callable[..., tuple[Any, ...]]
 Dumps = Callable[[Any], bytes]
 Piece = tuple[tuple[int, int], Any]
@@ -80,7 +87,7 @@ class Blocks(Generic[B]):
         count, dumps = engine.blocks(size), engine.handover.dumps
 
         def deal(batches: Iterator[pa.Table]) -> Iterator[Columns]:
-            for table in _joined(batches):
+            for table in in_large_tables(batches):
                 bucket, table = np.asarray(table["_bucket"]), table.drop_columns("_bucket")
                 order = np.argsort(bucket, kind="stable")
                 parts = np.split(order, np.searchsorted(bucket[order], np.arange(1, count)))
@@ -238,18 +245,6 @@ class Blocks(Generic[B]):
 
 def _itself(batch: pa.Table) -> pa.Table:
     return batch
-
-
-def _joined(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Join the batches into tables of about DEALT_BYTES."""
-    waiting, size = [], 0
-    for batch in batches:
-        waiting.append(batch)
-        if (size := size + batch.nbytes) >= DEALT_BYTES:
-            yield pa.concat_tables(waiting)
-            waiting, size = [], 0
-    if waiting:
-        yield pa.concat_tables(waiting)
 
 
 def _regrouped(

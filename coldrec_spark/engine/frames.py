@@ -22,6 +22,7 @@ from coldrec_spark.kernels import switch
 Columns: TypeAlias = Mapping[str, Any] | pa.Table
 _Mapper = Callable[[Iterator[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 BATCH_ROWS = 10_000  # as in Spark's own batches
+LARGE_BYTES = 1 << 26
 _mapped: WeakKeyDictionary[DataFrame, tuple[DataFrame, _Mapper]] = WeakKeyDictionary()
 
 
@@ -112,6 +113,18 @@ def map_whole_keys(
         yield from map(function, waiting)
 
     return map_tasks(frame, of_task, schema)
+
+
+def in_large_tables(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Join the batches into tables of about LARGE_BYTES."""
+    waiting, size = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        if (size := size + batch.nbytes) >= LARGE_BYTES:
+            yield pa.concat_tables(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)
 
 
 def from_columns(spark: SparkSession, columns: Columns, schema: str) -> DataFrame:

@@ -46,7 +46,7 @@ def term_rows(vocabulary: Vocabulary, users: pa.Array, cells: Mapping[str, pa.Ar
             terms, weight = pa.array(code).cast(pa.string()), np.full(len(row), 1 / TABLES)
         else:
             offsets, terms = flatten(split[field.column])
-            row = entry_rows(offsets)
+            row, terms = entry_rows(offsets), terms.cast(pa.string())
             weight = reciprocal(np.diff(offsets))[row]
         ids = pc.binary_join_element_wise(f"{TERM_MARK}{field.table}{APART}", terms, "")
         weight = weight.astype(float) * field.weight
