@@ -98,6 +98,7 @@ FALLBACK_REASONS = {
 }
 
 
+@lru_cache(maxsize=4096)
 def column_name(header: str) -> str:
     """The name by which a header is known: `In Stock` is `in_stock`."""
     return str(regex.sub(r"[^\p{L}\p{M}\p{N}]+", "_", header.lower()).strip("_"))

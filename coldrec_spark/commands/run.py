@@ -111,6 +111,13 @@ def _prepare(
     summary.model_run_id = saved.stamp.model_run_id if saved else summary.run_id
     fitted = steps.learn(counted)
     summary.model = fitted.model.summary
+    # A run's rules are that day's business, and no part of its model.
+    plain = job.settings.model_copy(update={"rules": RuleSettings()})
+    model_rows = None
+    if saved is None:
+        model_rows = in_background(
+            store.spark, partial(stored_frames.model_rows, store.spark, fitted, plain)
+        )
     results = steps.apply(counted, fitted)
     tables = dict(results.tables)
     for warning in input_warnings.of_run(config, inputs, summary.counts, counted.scales):
@@ -134,11 +141,8 @@ def _prepare(
             checks += [change] if is_for_some else [lost, change]
     enforce(checks)
     held = frozenset() if saved is None or config.scores_elsewhere else saved.blobs
-    if saved is None:  # a run's rules are that day's business
-        plain = job.settings.model_copy(update={"rules": RuleSettings()})
-        tables[columns.MODELS[config.job]], held = stored_frames.model_rows(
-            store.spark, fitted, plain
-        )
+    if model_rows:
+        tables[columns.MODELS[config.job]], held = model_rows()
     tables[columns.SNAPSHOTS[config.job]] = stored_frames.snapshot_rows(
         results, snapshot_of(loaded, job, fitted.model), held
     )

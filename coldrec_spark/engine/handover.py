@@ -16,6 +16,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from threading import Thread
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -48,7 +49,8 @@ def through_files(spark: SparkSession) -> Iterator[None]:
     try:
         yield
     finally:
-        shutil.rmtree(_folders.pop(spark), ignore_errors=True)
+        # A gigabyte takes half a second to delete. Python waits for the thread before it exits.
+        Thread(target=shutil.rmtree, args=[_folders.pop(spark), True]).start()
 
 
 @dataclass(frozen=True)

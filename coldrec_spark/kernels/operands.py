@@ -141,6 +141,14 @@ class Candidates:
         return np.ascontiguousarray(self.vectors.dense.T, np.float32)
 
     @cached_property
+    def dense_halves(self) -> Array:
+        """The upper 16 bits of each dense value, rounded."""
+        if self.indexed:
+            return self.indexed.dense_halves
+        bits = np.ascontiguousarray(self.vectors.dense, np.float32).view(np.uint32)
+        return np.asarray((bits + np.uint32(0x8000)) >> np.uint32(16), np.uint16)
+
+    @cached_property
     def largest(self) -> tuple[Array, Array]:
         """The largest absolute value of each sparse column, and of each dense one."""
         if self.indexed:

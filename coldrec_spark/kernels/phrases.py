@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ def said_if(holds: Array, text: str) -> Phrase:
 def naming(opening: str, names: pa.Array, codes: Array) -> Phrase:
     """For each row of codes, the opening and the distinct names. A code of -1 names nothing."""
     if codes.max(initial=-1) < 0:
-        return said_if(np.zeros(len(codes), bool), "")
+        return Phrase(_one(""), np.full(len(codes), -1, np.int32))
     if not switch.uses_numba or names.type != pa.string():
         return plain_naming(opening, names, codes)
     _, offsets, letters = names.buffers()
@@ -52,7 +53,9 @@ def naming(opening: str, names: pa.Array, codes: Array) -> Phrase:
     words = (_read_only(starts), _read_only(np.frombuffer(letters or b"", np.uint8)))
     start, said = np.frombuffer(opening.encode(), np.uint8), np.empty(len(codes), np.int32)
     ends, texts = _write(start, words, len(names), fixed(codes, np.int32), said)
-    buffers = pa.array(ends, pa.int32()).buffers()[1], pa.py_buffer(texts)
+    if ends[-1] >= 2**31:
+        raise MemoryError("A batch's reasons cannot take over 2 GB.")
+    buffers = pa.py_buffer(ends.astype(np.int32)), pa.py_buffer(texts)
     return Phrase(pa.StringArray.from_buffers(len(ends) - 1, *buffers), said)
 
 
@@ -119,7 +122,7 @@ def worded(phrases: list[Phrase], otherwise: str) -> pa.Array:
     for at, phrase in enumerate(phrases):
         said[at], sizes[at] = phrase.said, np.inf if phrase.sizes is None else phrase.sizes
     texts = [*(phrase.texts for phrase in phrases), _one(otherwise)]
-    firsts = np.cumsum([0, *map(len, texts[:-1])], dtype=np.int32)
+    firsts = np.array([*accumulate(map(len, texts[:-1]), initial=0)], np.int32)
     offsets, chosen = np.zeros(rows + 1, np.int32), np.empty(said.size + rows, np.int32)
     _arrange(said, sizes, firsts, offsets, chosen)
     return lists(offsets, pa.concat_arrays(texts).take(chosen[: offsets[-1]]))

@@ -14,6 +14,8 @@ side, since a user has far fewer items than a candidate has links.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +49,8 @@ WAITING = 1024
 """So many links are asked for from memory before the first is added."""
 
 
-class Sources(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sources:
     """The queries' side, in the candidates' columns."""
 
     offsets: Array
@@ -61,8 +64,20 @@ class Sources(NamedTuple):
     columns: Array
     """For each source, the column of the links to it, or -1."""
 
+    @cached_property
+    def compiled(self) -> tuple[tuple, tuple]:
+        """The entries and the sources, in the kernel's types."""
+        weights = np.zeros((len(self.weights), LANES), np.float32)
+        weights[:, : self.weights.shape[1]] = self.weights
+        rest = fixed(self.dense, np.float32), fixed(self.columns, np.int32)
+        return (_places(self.offsets), _places(self.rows), weights), (
+            *arrays_of(self.sparse),
+            *rest,
+        )
 
-class Targets(NamedTuple):
+
+@dataclass(frozen=True, eq=False)
+class Targets:
     """The candidates' side."""
 
     sparse: sp.csr_matrix
@@ -77,6 +92,13 @@ class Targets(NamedTuple):
     """Columns of links x candidates, with sorted indices."""
     links: Array
     """The postings' entries x LINKS."""
+
+    @cached_property
+    def compiled(self) -> tuple[tuple, tuple]:
+        """The vectors and the postings, in the kernel's types."""
+        terms = _places(self.bounds), *arrays_of(self.sparse)[1:], fixed(self.channels, np.int32)
+        dense = fixed(self.dense, np.float32), fixed(self.ranges, np.int32)
+        return (*terms, *dense), arrays_of(self.postings, self.links)
 
 
 class Signals(NamedTuple):
@@ -108,51 +130,19 @@ def pair_signals(
     if not switch.uses_numba:
         return plain_signals(sources, targets, slots, cited, query, candidate)
     values = np.zeros((slots.max(initial=-1) + 1, len(query)), np.float32)
-    strongest = np.full((len(query), len(LINKS)), -1, np.int32)
-    strengths = np.zeros((len(query), len(LINKS)), np.float32)
-    if len(query):
-        first, last = int(query[0]), int(query[-1]) + 1
-        entries = sources.offsets[first : last + 1]
-        own = slice(entries[0], entries[-1])
-        weights = np.zeros((own.stop - own.start, LANES), np.float32)
-        weights[:, : len(slots)] = sources.weights[own]
-        standing = np.einsum("ij,j->i", sources.weights[own], cited)
-        pairs = np.searchsorted(query, np.arange(first, last + 1, dtype=query.dtype))
-        _add_signals(
-            (_places(entries - own.start), _places(sources.rows[own]), weights, _floats(standing)),
-            (*arrays_of(sources.sparse), _floats(sources.dense), _ints(sources.columns)),
-            (
-                _places(targets.bounds),
-                *arrays_of(targets.sparse)[1:],
-                _floats(targets.dense),
-                _ints(targets.channels),
-            ),
-            arrays_of(targets.postings, targets.links),
-            (
-                _ints(slots),
-                _ints(targets.ranges),
-                own.start,
-                int(np.diff(pairs).max()),
-                targets.sparse.shape[1],
-            ),
-            (_places(pairs), _places(candidate)),
-            (values, strongest, strengths),
-        )
+    strongest = np.empty((len(query), len(LINKS)), np.int32)
+    strengths = np.empty((len(query), len(LINKS)), np.float32)
+    layout = fixed(slots, np.int32), fixed(cited, np.float32), targets.sparse.shape[1]
+    pairs = fixed(query, np.int64), _places(candidate)
+    _add_signals(
+        *sources.compiled, *targets.compiled, layout, pairs, (values, strongest, strengths)
+    )
     return Signals(values.T, strongest, strengths)
-
-
-def _ints(values: Array) -> Array:
-    """In a fixed type, so that there is one compiled form."""
-    return fixed(values, np.int32)
 
 
 def _places(values: Array) -> Array:
     """An unsigned index needs no test for a negative one."""
-    return _ints(values).view(np.uint32)
-
-
-def _floats(values: Array) -> Array:
-    return fixed(values, np.float32)
+    return fixed(values, np.int32).view(np.uint32)
 
 
 @switch.compiled_if_used(fastmath={"reassoc"})
@@ -166,14 +156,19 @@ def _add_signals(
     found: tuple,
 ) -> None:
     """Each view has a lane."""
-    entry_offsets, entry_sources, weights, standing = entries
+    entry_offsets, entry_sources, weights = entries
     source_offsets, source_terms, source_values, source_dense, link_columns = sources
-    bounds, target_terms, target_values, target_dense, channels = targets
+    bounds, target_terms, target_values, channels, target_dense, ranges = targets
     starts, linked, links = postings
-    slots, ranges, first_entry, most_pairs, term_count = layout
-    pair_offsets, candidates = pairs
+    slots, cited, term_count = layout
+    queries, candidates = pairs
     values, strongest, strengths = found
     (views, kinds), (size, width) = slots.shape, target_dense.shape
+    firsts, runs, most_pairs = np.zeros(len(queries) + 1, np.int64), 0, 0  # of each query's pairs
+    for end in range(1, len(queries) + 1):
+        if end == len(queries) or queries[end] != queries[end - 1]:
+            firsts[runs + 1], most_pairs, runs = end, max(most_pairs, end - firsts[runs]), runs + 1
+    strongest[:], strengths[:] = -1, 0
     sums = np.empty((most_pairs * kinds, LANES), np.float32)
     largest = np.empty((most_pairs, 3), np.float32)
     pair_of, is_paired = np.empty(size, np.uint32), np.zeros(size, np.bool_)
@@ -182,11 +177,11 @@ def _add_signals(
     spread[0] = 0
     terms, mean = np.empty(len(spread), np.uint32), np.empty(width, np.float32)
     matches = np.empty(WAITING + most_pairs + 1, np.uint32)
-    owners = np.empty(len(matches), np.uint32)
-    for query in range(len(pair_offsets) - 1):
-        first = np.int64(pair_offsets[query])
-        own = candidates[first : pair_offsets[query + 1]]
-        own_entries = range(entry_offsets[query], entry_offsets[query + 1] if len(own) else 0)
+    owners, standings = np.empty(len(matches), np.uint32), np.empty(len(matches), np.float32)
+    for run in range(runs):
+        first, query = firsts[run], queries[firsts[run]]
+        own = candidates[first : firsts[run + 1]]
+        own_entries = range(entry_offsets[query], entry_offsets[query + 1])
         sums[: len(own) * kinds], largest[: len(own)] = 0, 0
 
         # Most of the time would go to waiting for memory, so all of it is asked for first.
@@ -232,20 +227,23 @@ def _add_signals(
                     while bits:
                         matches[count] = base + lowest_bit(bits)
                         count, bits = count + 1, bits & (bits - 1)
+            standing = np.float32(0)
+            for view in range(views):
+                standing += cited[view] * weights[entry, view]
             for match in range(before, count):
-                owners[match] = entry
+                owners[match], standings[match] = entry, standing
                 prefetch(links, 3 * matches[match])
             if count < WAITING and entry + 1 < entry_offsets[query + 1]:
                 continue
             for match in range(count):
-                at, owner = matches[match], owners[match]
+                at, owner, standing = matches[match], owners[match], standings[match]
                 pair = pair_of[linked[at]]
                 for link in range(3):
                     add_lanes(sums, pair * kinds + link, weights, owner, links[at, link])
-                for link in range(3 if standing[owner] else 0):
-                    if standing[owner] * links[at, link] > largest[pair, link]:
-                        largest[pair, link] = standing[owner] * links[at, link]
-                        strongest[first + pair, link] = first_entry + owner
+                for link in range(3 if standing else 0):
+                    if standing * links[at, link] > largest[pair, link]:
+                        largest[pair, link] = standing * links[at, link]
+                        strongest[first + pair, link] = owner
                         strengths[first + pair, link] = links[at, link]
             count = 0
         for target in own:

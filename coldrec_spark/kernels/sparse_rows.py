@@ -1,6 +1,6 @@
 """Single passes over CSR arrays, where NumPy would make several. `vectors.py` has their twins.
 
-Each fills `found`, whose offsets start with 0.
+Those that are given `found` fill it, and its offsets start as zeros.
 """
 
 from __future__ import annotations
@@ -56,3 +56,30 @@ def join(left: tuple, right: tuple, width: int, found: tuple) -> None:
         for at in range(right[0][row], right[0][row + 1]):
             columns[end], data[end], end = right[1][at] + width, right[2][at], np.uint32(end + 1)
         offsets[row + 1] = end
+
+
+@compiled_if_used
+def take(matrix: tuple, rows: Any) -> tuple:
+    (starts, terms, values), offsets = matrix, np.zeros(len(rows) + 1, np.int64)
+    for at, row in enumerate(rows):
+        offsets[at + 1] = offsets[at] + (np.int64(starts[row + 1] - starts[row]) if row >= 0 else 0)
+    columns, data = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+    for at, row in enumerate(rows):
+        first, start = np.uint64(offsets[at]), np.uint64(starts[row])
+        for step in range(np.uint64(offsets[at + 1] - offsets[at])):
+            columns[first + step], data[first + step] = terms[start + step], values[start + step]
+    return offsets, columns, data
+
+
+@compiled_if_used
+def find(wanted: Any, keys: Any, found: Any) -> None:
+    """Binary searches side by side, so that none waits for its memory alone."""
+    for first in range(0, len(wanted), 64):
+        some, span = range(first, min(first + 64, len(wanted))), len(keys)
+        while span > 1:
+            half = span // 2
+            for at in some:
+                found[at] += half * (keys[np.uint64(found[at] + half)] <= wanted[at])
+            span -= half
+        for at in some:
+            found[at] = found[at] if keys[found[at]] == wanted[at] else -1

@@ -41,6 +41,8 @@ AHEAD = 4  # how many terms before their use postings are prefetched
 TILE_BYTES = 24 << 20
 NARROW = 4  # so few dense columns are added in the cache, where BLAS would fill a whole tile
 STRETCH, FEW_LEFT = 64, 100  # one SIMD test passes over a stretch of struck-out candidates
+HALF_EPSILON = 2.0**-8
+"""The most by which rounding to 16 bits changes a float, as a share of it."""
 ONE = np.uint64(1)  # an unsigned index needs no test for a negative one
 EPSILON = float(np.finfo(np.float32).eps)
 
@@ -61,6 +63,7 @@ def fill(
     )
     rescores = not (candidates.is_for_shortlists and is_narrow)
     columns = candidates.dense_columns[:width] if is_narrow else np.zeros((0, size), np.float32)
+    margins = _margins(sparse, query_dense, candidates) if rescores else np.zeros(len(rows))
     fixed = (
         (
             query_terms,
@@ -76,7 +79,7 @@ def fill(
         (np.ascontiguousarray(queries.spots), candidates.spot_columns),
         (*candidates.variants, candidates.prior.astype(np.float64, copy=False), candidates.product),
         (candidates.group, cap, candidates.fallback_order, candidates.longest_list(cap), rescores),
-        _margins(sparse, query_dense, candidates) if rescores else np.zeros(len(rows)),
+        margins,
         np.zeros(len(block.keys) * rescores, np.float32),
     )
     has_frequent = len(candidates.frequent[0]) > 0
@@ -88,7 +91,11 @@ def fill(
     tile = np.empty((height, size), np.float32)
     for start in range(0, len(rows), height):
         part = query_dense[start : start + height]
-        if not is_narrow:
+        if not is_narrow and len(rows) == 1:
+            error = HALF_EPSILON * float(np.abs(part[0]) @ candidates.largest[1][:width])
+            _roughly(tile[0], np.array(part[0]), candidates.dense_halves, error)
+            margins += 2 * error
+        elif not is_narrow:
             np.matmul(part, block_dense.T, out=tile[: len(part)])
         if has_frequent:
             add_frequent(tile[: len(part)], start, query_terms, postings, candidates, is_narrow)
@@ -185,6 +192,16 @@ def _search(
                     if kept == k:
                         break
         _release(rows[q, :kept], group, taken)
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _roughly(row: Array, query: Array, halves: Array, error: float) -> None:
+    """A lone query waits for memory, so it reads half of each float. No product is understated."""
+    for j in range(len(row)):
+        own, total = halves[j], f4(0)
+        for at in range(len(query)):
+            total += query[at] * np.uint32(np.uint32(own[at]) << np.uint32(16)).view(f4)
+        row[j] = total + error
 
 
 @compiled()

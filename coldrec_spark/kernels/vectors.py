@@ -43,7 +43,7 @@ class Vectors:
         """With more columns, whose keys are above ours."""
         keys = np.concatenate([self.keys, other.keys])
         joined = side_by_side(self.sparse, other.sparse)
-        return Vectors(keys, joined, np.hstack([self.dense, other.dense]))
+        return Vectors(keys, joined, np.concatenate([self.dense, other.dense], axis=1))
 
     def scaled(self, factors: Array | float) -> Vectors:
         each = np.broadcast_to(np.asarray(factors, np.float32), len(self))
@@ -57,7 +57,8 @@ class Vectors:
             dense = np.asarray(shares @ self.dense)
         if not switch.uses_numba:
             return Vectors(self.keys, shares @ self.sparse, dense)
-        room = int(np.diff(self.sparse.indptr).take(shares.indices).sum(dtype=np.int64))
+        starts = self.sparse.indptr
+        room = int((starts[1:] - starts[:-1]).take(shares.indices).sum(dtype=np.int64))
         found = _room_for(shares.shape[0], min(room, shares.shape[0] * len(self.keys)))
         sparse_rows.mix(arrays_of(shares), arrays_of(self.sparse), len(self.keys), found)
         return Vectors(self.keys, _filled(found, len(self.keys)), dense)
@@ -99,7 +100,7 @@ class Vectors:
         """The sparse part in the columns of another batch, less the entries that it lacks."""
         if keys is self.keys:
             return self.sparse
-        if len(self.keys) <= self.sparse.nnz:
+        if len(self.keys) <= len(self.sparse.data):
             return moved(self.sparse, positions(self.keys, keys), len(keys))
         columns = positions(self.keys.take(self.sparse.indices), keys)
         return keep_entries(self.sparse, columns >= 0, columns, len(keys))
@@ -124,11 +125,13 @@ def sparse_vectors(matrix: sp.csr_matrix, keys: Array | None = None) -> Vectors:
 def compress(offsets: Array, keys: Array, values: Array) -> tuple[Array, sp.csr_matrix]:
     """CSR over the distinct keys, which are returned in ascending order. Repeats are summed."""
     if len(offsets) == 2:
-        distinct, columns = np.unique(keys, return_inverse=True)
-        sums = np.bincount(columns, values).astype(np.float32)
-        return distinct.astype(np.int64), csr(
-            sums, np.arange(len(sums)), np.array([0, len(sums)]), len(sums)
+        if not (keys[1:] > keys[:-1]).all():
+            keys, columns = np.unique(keys, return_inverse=True)
+            values = np.bincount(columns, values)
+        row = csr(
+            values.astype(np.float32), np.arange(len(keys)), np.array([0, len(keys)]), len(keys)
         )
+        return keys.astype(np.int64), row
     distinct, columns = _ranked(keys)
     matrix = sp.csr_matrix(
         (values.astype(np.float32), columns, offsets.copy()),
@@ -149,15 +152,27 @@ def _ranked(keys: Array) -> tuple[Array, Array]:
 
 def spans(offsets: Array, rows: Array) -> tuple[Array, Array]:
     """The entries of these rows, one row after the other, and their offsets."""
-    lengths = offsets[rows + 1] - offsets[rows]
-    ends = np.append(0, np.cumsum(lengths))
-    return np.arange(ends[-1]) + np.repeat(offsets[rows] - ends[:-1], lengths), ends
+    starts = offsets[rows]
+    lengths = offsets[rows + 1] - starts
+    ends = ends_of(lengths)
+    return np.arange(ends[-1]) + (starts - ends[:-1]).repeat(lengths), ends
+
+
+def ends_of(lengths: Array) -> Array:
+    """The offsets of rows of these lengths."""
+    ends = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=ends[1:])
+    return ends
 
 
 def positions(wanted: Array, keys: Array) -> Array:
     """Where each wanted value stands in the ascending `keys`, or -1."""
     if len(keys) == 0:
         return np.full(len(wanted), -1, np.int32)
+    if switch.uses_numba:
+        found = np.zeros(len(wanted), np.int32)
+        sparse_rows.find(fixed(wanted, np.int64), fixed(keys, np.int64), found)
+        return found
     found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return np.where(keys[found] == wanted, found, -1).astype(np.int32)
 
@@ -198,8 +213,10 @@ def taken(rows: Any, found: Array) -> Any:
 
 def found_or(values: Array, found: Array, otherwise: float = 0) -> Array:
     """The values at the places found, and `otherwise` for -1."""
-    picked = np.full((len(found), *values.shape[1:]), otherwise, values.dtype)
-    picked[found >= 0] = values[found[found >= 0]]
+    if not len(values):
+        return np.full((len(found), *values.shape[1:]), otherwise, values.dtype)
+    picked = values[found]
+    picked[found < 0] = otherwise
     return picked
 
 
@@ -210,14 +227,14 @@ def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
 
 def places(keys: Array) -> Array:
     """Each entry's place, from 0, among the equal ones. The keys ascend."""
-    each = np.arange(len(keys))
-    starts = np.where(np.append(False, keys[1:] != keys[:-1]), each, 0) if len(keys) else each
+    each, starts = np.arange(len(keys)), np.arange(len(keys))
+    starts[1:] *= keys[1:] != keys[:-1]
     return np.asarray(each - np.maximum.accumulate(starts))
 
 
 def offsets_of(rows: Array, count: int) -> Array:
     """The CSR offsets of entries that ascend by row."""
-    return np.searchsorted(rows, np.arange(count + 1))
+    return rows.searchsorted(np.arange(count + 1, dtype=rows.dtype))
 
 
 def csr(data: Array, columns: Array, offsets: Array, width: int) -> sp.csr_matrix:
@@ -245,10 +262,11 @@ def _without_entries(rows: int, width: int) -> sp.csr_matrix:
 
 def rows_at(matrix: sp.csr_matrix, rows: Array) -> sp.csr_matrix:
     """The given rows, and an empty one for -1."""
-    if len(rows) > 1000 and rows.min() >= 0:
-        return matrix[rows]
+    if switch.uses_numba and matrix.dtype == np.float32 and matrix.nnz < 2**31:
+        offsets, columns, data = sparse_rows.take(arrays_of(matrix), fixed(rows, np.int64))
+        return csr(data, columns, offsets, matrix.shape[1])
     entries, offsets = spans(matrix.indptr, rows[rows >= 0])
-    offsets = offsets[np.append(0, np.cumsum(rows >= 0))]
+    offsets = offsets[ends_of(rows >= 0)]
     return csr(matrix.data[entries], matrix.indices[entries], offsets, matrix.shape[1])
 
 
@@ -314,7 +332,7 @@ def only_entries(matrix: sp.csr_matrix, is_kept: Array) -> sp.csr_matrix:
 
 def entry_rows(offsets: Array) -> Array:
     """The row of each stored entry."""
-    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+    return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])
 
 
 def with_data(matrix: sp.csr_matrix, data: Array) -> sp.csr_matrix:
@@ -391,8 +409,10 @@ def flatten(column: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     if isinstance(column, pa.ChunkedArray) and column.num_chunks == 1:
         column = column.chunk(0)
     if isinstance(column, pa.ListArray) and len(column) and not column.null_count:
-        offsets = column.offsets.to_numpy().astype(np.int64)
-        return offsets - offsets[0], column.values[offsets[0] : offsets[-1]]
+        offsets, values = column.offsets.to_numpy().astype(np.int64), column.values
+        if offsets[0] == 0 and offsets[-1] == len(values):
+            return offsets, values
+        return offsets - offsets[0], values[offsets[0] : offsets[-1]]
     lengths = np.asarray(pc.list_value_length(column).fill_null(0))
     return np.concatenate([[0], np.cumsum(lengths)]), single(pc.list_flatten(column))
 
@@ -408,7 +428,14 @@ def matrix_of(column: pa.Array | pa.ChunkedArray, dtype: type = np.float32) -> A
 
 
 def lists(offsets: Array, values: Array | pa.Array) -> pa.Array:
-    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
+    """`from_arrays` would take three times as long, which counts in a Scorer's answer."""
+    values = values if isinstance(values, pa.Array) else pa.array(values)
+    if len(values) >= 2**31 or offsets[-1] > len(values):
+        raise ValueError(f"A list column of {len(values):,} values cannot end at {offsets[-1]:,}.")
+    buffers = [None, pa.py_buffer(np.array(offsets, np.int32))]
+    return pa.Array.from_buffers(
+        pa.list_(values.type), len(offsets) - 1, buffers, children=[values]
+    )
 
 
 def row_lists(matrix: Array) -> pa.Array:

@@ -111,11 +111,15 @@ class CandidateBlock(WithoutCaches):
         return self.indexed.index if self.indexed else Index(single(self.facts["item_id"]))
 
     @cached_property
+    def is_new(self) -> Array:
+        return flags(self.facts["is_new"])
+
+    @cached_property
     def candidates(self) -> Candidates:
         match, group = (self._codes(name)[1] for name in ("match", "group"))
         group = group if (group != ANY).any() else group[:0]
         product = np.zeros(0, np.int32)
-        if has_variants(self.facts):
+        if self._has_variants:
             members = self._products[1]
             product = np.empty(len(self), np.int32)
             product[members.indices] = entry_rows(members.indptr)
@@ -129,7 +133,7 @@ class CandidateBlock(WithoutCaches):
 
     def losses(self, offsets: Array, products: pa.Array, shares: Array) -> sp.csr_matrix:
         """Queries x candidates, from each query's products and the shares that they lose."""
-        index, members = self._products if has_variants(self.facts) else (self.index, None)
+        index, members = self._products if self._has_variants else (self.index, None)
         found = index.find(products)
         own = keep_entries(csr(shares, found, offsets, len(index)), found >= 0, found, len(index))
         if members is None:
@@ -140,19 +144,21 @@ class CandidateBlock(WithoutCaches):
 
     def queries(self, rows: pa.Table, vectors: Vectors) -> Queries:
         """Give the queries the rules of the rows' `exclude`, `losses`, `match` and PLACE."""
-        excluded, match = no_entries(rows.num_rows, len(self)), np.zeros(0, np.int32)
-        if "exclude" in rows.column_names:
+        names, match = rows.column_names, np.zeros(0, np.int32)
+        if "exclude" not in names:
+            excluded = no_entries(rows.num_rows, len(self))
+        else:
             offsets, ids = flatten(rows["exclude"])
             shares = np.ones(len(ids), np.float32)
-            if "losses" in rows.column_names:
+            if "losses" in names:
                 shares = flatten(rows["losses"])[1].to_numpy()
             excluded = self.losses(offsets, ids, shares)
-        if "match" in rows.column_names and rows["match"].null_count < rows.num_rows:
+        if "match" in names and rows["match"].null_count < rows.num_rows:
             match = self._codes("match")[0].find(rows["match"])
             match = np.where(
                 np.asarray(rows["match"].is_null()), ANY, np.where(match < 0, NO_SUCH_KEY, match)
             )
-        has_places = PLACE[0] in rows.column_names and rows[PLACE[0]].null_count < rows.num_rows
+        has_places = PLACE[0] in names and rows[PLACE[0]].null_count < rows.num_rows
         spots = query_spots(rows) if has_places else no_spots()
         return Queries(vectors, excluded, match.astype(np.int32), spots)
 
@@ -195,6 +201,10 @@ class CandidateBlock(WithoutCaches):
                 column = self.values(settings, attribute(name, settings), types)
             found &= column.meeting(wanted, name)
         return found
+
+    @cached_property
+    def _has_variants(self) -> bool:
+        return has_variants(self.facts)
 
     @cached_property
     def _products(self) -> tuple[Index, sp.csr_matrix]:

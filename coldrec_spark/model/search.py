@@ -29,7 +29,6 @@ from coldrec_spark.model.request import (
     Request,
     in_control,
 )
-from coldrec_spark.model.rules.availability import flags
 from coldrec_spark.model.shortlists import Rescored, in_order
 from coldrec_spark.model.tilt import Tilt
 
@@ -106,7 +105,7 @@ class Search:
         scale, factors = self.available[1], self.tilt and self.tilt.factors
         if not factors:
             return scale
-        own = factors.cold_join if self.model.are_cold(self.vectors).all() else factors.join
+        own = factors.cold_join if self._are_cold.all() else factors.join
         return own if scale is None else own * scale
 
     @cached_property
@@ -162,7 +161,7 @@ class Search:
         return Found(hits, scores, np.where(self.is_control[hits.query], CONTROL, origins))
 
     def is_scored(self, query: Array, scores: Array) -> Array:
-        return np.asarray((scores > 0) & ~self.model.are_cold(self.vectors)[query])
+        return np.asarray((scores > 0) & ~self._are_cold[query])
 
     def reasons(self, found: Found) -> pa.Array:
         """A list of phrases for each row. No pair may stand twice among the rows."""
@@ -171,18 +170,25 @@ class Search:
             return pa.nulls(len(origin), pa.list_(pa.string()))
         is_popular, fits = model.reasons(self.rows, self.vectors, self.block, hits)
         phrases = [
-            said_if(origin == code, ORIGIN_REASONS[code]) for code in np.unique(origin) if code
+            said_if(origin == code, ORIGIN_REASONS[code])
+            for code in np.bincount(origin).nonzero()[0].tolist()
+            if code
         ]
         if model.settings.rules.boosts and (scale := self.available[1]) is not None:
             factor = np.where((scores.head > 0) & (origin != PINNED), scale[hits.candidate], 1)
             phrases += [said_if(factor > 1, "boosted"), said_if(factor < 1, "lowered by a boost")]
         phrases.append(said_if(is_popular & (origin == MODEL), columns.MAINLY_POPULAR))
-        is_scored = self.is_scored(hits.query, scores.head)
-        return worded([*phrases, *(fit.only(is_scored) for fit in fits)], model.OTHERWISE)
+        if not (is_scored := self.is_scored(hits.query, scores.head)).all():
+            fits = [fit.only(is_scored) for fit in fits]
+        return worded([*phrases, *fits], model.OTHERWISE)
+
+    @cached_property
+    def _are_cold(self) -> Array:
+        return self.model.are_cold(self.vectors)
 
     def _factors(self, hits: Hits, is_boosted: bool) -> Array:
         """What boosts and ignored showings make of each hit's score."""
-        factors, scale = np.where(self.is_control[hits.query], 0.0, 1.0), self.available[1]
+        factors, scale = np.where(self.is_control, 0.0, 1.0)[hits.query], self.available[1]
         if is_boosted and scale is not None:
             factors *= scale[hits.candidate]
         if self.request.lean:
@@ -202,7 +208,7 @@ class Search:
         if factors.shared:
             head += of_rules * factors.shared[0][hits.candidate]
             tail += of_rules * factors.shared[1][hits.candidate]
-        is_cold = self.model.are_cold(self.vectors)[hits.query]
+        is_cold = self._are_cold[hits.query]
         return Rescored(np.where(is_cold, scores.head, head), np.where(is_cold, scores.tail, tail))
 
     def _losses(self, query: Array, candidate: Array) -> Array:
@@ -238,7 +244,7 @@ class Search:
         settings, request, block = self.model.settings, self.request, self.block
         assert request.exposure
         is_rare = request.exposure.of(block.index.ids) <= request.exposure.usual
-        pool = only(flags(block.facts["is_new"]) & is_rare, self.available[1])
+        pool = only(block.is_new & is_rare, self.available[1])
         offers = settings.explored.slots * settings.explored.choices + request.k
         drawn = self.candidates.changed(prior=unit_hashes(block.index.ids, request.seed(settings)))
         return top_k(self.asked, drawn, offers, settings.rules.cap, pool)

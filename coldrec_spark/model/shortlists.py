@@ -41,10 +41,10 @@ def in_order(query: Array, scores: Rescored, shortlist: Shortlist, k: int) -> tu
     would start above the end of the part before it, its scores are scaled down to that.
     """
     offsets = offsets_of(query, int(query[-1]) + 1 if len(query) else 0)
-    room = int(np.minimum(np.diff(offsets), k).sum())
+    room = min(len(query), k * len(offsets))
     places, final = np.empty(room, np.int64), np.empty(room)
     head, tail = (fixed(own, np.float64) for own in scores)
-    head_rows = 0 if np.array_equal(head, tail) else HEAD_ROWS
+    head_rows = HEAD_ROWS if (head != tail).any() else 0
     limits = (shortlist.layer, shortlist.pool, head_rows, k)
     count = _order(offsets, head, tail, tuple(map(int, limits)), places, final)
     return places[:count], final[:count]

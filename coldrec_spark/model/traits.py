@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels.links import Links
-from coldrec_spark.kernels.signals import channel_bounds
+from coldrec_spark.kernels.signals import Targets, channel_bounds
 from coldrec_spark.kernels.vectors import (
     Array,
     Vectors,
@@ -66,18 +66,24 @@ class Traits(WithoutCaches):
         )
         return replace(stacked, frequent_keys=parts[0].frequent_keys)
 
+    def targets(self, ranges: Array) -> Targets:
+        """For the signals' kernel. `ranges` are those of the dense channels."""
+        if (key := ranges.tobytes()) not in self._targets:
+            sparse, dense = self.content.sparse, self.content.dense
+            channels = channel_bounds(sparse, FIRST_CONTENT + self.content.keys // CHANNEL)
+            self._targets[key] = Targets(sparse, dense, *channels, ranges, *self._postings())
+        return self._targets[key]
+
     @cached_property
-    def postings(self) -> tuple[sp.csr_matrix, Array]:
+    def _targets(self) -> dict[bytes, Targets]:
+        return {}
+
+    def _postings(self) -> tuple[sp.csr_matrix, Array]:
         """Known items x candidates, and the links' values in that order."""
         numbers = np.arange(len(self.linked), dtype=np.int32)
         width = int(self.linked.max(initial=-1)) + 1
         by_item = csr(numbers, self.linked, self.offsets, width).T.tocsr()
-        return by_item, self.values[by_item.data]
-
-    @cached_property
-    def channels(self) -> tuple[Array, Array]:
-        """The signals' channels of the content's sparse columns, and where each lies in a row."""
-        return channel_bounds(self.content.sparse, FIRST_CONTENT + self.content.keys // CHANNEL)
+        return by_item, self.values.take(by_item.data, axis=0)
 
     def lender_of(self, candidate: Array, known: Array) -> Array:
         """The lookalike that gives each candidate most of its link to the known item beside it."""

@@ -31,7 +31,7 @@ from coldrec_spark.model.cells import conditions, faults, shapes, texts
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import LOAN
 from coldrec_spark.model.cross_domain.model import CrossDomainModel
-from coldrec_spark.model.events.fold import Meaning, histories
+from coldrec_spark.model.events.fold import Meaning
 from coldrec_spark.model.events.histories import APART, EXCLUDED, LISTED, qualified
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.personal.user_terms import term_rows
@@ -40,6 +40,7 @@ from coldrec_spark.model.rules.availability import TITLE_LENGTH, plain_facts
 from coldrec_spark.model.rules.distance import PLACE
 from coldrec_spark.model.rules.products import Products
 from coldrec_spark.scorer.conditions import Judge, stored_conditions
+from coldrec_spark.scorer.query_row import query_row
 from coldrec_spark.scorer.rows import Cells, InputLayout, as_id, events_of, field_cells, rule_cells
 from coldrec_spark.settings.jobs import ContentSettings
 from coldrec_spark.settings.moments import DAY
@@ -48,7 +49,6 @@ from coldrec_spark.stored import parts
 from coldrec_spark.stored.live_run import LiveRun
 
 _NO_FIELDS = Vocabulary([], 0, [])
-_TEXTS = ("user_id", "item_id", "type")
 
 
 class Visitor(NamedTuple):
@@ -138,7 +138,7 @@ class Batches:
             if events := events_of(given, self.layout(name), settings.event_types, end):
                 ids = pa.array([event["item_id"] for event in events], pa.string())
                 is_known = model.knows(qualified(domain, ids) if domain else learned.of_all(ids))
-                unknown += ids.filter(~is_known).to_pylist()
+                unknown += [events[at]["item_id"] for at in (~is_known).nonzero()[0]]
                 latest = max([latest, *(event["time"] for event in events if "time" in event)])
                 rows += [{**event, "domain": domain} for event in events] if domain else events
         if any(fields.get(field.source) is not None for field in self.of_users.fields):
@@ -150,11 +150,9 @@ class Batches:
             start = (as_of or settings.moment) + 1 - round(settings.lookback_days * DAY)
 
         def folded(own: Products) -> dict[str, pa.Array]:
-            log = _log_of(
-                rows, visitor.user_id, own if settings.variants or own is not products else None
-            )
-            found = histories(log, Meaning(settings, scales, start))
-            return found.query_rows(as_of or latest, model.clock.horizon)
+            log = _of_products(rows, own) if settings.variants or own is not products else rows
+            meaning = Meaning(settings, scales, start)
+            return query_row(log, visitor.user_id, meaning, as_of or latest, model.clock.horizon)
 
         query = folded(learned)
         if learned is not products:  # what a user has had goes by today's products
@@ -337,24 +335,13 @@ class Batches:
         ]
 
 
-def _log_of(
-    rows: list[dict[str, Any]], user: str, products: Products | None
-) -> dict[str, pa.Array]:
-    """One user's rows as the columns that `histories` reads."""
-    if products:
-        rows = [
-            row
-            if row.get("domain") or row.get("role")
-            else {**row, "item_id": products.of(row["item_id"])}
-            for row in rows
-        ]
-    log = {
-        name: pa.array(
-            [row.get(name) for row in rows], pa.string() if name in _TEXTS else pa.float64()
-        )
-        for name in {name for row in rows for name in row}
-    }
-    return log | {"user_id": pa.repeat(user, len(rows))}
+def _of_products(rows: list[dict[str, Any]], products: Products) -> list[dict[str, Any]]:
+    return [
+        row
+        if row.get("domain") or row.get("role")
+        else {**row, "item_id": products.of(row["item_id"])}
+        for row in rows
+    ]
 
 
 def with_what_is_had(page: pa.Table, visitor: pa.Table) -> pa.Table:

@@ -28,7 +28,7 @@ from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.settings.moments import DAY, day_end
 
 MAX_ENTRIES = 100_000
-_MOST_BITS, _DEEPEST = 1000, 16
+_MOST_BITS, _DEEPEST, _MOST_PLANS = 1000, 16, 256
 _ISO_MOMENT = re.compile(r"[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?")
 _SECONDS = (1e8, 1e10)
 """Within these bounds, a number can only be epoch seconds."""
@@ -60,6 +60,11 @@ class InputLayout:
     @cached_property
     def is_nested(self) -> bool:
         return any("." in name for name in self.names.values())
+
+    @cached_property
+    def plans(self) -> dict[tuple[object, ...], dict[str, Any]]:
+        """By the keys of an event that has been checked, its `keys_of`."""
+        return {}
 
     def keys_of(self, row: dict[Any, object], wanted: Collection[str]) -> dict[str, Any]:
         """The key of each wanted column that a flat row has. It holds for all rows like it."""
@@ -278,7 +283,7 @@ def events_of(
     Entries after `end` are left out.
     """
     events: list[dict[str, Any]] = []
-    plans: dict[tuple[object, ...], dict[str, Any]] = {}
+    plans, is_plain = layout.plans, True
     for entry in listed(history, "A history"):
         keys = plans.get(tuple(entry)) if type(entry) is dict else None
         if keys and (event := _plain_event(entry, keys, layout, event_types)):  # type: ignore[arg-type]
@@ -287,16 +292,18 @@ def events_of(
         if isinstance(entry, str) or not isinstance(entry, Mapping):
             events.append({"item_id": as_id(entry, "A history's entry")})
             continue
-        row = Cells.of(entry, "An event", EVENT_COLUMNS, layout)
-        if keys is None and type(entry) is dict and not layout.is_nested:
+        row, is_plain = Cells.of(entry, "An event", EVENT_COLUMNS, layout), False
+        if type(entry) is dict and not layout.is_nested and len(plans) < _MOST_PLANS:
             plans[tuple(entry)] = layout.keys_of(entry, EVENT_COLUMNS)
         for cells in row.entries(EVENT_COLUMNS):
             event_type = event_type_of(cells, event_types)
             if event_type is None or event_types.get(event_type) != "ignore":
                 events.append({"type": event_type, **_event(cells)})
-    if any((event.get("time") or -math.inf) > end for event in events):
+    if end < math.inf and any((event.get("time") or -math.inf) > end for event in events):
         # As in a run, a row whose time is blank may be later too.
         events = [event for event in events if (event.get("time", end) or math.inf) <= end]
+    if is_plain:
+        return events
     return [{key: cell for key, cell in event.items() if cell is not None} for event in events]
 
 
@@ -313,8 +320,9 @@ def _plain_event(
             return None
         event["type"] = event_type
     for name in _NUMBERS:
-        number = event.get(name, 0)
-        if type(number) not in (int, float) or not 0 <= number <= faults.LARGEST_NUMBER:  # type: ignore[operator]
+        if name in event and not (
+            type(number := event[name]) in (int, float) and 0 <= number <= faults.LARGEST_NUMBER  # type: ignore[operator]
+        ):
             return None
     if "time" in event:
         event["time"] = layout.plain_seconds(event["time"])

@@ -105,7 +105,9 @@ def test_a_reason_never_cites_an_item_that_may_not_lend():
     rows, block = one_block.rows_of(model, own, films[:0]), model.items.ids[-1]
     size = len(block)
     hits = Hits(np.zeros(size, int), np.arange(size), np.arange(size), np.full(size, 1e9))
-    _, phrases = model.reasons(rows, None, model.candidates(plain_facts(block)), hits)
+    _, phrases = model.reasons(
+        rows, model.queries(rows), model.candidates(plain_facts(block)), hits
+    )
     assert {*phrases[0].texts.take(phrases[0].said[phrases[0].holds]).to_pylist()} == {
         "liked in books: b3"
     }

@@ -44,6 +44,13 @@ DISLIKE_SHARE = 0.5
 """A user chose what they then rated low, so it still says something for its kind."""
 
 
+@dataclass
+class Tastes(Vectors):
+    """The users' vectors, with the likes that their reasons cite."""
+
+    likes: Likes
+
+
 @storable
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CrossDomainModel(Model):
@@ -96,20 +103,21 @@ class CrossDomainModel(Model):
         return CandidateBlock.of(items, vectors.scaled(factor), prior + 1e-6)
 
     def queries(self, rows: pa.Table) -> Vectors:
-        (likes, uses), scores = self.likes(rows), self.scores
+        given, scores = self.matrix(rows, "strengths"), self.scores
+        likes, uses = self._unit(given)
         dense = np.zeros((likes.shape[0], len(scores.channel)), np.float32)
-        for use in np.unique(uses):
+        for use in np.bincount(uses).nonzero()[0]:
             dense += (only_entries(likes, uses == use) @ scores.embedding) * self.weights[
                 use, scores.channel
             ].astype("f4")
         weighted = with_data(likes, (likes.data * self.weights[uses, -1]).astype("f4"))
-        return Vectors(self._keys, only_entries(weighted, weighted.data != 0), dense)
+        sparse = only_entries(weighted, weighted.data != 0)
+        return Tastes(self._keys, sparse, dense, Likes(given, likes, uses))
 
-    def likes(self, rows: pa.Table) -> tuple[sp.csr_matrix, Array]:
+    def _unit(self, given: sp.csr_matrix) -> tuple[sp.csr_matrix, Array]:
         """Unit rows in each domain, and for each entry the row of the weights that applies to
         it."""
-        matrix, layout = self.matrix(rows, "strengths"), self.layout
-        matrix = only_entries(matrix, matrix.data != 0)
+        matrix, layout = only_entries(given, given.data != 0), self.layout
         likes = layout.unit(
             with_data(matrix, np.where(matrix.data < 0, DISLIKE_SHARE * matrix.data, matrix.data))
         )
@@ -123,9 +131,11 @@ class CrossDomainModel(Model):
         """Users x the model's items."""
         (offsets, ids), values = flatten(rows["items"]), np.array(flatten(rows[column])[1])
         found = self.items.index.find(ids)
-        return keep_entries(
+        matrix = keep_entries(
             csr(values, found, offsets, 1), found >= 0, found, len(self.popularity)
-        ).sorted_indices()
+        )
+        matrix.sort_indices()
+        return matrix
 
     def reasons(
         self, rows: pa.Table, vectors: Vectors, block: CandidateBlock, hits: Hits
@@ -133,8 +143,8 @@ class CrossDomainModel(Model):
         weighing = Weighing(
             self.items, self.layout, self.scores, self.weights, self.partners, self.usual
         )
-        likes = Likes(self.matrix(rows, "strengths"), *self.likes(rows))
-        return liked_items(weighing, likes, block, hits)
+        assert isinstance(vectors, Tastes)
+        return liked_items(weighing, vectors.likes, block, hits)
 
     def predict(self, rows: pa.Table, user: Array, ids: pa.Array) -> Array:
         """The rating that each of these users, by row, would give the item beside it."""

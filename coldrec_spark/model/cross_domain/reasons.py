@@ -54,7 +54,7 @@ def liked_items(
     scored = np.flatnonzero((hits.score > 0) & (targets >= 0))
     scored = scored[np.argsort(hits.query[scored], kind="stable")]
     bounds = offsets_of(hits.query[scored], likes.shape[0])
-    place = np.full(len(scores.loadings) + 1, -1)
+    place = np.full(len(scores.loadings) + 1, -1, np.int32)
     codes, is_popular = np.full((len(targets), REASON_ITEMS), -1), np.zeros(len(targets), bool)
     for user in np.flatnonzero(np.diff(bounds)):
         span = slice(likes.indptr[user], likes.indptr[user + 1])

@@ -37,11 +37,13 @@ QUERY_ROWS = (
 )
 
 
+def domain_mark(domain: int) -> str:
+    """What the ids of a domain start with. Domain 0 holds the candidates."""
+    return f"{APART}{domain}{APART}" if domain else ""
+
+
 def qualified(domain: int, ids: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Domain 0 holds the candidates."""
-    return single(
-        pc.binary_join_element_wise(f"{APART}{domain}{APART}", ids, "") if domain else ids
-    )
+    return single(pc.binary_join_element_wise(domain_mark(domain), ids, "") if domain else ids)
 
 
 @dataclass(frozen=True)

@@ -92,10 +92,8 @@ class KnownItems(WithoutCaches):
 
     def sources(self, position: Array) -> Vectors:
         """The content of these items, with their taste as the last dense columns."""
-        content = self.content.take(position)
-        return Vectors(
-            content.keys, content.sparse, np.hstack([content.dense, self.taste[position]])
-        )
+        content, taste = self.content.take(position), self.taste.take(position, axis=0)
+        return Vectors(content.keys, content.sparse, np.concatenate([content.dense, taste], axis=1))
 
     def lookalikes(self, content: Vectors, position: Array, count: int) -> sp.csr_matrix:
         """Rows x known items: the cosines of the most similar items that have users.

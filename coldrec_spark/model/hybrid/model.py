@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -211,13 +211,13 @@ class Hybrid(Model):
         assert isinstance(vectors, Profiles) and block.traits
         why = self._paired(vectors, block.traits).evidence(hits.query, hits.candidate, self._cited)
         phrases = self.phrases(rows, vectors, block, hits, why)
-        has_none = ~np.any([phrase.holds for phrase in phrases], axis=0)
+        has_none = reduce(np.maximum, (phrase.said for phrase in phrases)) < 0
         leads = has_none | (block.traits.standing[hits.candidate, 1] > why.total)
         is_popular = (
             self.added_by_use(block.traits.signals.take(hits.candidate, axis=0)) > self.norms.use
         )
         is_popular &= leads & (block.prior[hits.candidate] > 0)
-        is_new = flags(block.facts["is_new"].take(hits.candidate))
+        is_new = block.is_new[hits.candidate]
         return is_popular, [*phrases, said_if(has_none & is_new & ~is_popular, "a new item")]
 
     def added_by_use(self, signals: Array) -> Array:
@@ -225,7 +225,7 @@ class Hybrid(Model):
         of_use = len(PACES) + 1
         return np.asarray(np.einsum("ij,j->i", signals[:, :of_use], self._item_weights[:of_use]))
 
-    def similar(self, why: Evidence, marks: Array) -> Phrase:
+    def similar(self, why: Evidence, marks: frozenset[int]) -> Phrase:
         """The reason that the marked dense signals give."""
         added = why.of(marks)
         return said_if(added > 0, f"similar {self.content.dense_names}").sized(added)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -21,20 +20,33 @@ TELLING_SHARE = 0.1
 """A reason is given if its signals add this share of all that the pair's add."""
 
 
-class Weighing(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Weighing:
     """How a model reads the kernel's signals."""
 
     table: SignalTable
     ranges: Array
     """The table's, for the model's taste."""
     scaling: Scaling
+    _telling: dict[bytes, tuple[list[int], Array, Scaling]] = field(default_factory=dict)
+
+    def telling(self, has_view: Array) -> tuple[list[int], Array, Scaling]:
+        """The signals that have a weight and one of these views, with slots of their own."""
+        if (key := has_view.tobytes()) not in self._telling:
+            slots = self.table.slots
+            has_weight = np.append(self.scaling.weights.any(axis=0), False)[slots]
+            is_telling = has_weight & has_view[:, None]
+            numbers = np.cumsum(is_telling, dtype=np.int32).reshape(slots.shape) - 1
+            signals, own = slots[is_telling], np.where(is_telling, numbers, -1)
+            self._telling[key] = signals.tolist(), own, self.scaling.take(signals)
+        return self._telling[key]
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """What the scores of some pairs rest on."""
 
-    signals: Array
+    signals: list[int]
     """The numbers of those that can add anything."""
     added: Array
     """Pairs x those signals."""
@@ -42,13 +54,13 @@ class Evidence:
     links: Signals
     history: History
 
-    def of(self, marks: Array) -> Array:
+    def of(self, marks: frozenset[int]) -> Array:
         """What the marked signals add, or 0 where that is too little to mention."""
-        own = np.zeros(len(self.total), np.float32)
-        for column in marks[self.signals].nonzero()[0]:
-            own += self.added[:, column]
-        own *= own > self._least
-        return own
+        columns = [self.added[:, at] for at, signal in enumerate(self.signals) if signal in marks]
+        if not columns:
+            return np.zeros(len(self.total), np.float32)
+        own = reduce(np.add, columns)
+        return np.asarray(own * (own > self._least))
 
     def strongest(self, link: int) -> Array:
         """Each pair's known item with the strongest link of this kind, or -1."""
@@ -83,6 +95,8 @@ class Pairing:
 
     def scores(self, query: Array, candidate: Array) -> Array:
         """What each pair's signals add to its score."""
+        if len(query) <= PAIRS_AT_A_TIME:
+            return self.evidence(query, candidate, self._no_views).total
         scores = np.zeros(len(query), np.float32)
         for some in _by_query(query):
             scores[some] = self.evidence(query[some], candidate[some], self._no_views).total
@@ -90,20 +104,10 @@ class Pairing:
 
     def evidence(self, query: Array, candidate: Array, cited: Array) -> Evidence:
         """`cited` marks the views whose sources a reason may name."""
-        signals, slots, scaling = self._telling
+        signals, slots, scaling = self.weighing.telling(self.history.has_view)
         found = pair_signals(*self._operands, slots, cited, query, candidate)
         added, total = added_by(found.values, scaling, self.traits.warmth.take(candidate))
         return Evidence(signals, added, total, found, self.history)
-
-    @cached_property
-    def _telling(self) -> tuple[Array, Array, Scaling]:
-        """The signals that have a weight and a view that some query has, with their own slots."""
-        slots, scaling = self.weighing.table.slots, self.weighing.scaling
-        has_weight = np.append(scaling.weights.any(axis=0), False)[slots]
-        is_telling = has_weight & self.history.has_view[:, None]
-        numbers = np.cumsum(is_telling, dtype=np.int32).reshape(slots.shape) - 1
-        signals = slots[is_telling]
-        return signals, np.where(is_telling, numbers, -1), scaling.take(signals)
 
     @cached_property
     def _no_views(self) -> Array:
@@ -111,21 +115,16 @@ class Pairing:
 
     @cached_property
     def _operands(self) -> tuple[Sources, Targets]:
-        history, (postings, links), content = (
-            self.history,
-            self.traits.postings,
-            self.traits.content,
-        )
+        history, targets = self.history, self.traits.targets(self.weighing.ranges)
         sources = Sources(
             history.offsets,
             history.rows,
             history.weights,
-            history.sources.onto(content.keys),
+            history.sources.onto(self.traits.content.keys),
             history.sources.dense,
-            np.where(history.known < postings.shape[0], history.known, -1).astype(np.int32),
+            np.where(history.known < targets.postings.shape[0], history.known, -1),
         )
-        channels, ranges = self.traits.channels, self.weighing.ranges
-        return sources, Targets(content.sparse, content.dense, *channels, ranges, postings, links)
+        return sources, targets
 
 
 @dataclass
@@ -144,7 +143,5 @@ def with_each(size: int) -> tuple[Array, Array]:
 
 def _by_query(query: Array) -> list[slice]:
     """Runs of about PAIRS_AT_A_TIME pairs, which part no query's own."""
-    if len(query) <= PAIRS_AT_A_TIME:
-        return [slice(None)]
     starts = np.unique(np.searchsorted(query, query[::PAIRS_AT_A_TIME]))
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(query)], strict=True)]

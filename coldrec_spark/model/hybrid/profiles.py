@@ -33,15 +33,17 @@ class History:
     @cached_property
     def has_view(self) -> Array:
         """For each view, whether some entry has a weight in it."""
-        return np.asarray(np.einsum("ij->j", np.abs(self.weights)) > 0)
+        return np.asarray(self.weights.any(axis=0))
 
     @staticmethod
     def of_known(known: KnownItems, offsets: Array, position: Array, weights: Array) -> History:
         """Entries go by their place, so that the order of a history decides no tie."""
-        distinct, rows = np.unique(position, return_inverse=True)
-        order = np.argsort(entry_rows(offsets).astype(np.int64) * len(distinct) + rows)
-        weights = weights[order].astype(np.float32)
-        return History(offsets, rows[order], weights, known.sources(distinct), distinct)
+        order = (entry_rows(offsets).astype(np.int64) * len(known) + position).argsort()
+        position, weights = position[order], weights.take(order, axis=0).astype(np.float32)
+        distinct, rows = position, np.arange(len(position))
+        if len(offsets) > 2:
+            distinct, rows = np.unique(position, return_inverse=True)
+        return History(offsets, rows, weights, known.sources(distinct), distinct)
 
     def with_sources(self, query: Array, sources: Vectors, known: Array, weights: Array) -> History:
         """With one more entry for each of these sources, in the query beside it."""

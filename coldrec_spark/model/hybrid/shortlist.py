@@ -13,12 +13,21 @@ each view of each channel a gain of its own, so a gain is a view's share times a
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from coldrec_spark.kernels.links import LINKS
 from coldrec_spark.kernels.scoring import STRONG
-from coldrec_spark.kernels.vectors import Array, Vectors, compress, csr, entry_rows, with_data
+from coldrec_spark.kernels.vectors import (
+    Array,
+    Vectors,
+    compress,
+    csr,
+    ends_of,
+    entry_rows,
+    with_data,
+)
 from coldrec_spark.model.content.vectors import CHANNEL
 from coldrec_spark.model.hybrid.profiles import History
 from coldrec_spark.model.hybrid.signals import FIRST_CONTENT, SignalTable
@@ -81,28 +90,25 @@ class Gains:
 
     def queries(self, history: History, is_cold: Array) -> Vectors:
         sources, owner = history.sources, entry_rows(history.offsets)
-        weights = np.where(is_cold[owner, None], np.float32(0), history.weights)
-        shares = csr(
-            np.einsum("ij,j->i", weights, self.of_content),
-            history.rows,
-            history.offsets,
-            len(sources),
-        )
+        shares = np.einsum("ij,kj->ki", history.weights, self._of_views) * ~is_cold[owner]
         gains = sources.by_entry(lambda keys: self.channels.take(FIRST_CONTENT + keys // CHANNEL))
         content = Vectors(
             sources.keys,
             with_data(sources.sparse, sources.sparse.data * gains),
             sources.dense[:, : len(self.dense)] * self.dense,
         )
-        content = content.mixed(shares)
+        content = content.mixed(csr(shares[0], history.rows, history.offsets, len(sources)))
         if len(content.keys) > 2 * content.sparse.nnz:
             content = content.trimmed()
 
         position = history.known[history.rows]
         is_known = position >= 0
-        offsets = np.append(0, np.cumsum(is_known))[history.offsets]
-        of_links = np.einsum("ij,j->i", weights[is_known], self.of_links)
-        keys, links = compress(offsets, ITEM_KEYS + position[is_known].astype(np.int64), of_links)
-        return content.beside(
-            Vectors(keys, links, np.column_stack([~is_cold, is_cold]).astype(np.float32))
-        )
+        offsets = ends_of(is_known)[history.offsets]
+        keys = position[is_known].astype(np.int64) + ITEM_KEYS
+        flags = np.empty((len(is_cold), 2), np.float32)
+        flags[:, 0], flags[:, 1] = ~is_cold, is_cold
+        return content.beside(Vectors(*compress(offsets, keys, shares[1, is_known]), flags))
+
+    @cached_property
+    def _of_views(self) -> Array:
+        return np.stack([self.of_content, self.of_links])

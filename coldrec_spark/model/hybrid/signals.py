@@ -91,11 +91,19 @@ class SignalTable:
         edges = np.cumsum([0, *self.content.dense_widths.values(), taste_width])
         return np.column_stack([[*numbers, len(LINKS)], edges[:-1], edges[1:]]).astype(np.int32)
 
-    def marks(self, views: tuple[str, ...], kinds: tuple[str, ...] = ()) -> Array:
-        """Which signals are of one of these views, and of one of these kinds if any are given."""
-        return np.array(
-            [s.view in views and (not kinds or s.kind in kinds) for s in self.signals], np.float32
-        )
+    def marks(self, views: tuple[str, ...], kinds: tuple[str, ...] = ()) -> frozenset[int]:
+        """The signals of one of these views, and of one of these kinds if any are given."""
+        if (views, kinds) not in self._marks:
+            self._marks[views, kinds] = frozenset(
+                number
+                for number, signal in enumerate(self.signals)
+                if signal.view in views and (not kinds or signal.kind in kinds)
+            )
+        return self._marks[views, kinds]
+
+    @cached_property
+    def _marks(self) -> dict[object, frozenset[int]]:
+        return {}
 
 
 GROUPS = {

@@ -122,7 +122,7 @@ class PageRanker(Hybrid):
         inherited, shared = (why.of(marks((OWN,), (link,))) for link in ("inherited", "shared"))
         lender = block.traits.lender_of(hits.candidate, why.strongest(INHERITED))
         related = why.of(
-            marks((NEIGHBOURS, LOOKALIKES), ("shared", "inherited")) + marks((OWN,), (TASTE,))
+            marks((NEIGHBOURS, LOOKALIKES), ("shared", "inherited")) | marks((OWN,), (TASTE,))
         )
         resembling = why.of(marks((NEIGHBOURS, LOOKALIKES), ("near", WORDS, DENSE)))
         return [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -23,7 +24,6 @@ from coldrec_spark.kernels.vectors import (
     found_or,
     is_among_largest,
     offsets_of,
-    reciprocal,
     single,
     unit_rows,
 )
@@ -36,6 +36,7 @@ from coldrec_spark.model.hybrid.profiles import History
 from coldrec_spark.model.hybrid.signals import DENSE, FIELD, TASTE, WORDS
 from coldrec_spark.model.personal.built_in import FOR_USERS
 from coldrec_spark.model.personal.user_terms import TERM_MARK, as_item_words, field_of
+from coldrec_spark.model.personal.views import view_weights
 from coldrec_spark.settings.personal import PersonalSettings
 from coldrec_spark.storable import storable
 
@@ -95,15 +96,16 @@ class UserRanker(Hybrid):
     def history(self, rows: pa.Table) -> tuple[History, Array]:
         """A user is cold without a known like, a known term or a word that some item has."""
         (offsets, ids), size = flatten(rows["items"]), rows.num_rows
-        strength, time = (np.asarray(flatten(rows[name])[1]) for name in ("strengths", "times"))
+        strength, time = (flatten(rows[name])[1].to_numpy(False) for name in ("strengths", "times"))
         entries = Entries(entry_rows(offsets), ids, strength, time, self.known.index.find(ids))
         is_term = np.zeros(len(ids), bool)
         if self.of_users.fields:
             is_term = np.asarray(pc.starts_with(ids, TERM_MARK))
-        added = np.where(entries.known < 0, self._among_added(ids), -1)
-        is_item = self._latest(
-            entries, ~is_term & (strength != 0) & ((entries.known >= 0) | (added >= 0)), size
-        )
+        is_source = entries.known >= 0
+        if self.added:
+            added = np.where(is_source, -1, self._among_added(ids))
+            is_source |= added >= 0
+        is_item = self._latest(entries, ~is_term & (strength != 0) & is_source, size)
         likes = np.bincount(entries.user[is_item & (strength > 0)], minlength=size)
         of_fields = np.maximum(1 - likes / self.settings.profiles.until_events, 0)
         weights = self._weights(entries, is_item, is_term, of_fields / (1 + likes))
@@ -120,46 +122,31 @@ class UserRanker(Hybrid):
             history = self._with_own_words(
                 history, entries, is_term, of_fields / np.sqrt(1 + likes)
             )
-        says_taste = np.delete(history.weights, list(self.VIEWS).index(DISLIKED), 1).any(axis=1)
+        says_taste = history.weights @ self._is_of_taste
         return history, np.bincount(entry_rows(history.offsets), says_taste, size) == 0
+
+    @cached_property
+    def _is_of_taste(self) -> Array:
+        return np.array([view != DISLIKED for view in self.VIEWS], np.float32)
 
     def _latest(self, entries: Entries, is_item: Array, size: int) -> Array:
         """The `max_items_per_user` latest of these, and of equals the strongest of the rarest."""
-        rows, most = np.flatnonzero(is_item), self.settings.hybrid.max_items_per_user
-        if len(rows) <= most:
+        most = self.settings.hybrid.max_items_per_user
+        if len(is_item) <= most:
             return is_item
+        rows = np.flatnonzero(is_item & (np.bincount(entries.user, is_item) > most)[entries.user])
         rarity = (found_or(self.known.activity.users, entries.known[rows]) + 1) ** -0.25
         merit = np.nan_to_num(entries.time[rows]) + np.tanh(np.abs(entries.strength[rows]) * rarity)
-        is_kept = np.zeros(len(is_item), bool)
+        is_kept = is_item.copy()
         is_kept[rows] = is_among_largest(offsets_of(entries.user[rows], size), merit, most)
         return is_kept
 
     def _weights(self, entries: Entries, is_item: Array, is_term: Array, of_terms: Array) -> Array:
-        """Entries x VIEWS. A like without a time counts as the user's latest, and as of now."""
-        user, size, horizon = entries.user, len(of_terms), self.clock.horizon
-
-        def shares(values: Array, more: Array | float = 0.0) -> Array:
-            return np.asarray(values * reciprocal(np.bincount(user, values, size) + more)[user])
-
-        liked = np.where(is_item, entries.strength.clip(0), 0)
-        disliked = np.where(is_item, -entries.strength.clip(max=0), 0)
-        latest = np.full(size, np.nan)
-        np.fmax.at(latest, user[liked > 0], entries.time[liked > 0])
-        age = np.nan_to_num(latest[user] - entries.time).clip(0) / horizon
-        idle = np.nan_to_num((self.known.activity.now or np.nan) - latest).clip(0) / horizon
-        of_latest = shares(liked * 0.5 ** (age / HALF_LIFE))
+        """Entries x VIEWS."""
         lends = is_term & (found_or(self.known.company, entries.known) > 0)
-        by_view = {
-            "even": shares(liked),
-            "latest": of_latest,
-            "fresh": of_latest * 0.5 ** (idle / HALF_LIFE)[user],
-            DISLIKED: shares(disliked, np.bincount(user, liked, size)),
-            TERMS: shares(np.where(lends, entries.strength, 0)) * of_terms[user],
-            OWN_WORDS: np.zeros(len(user)),
-        }
-        weights = np.column_stack([by_view[view] for view in self.VIEWS]).astype(np.float32)
-        weights[weights < 1e-12] = 0  # a processor is many times slower on denormal numbers
-        return weights
+        marked = (entries.user, entries.strength, entries.time, is_item, lends)
+        now = self.known.activity.now or np.nan
+        return view_weights(marked, of_terms, now, HALF_LIFE * self.clock.horizon, len(self.VIEWS))
 
     def _with_own_words(
         self, history: History, entries: Entries, is_term: Array, share: Array

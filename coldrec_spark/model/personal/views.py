@@ -1,0 +1,69 @@
+"""How much each entry of a user's history counts in each view.
+
+    even        a like's share of the user's likes
+    latest      the same, where a like fades from the user's last one
+    fresh       `latest`, faded by the time since that last like
+    disliked    a dislike's share of all of the user's opinions
+    terms       a term's share of those that lend, which fades as the user's likes grow
+
+A like without a time counts as the user's latest, and as of now.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from coldrec_spark.kernels.switch import compiled_if_used
+from coldrec_spark.kernels.vectors import Array, fixed
+
+EVEN, LATEST, FRESH, DISLIKED, TERMS = range(5)
+LEAST = 1e-12
+"""A processor is many times slower on denormal numbers, so a smaller weight is 0."""
+
+
+def view_weights(
+    entries: tuple, of_terms: Array, now: float, half_life: float, views: int
+) -> Array:
+    """Entries x views. The entries ascend by user: `user, strength, time, is_item, lends`.
+
+    `of_terms` is what each user's terms count together.
+    """
+    kinds = (np.int32, np.float32, np.float64, bool, bool)
+    entries = tuple(map(fixed, entries, kinds))
+    weights = np.zeros((len(entries[0]), views), np.float32)
+    _weigh(entries, fixed(of_terms, np.float64), float(now), float(half_life), weights)
+    return weights
+
+
+@compiled_if_used
+def _weigh(entries: tuple, of_terms: Array, now: float, half_life: float, weights: Array) -> None:
+    (user, strength, time, is_item, lends), first = entries, 0
+    faded = np.zeros(len(user))
+    while first < len(user):
+        end, latest, liked, disliked, lent, fading = first, -np.inf, 0.0, 0.0, 0.0, 0.0
+        while end < len(user) and user[end] == user[first]:
+            if is_item[end] and strength[end] > 0:
+                liked += strength[end]
+                latest = time[end] if time[end] > latest else latest
+            disliked -= min(strength[end], 0) if is_item[end] else 0
+            lent += strength[end] if lends[end] else 0
+            end += 1
+        for at in range(first, end):
+            if is_item[at] and strength[at] > 0:
+                age = latest - time[at] if latest > time[at] else 0
+                faded[at] = strength[at] * np.exp2(-age / half_life)
+                fading += faded[at]
+        idle = now - latest if now > latest > -np.inf else 0
+        freshness = np.exp2(-idle / half_life)
+        for at in range(first, end):
+            own = weights[at]
+            if is_item[at] and strength[at] > 0:
+                own[EVEN], own[LATEST] = strength[at] / liked, faded[at] / fading
+                own[FRESH] = faded[at] / fading * freshness
+            elif is_item[at] and strength[at] < 0:
+                own[DISLIKED] = -strength[at] / (liked + disliked)
+            if lends[at] and lent > 0:
+                own[TERMS] = strength[at] / lent * of_terms[user[at]]
+            for view in range(len(own)):
+                own[view] = own[view] if own[view] >= LEAST else 0
+        first = end
