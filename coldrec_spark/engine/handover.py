@@ -26,6 +26,7 @@ from coldrec_spark.engine.checkpoints import is_on_one_machine
 from coldrec_spark.engine.kind import is_connect
 
 LEAST_BYTES = 1 << 21
+DELETING = "coldrec: deleting files"
 _ALIGNMENT = 64
 _folders: WeakKeyDictionary[SparkSession, str] = WeakKeyDictionary()
 
@@ -50,7 +51,7 @@ def through_files(spark: SparkSession) -> Iterator[None]:
         yield
     finally:
         # A gigabyte takes half a second to delete. Python waits for the thread before it exits.
-        Thread(target=shutil.rmtree, args=[_folders.pop(spark), True]).start()
+        Thread(target=shutil.rmtree, name=DELETING, args=[_folders.pop(spark), True]).start()
 
 
 @dataclass(frozen=True)

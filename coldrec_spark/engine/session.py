@@ -46,8 +46,6 @@ _JAVA_OPTIONS = (
     # Spark tests each index and each null itself, before Arrow would.
     "-Darrow.enable_unsafe_memory_access=true",
     "-Darrow.enable_null_check_for_get=false",
-    # Fresh memory is slow to touch, so short-lived objects keep to a small part of the heap.
-    "-XX:NewRatio=10",
     "-XX:+UseTransparentHugePages",
 )
 

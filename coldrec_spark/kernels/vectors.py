@@ -169,7 +169,7 @@ def positions(wanted: Array, keys: Array) -> Array:
     """Where each wanted value stands in the ascending `keys`, or -1."""
     if len(keys) == 0:
         return np.full(len(wanted), -1, np.int32)
-    if switch.uses_numba:
+    if switch.uses_numba and wanted.dtype.kind == keys.dtype.kind == "i":
         found = np.zeros(len(wanted), np.int32)
         sparse_rows.find(fixed(wanted, np.int64), fixed(keys, np.int64), found)
         return found

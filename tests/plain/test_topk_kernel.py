@@ -58,7 +58,7 @@ def plain_lists(scores, allowed, candidates, k, cap):
     groups=st.sampled_from([0, 1, 3, 40, 5000]),
     cap=st.integers(0, 3),
     is_for_shortlists=st.booleans(),
-    rules=st.sets(st.sampled_from(["prior", "match", "excluded", "scale", "negative"])),
+    rules=st.sets(st.sampled_from(["prior", "match", "excluded", "scale", "negative", "frequent"])),
 )
 def test_both_twins_equal_brute_force(
     *, seed, shape, terms, density, width, k, groups, cap, is_for_shortlists, rules
@@ -88,6 +88,7 @@ def test_both_twins_equal_brute_force(
         match=codes(0, 2, size, "match" in rules),
         group=codes(ANY, groups, size, groups),
         is_for_shortlists=is_for_shortlists,
+        frequent_keys=of_candidates.keys[: terms * ("frequent" in rules) : 2],
     )
     factors = (1 - losses) * (1 if scale is None else scale)
     allowed = factors > 0
@@ -105,8 +106,8 @@ def test_the_kernels_run_with_bounds_checks():
 
 
 @KERNELS
-@pytest.mark.parametrize("terms", [1023, 1024, 1025])
-def test_a_candidate_may_share_more_terms_than_the_first_buffer_holds(kernel, terms):
+@pytest.mark.parametrize("terms", [1, 1024])
+def test_a_candidate_may_share_all_of_the_terms(kernel, terms):
     rows = sparse_vectors(sp.csr_matrix(np.ones((1, terms), "f4")))
     assert (
         on(kernel, pair_scores, rows, rows, np.zeros(2, int), np.zeros(2, int)).tolist()

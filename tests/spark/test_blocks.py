@@ -1,9 +1,11 @@
+import threading
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from coldrec_spark.engine import handover
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import map_batches
 from coldrec_spark.engine.runtime import Engine
@@ -41,6 +43,27 @@ def test_local_workers_use_unix_sockets_in_a_private_folder(spark):
     folder = Path(spark.sparkContext.getConf().get("spark.python.unix.domain.socket.dir"))
     assert folder.stat().st_mode & 0o077 == 0
     assert any(one.is_socket() for one in folder.iterdir())
+
+
+def test_large_blocks_travel_as_files_that_end_with_the_run(spark):
+    running, size = Engine(spark, EngineSettings(partitions=2)), handover.LEAST_BYTES
+
+    def doubled(block, more):
+        block *= 2  # what a task writes must not reach the file
+        return (block.sum() + more.sum(),)
+
+    with handover.through_files(spark):
+        folder = Path(running.handover.folder)
+        blocks = Blocks.pack(running, spark.range(20), "id", 1, lambda _: np.ones(size, np.uint8))
+        assert max(len(row.block) for row in blocks.frame.collect()) < 1000
+        assert 2 * size <= blocks.size() < 2 * size + 1000
+        for _ in range(2):
+            assert blocks.sum_once(doubled, np.ones(size, np.uint8)) == (6 * size,)
+        assert len(list(folder.iterdir())) == 4 and folder.stat().st_mode & 0o077 == 0
+    for thread in threading.enumerate():
+        if thread.name == handover.DELETING:
+            thread.join()
+    assert not folder.exists() and running.handover.folder is None
 
 
 def test_two_batch_functions_in_a_row_run_as_one(spark):

@@ -13,6 +13,7 @@ from hypothesis import Phase, find, settings
 from coldrec_spark import Scorer
 from coldrec_spark.columns import LISTS
 from coldrec_spark.commands import published as readers
+from coldrec_spark.engine import handover
 
 
 def telling_case(job):
@@ -82,7 +83,14 @@ def test_every_way_out_keeps_the_reference_s_promise(spark, tmp_path, monkeypatc
     for whose in lists:
         assert ids(loaded[whose]) == ids(fitted[whose]) == lists[whose], whose
     if job == "personal":
-        assert coldrec("run", write(case, tmp_path / "typed", "parquet"), at(MOMENT)) == 0
+        # Typed files, terms counted without Spark ML, and every block handed over as a file.
+        typed, engine = (
+            write(case, tmp_path / "typed", "parquet"),
+            "{hashing: arrow, partitions: 2}",
+        )
+        with monkeypatch.context() as through_files:
+            through_files.setattr(handover, "LEAST_BYTES", 0)
+            assert coldrec("run", typed, at(MOMENT), f"--set=engine={engine}") == 0
         again = published(tmp_path / "typed" / "out" / LISTS[job])
         pd.testing.assert_frame_equal(*(rows.drop(columns="run_id") for rows in (again, first)))
 

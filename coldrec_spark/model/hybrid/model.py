@@ -22,7 +22,7 @@ from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.vectors import Content, Words
 from coldrec_spark.model.hybrid.describing import Describing
 from coldrec_spark.model.hybrid.known import KnownItems
-from coldrec_spark.model.hybrid.pairing import Evidence, Pairing, Profiles, Weighing, with_each
+from coldrec_spark.model.hybrid.pairing import Evidence, Pairing, Profiles, Scoring, with_each
 from coldrec_spark.model.hybrid.profiles import History
 from coldrec_spark.model.hybrid.ranker import Ranker
 from coldrec_spark.model.hybrid.shortlist import SHORTLIST, Gains
@@ -190,7 +190,7 @@ class Hybrid(Model):
         return Rescored(head, tail)
 
     def pairing(self, history: History, traits: Traits) -> Pairing:
-        return Pairing(self._weighing, history, traits)
+        return Pairing(self._scoring, history, traits)
 
     @cached_property
     def usual_query(self) -> History:
@@ -233,7 +233,7 @@ class Hybrid(Model):
     def _paired(self, queries: Profiles, traits: Traits) -> Pairing:
         """A batch's scores and its reasons share their operands."""
         last = queries.pairing
-        if not (last and last.traits is traits and last.weighing is self._weighing):
+        if not (last and last.traits is traits and last.scoring is self._scoring):
             last = queries.pairing = self.pairing(queries.history, traits)
         return last
 
@@ -246,15 +246,13 @@ class Hybrid(Model):
         return self.ranker.of_items()
 
     @cached_property
-    def _weighing(self) -> Weighing:
+    def _scoring(self) -> Scoring:
         table = self.table
         sizes = np.array([self.norms.sizes.get(s.name, 1.0) for s in table.signals], np.float32)
         ranges = table.ranges(self.known.taste.shape[1])
-        return Weighing(
-            table, ranges, Scaling(sizes, table.is_squared, self.ranker.of_pairs(table))
-        )
+        return Scoring(table, ranges, Scaling(sizes, table.is_squared, self.ranker.of_pairs(table)))
 
     @cached_property
     def _gains(self) -> Gains:
-        sizes, _, weights = self._weighing.scaling
+        sizes, _, weights = self._scoring.scaling
         return Gains.of(self.table, weights, sizes)

@@ -21,7 +21,7 @@ TELLING_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Weighing:
+class Scoring:
     """How a model reads the kernel's signals."""
 
     table: SignalTable
@@ -80,18 +80,18 @@ class Evidence:
 class Pairing:
     """In each method the pairs ascend by query, and none stands twice."""
 
-    weighing: Weighing
+    scoring: Scoring
     history: History
     traits: Traits
 
     def raw(self, query: Array, candidate: Array) -> Array:
         """Pairs x all signals, as the kernel gives them."""
-        slots = self.weighing.table.slots
+        slots = self.scoring.table.slots
         return pair_signals(*self._operands, slots, self._no_views, query, candidate).values
 
     def sized(self, query: Array, candidate: Array) -> Array:
         """Pairs x all signals, as the ranker takes them."""
-        return sized(self.raw(query, candidate), self.weighing.scaling)
+        return sized(self.raw(query, candidate), self.scoring.scaling)
 
     def scores(self, query: Array, candidate: Array) -> Array:
         """What each pair's signals add to its score."""
@@ -104,7 +104,7 @@ class Pairing:
 
     def evidence(self, query: Array, candidate: Array, cited: Array) -> Evidence:
         """`cited` marks the views whose sources a reason may name."""
-        signals, slots, scaling = self.weighing.telling(self.history.has_view)
+        signals, slots, scaling = self.scoring.telling(self.history.has_view)
         found = pair_signals(*self._operands, slots, cited, query, candidate)
         added, total = added_by(found.values, scaling, self.traits.warmth.take(candidate))
         return Evidence(signals, added, total, found, self.history)
@@ -115,7 +115,7 @@ class Pairing:
 
     @cached_property
     def _operands(self) -> tuple[Sources, Targets]:
-        history, targets = self.history, self.traits.targets(self.weighing.ranges)
+        history, targets = self.history, self.traits.targets(self.scoring.ranges)
         sources = Sources(
             history.offsets,
             history.rows,
