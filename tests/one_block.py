@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import lookup
 from coldrec_spark.kernels.passes import OneBlock
 from coldrec_spark.kernels.users import Layout
-from coldrec_spark.kernels.vectors import lookup
 from coldrec_spark.learning.cross_domain import methods
 from coldrec_spark.learning.cross_domain.matrix import Matrix, counted
 from coldrec_spark.learning.cross_domain.predictions import fit_ratings

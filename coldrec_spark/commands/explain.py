@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from coldrec_spark import columns
 from coldrec_spark.commands import published
 from coldrec_spark.errors import ConfigError, InputError
-from coldrec_spark.kernels.vectors import lookup, taken
+from coldrec_spark.kernels.arrays import lookup, taken
 from coldrec_spark.settings.config import Config, CrossDomainConfig, ItemsConfig
 from coldrec_spark.stored import lineage
 from coldrec_spark.stored.live_run import item_facts, read_live

@@ -19,7 +19,7 @@ from coldrec_spark.engine.frames import (
     together,
     totals,
 )
-from coldrec_spark.kernels.vectors import single
+from coldrec_spark.kernels.arrays import single
 from coldrec_spark.output import gates
 from coldrec_spark.output.gates import Check, Peak
 from coldrec_spark.pipeline import rules

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.errors import InputError
 from coldrec_spark.inputs.views import Views, cell
-from coldrec_spark.kernels.vectors import single
+from coldrec_spark.kernels.arrays import single
 from coldrec_spark.model.cells import conditions
 from coldrec_spark.model.method import Model
 from coldrec_spark.pipeline.data import Data

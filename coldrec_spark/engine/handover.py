@@ -26,6 +26,8 @@ from coldrec_spark.engine.checkpoints import is_on_one_machine
 from coldrec_spark.engine.kind import is_connect
 
 LEAST_BYTES = 1 << 21
+SPARE_BYTES = 1 << 30
+"""So much of the disk is left to Spark. Beyond that, values go through the JVM again."""
 DELETING = "coldrec: deleting files"
 _ALIGNMENT = 64
 _folders: WeakKeyDictionary[SparkSession, str] = WeakKeyDictionary()
@@ -75,7 +77,8 @@ class Handover:
         buffers: list[pickle.PickleBuffer] = []
         head = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         parts = [memoryview(head), *(buffer.raw() for buffer in buffers)]
-        if sum(map(len, parts)) < self.least_bytes:
+        size = sum(map(len, parts))
+        if size < self.least_bytes or shutil.disk_usage(self.folder).free < size + SPARE_BYTES:
             return value
         (handle, path), spans = tempfile.mkstemp(dir=self.folder), []
         with os.fdopen(handle, "wb") as file:

@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine.kind import is_connect
-from coldrec_spark.kernels.vectors import Array, flatten
+from coldrec_spark.kernels.arrays import Array, flatten
 
 
 def weights_of(spark: SparkSession, model: IDFModel, buckets: int) -> Array:

@@ -20,11 +20,8 @@ from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.session import has_graphframes
 from coldrec_spark.errors import ConfigError
 from coldrec_spark.kernels import paths
+from coldrec_spark.kernels.arrays import Array, lists
 from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.kernels.vectors import (
-    Array,
-    lists,
-)
 from coldrec_spark.progress import warn
 
 NEIGHBORS = "item_id string, neighbor_ids array<string>, distances array<double>, hops array<int>"

@@ -18,6 +18,7 @@ if __name__ == "__main__":
         "pipeline.personal.job",
         "pipeline.cross_domain.job",
         "kernels.topk_numba",
+        "kernels.signals_numba",
     ):
         with suppress(ImportError):  # Numba is optional here
             importlib.import_module(f"coldrec_spark.{module}")

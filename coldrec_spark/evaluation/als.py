@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine.frames import from_columns, keep, totals
-from coldrec_spark.kernels.vectors import Array, lookup, matrix_of, single, taken
+from coldrec_spark.kernels.arrays import Array, lookup, matrix_of, single, taken
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.pipeline.events import Events
 from coldrec_spark.pipeline.job import Counted

@@ -12,11 +12,12 @@ import scipy.sparse as sp
 from coldrec_spark.evaluation import als
 from coldrec_spark.evaluation.metrics import CUT
 from coldrec_spark.evaluation.ranking import Ranking
-from coldrec_spark.kernels import vectors as v
+from coldrec_spark.kernels.arrays import Array, flatten, lookup, matrix_of, numbers, reciprocal
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.passes import Passes
+from coldrec_spark.kernels.sparse import csr, keep_entries, rows_at, scale_rows, selector, with_data
 from coldrec_spark.kernels.text import unit_hashes
-from coldrec_spark.kernels.vectors import Array, Vectors
+from coldrec_spark.kernels.vectors import Vectors, dense_vectors, sparse_vectors
 from coldrec_spark.learning import co_use
 from coldrec_spark.learning.catalog import terms_of
 from coldrec_spark.learning.counts import Counts
@@ -59,10 +60,10 @@ class Baselines:
         if name == "popularity" and users.any():
             return self._ranking(users)
         if name == "trending" and self.clock and users.any():
-            recent = self.clock.in_window(v.matrix_of(self.usage["likes"]))
+            recent = self.clock.in_window(matrix_of(self.usage["likes"]))
             return self._ranking(recent + self._tie_breaker)
         if name == "newest" and job.data.is_dated:
-            return self._ranking(newest_first(v.numbers(self.items["published"])))
+            return self._ranking(newest_first(numbers(self.items["published"])))
         if name == "average_list":
             return self._average_list()
         if name == "random":
@@ -76,7 +77,7 @@ class Baselines:
         if name in BY_ALS and job.domains:
             ids = (self.ours.rows["id"], self.items["item_id"])
             factors = als.of_likes(self.counted, name == "cd_svd", confidence, *ids)
-            return self._ranking(users, *map(v.dense_vectors, factors))
+            return self._ranking(users, *map(dense_vectors, factors))
         return None
 
     @property
@@ -94,7 +95,7 @@ class Baselines:
 
     @cached_property
     def _users(self) -> Array:
-        return np.asarray(np.nan_to_num(v.numbers(self.usage["users"])))
+        return np.asarray(np.nan_to_num(numbers(self.usage["users"])))
 
     @property
     def _tie_breaker(self) -> Array:
@@ -105,8 +106,8 @@ class Baselines:
         self, prior: Array, queries: Vectors | None = None, candidates: Vectors | None = None
     ) -> Ranking:
         """Without vectors, it is one list for all."""
-        queries = queries or v.dense_vectors(np.zeros((self.ours.rows.num_rows, 0)))
-        candidates = candidates or v.dense_vectors(np.zeros((len(prior), 0)))
+        queries = queries or dense_vectors(np.zeros((self.ours.rows.num_rows, 0)))
+        candidates = candidates or dense_vectors(np.zeros((len(prior), 0)))
         block = CandidateBlock(self.ours.block.facts, candidates, prior)
         model = Model(settings=self.counted.job.settings)
         return replace(self.ours, model=model, block=block, vectors=queries)
@@ -123,7 +124,7 @@ class Baselines:
         def points(ids: pa.ChunkedArray, salt: int) -> Vectors:
             angle = 2 * np.pi * unit_hashes(ids, self.counted.job.settings.seed + salt)
             above_zero = np.full(len(angle), 2)
-            return v.dense_vectors(np.column_stack([np.cos(angle), np.sin(angle), above_zero]))
+            return dense_vectors(np.column_stack([np.cos(angle), np.sin(angle), above_zero]))
 
         queries, candidates = points(self.ours.rows["id"], 0), points(self.items["item_id"], 1)
         return self._ranking(np.zeros(self.items.num_rows), queries, candidates)
@@ -132,12 +133,12 @@ class Baselines:
         """Queries x known items."""
         rows = self.ours.rows
         if "items" not in rows.column_names:
-            return v.selector(v.lookup(rows["id"], known), len(known))
-        offsets, ids = v.flatten(rows["items"])
-        found = v.lookup(ids, known)
-        is_like = (found >= 0) & (np.asarray(v.flatten(rows["strengths"])[1]) > 0)
-        every = v.csr(np.ones(len(found), "f4"), found, offsets, 1)
-        return v.keep_entries(every, is_like, found, len(known)).sorted_indices()
+            return selector(lookup(rows["id"], known), len(known))
+        offsets, ids = flatten(rows["items"])
+        found = lookup(ids, known)
+        is_like = (found >= 0) & (np.asarray(flatten(rows["strengths"])[1]) > 0)
+        every = csr(np.ones(len(found), "f4"), found, offsets, 1)
+        return keep_entries(every, is_like, found, len(known)).sorted_indices()
 
     @cached_property
     def _shared_users(self) -> tuple[pa.Array, sp.csr_matrix]:
@@ -149,8 +150,8 @@ class Baselines:
             pairs = events.blocks.solve(
                 lambda blocks: cooccurrence(matrix.likes_in(blocks), matrix, 100, 2_000_000)
             )
-            rows = np.maximum(v.lookup(ids, known) - model.layout.sources, -1)
-            return known, v.rows_at(pairs.T.tocsr(), rows).sorted_indices()
+            rows = np.maximum(lookup(ids, known) - model.layout.sources, -1)
+            return known, rows_at(pairs.T.tocsr(), rows).sorted_indices()
         counts = self._counts
         graph: Passes | None = self.counted.co_views
         if events:
@@ -160,15 +161,15 @@ class Baselines:
         assert graph
         pairs = co_use.among(graph, counts.ids, counts.partners, events is None)
         both_ways = pairs.maximum(pairs.T).tocsr()
-        return counts.ids, v.rows_at(both_ways, v.lookup(ids, counts.ids)).sorted_indices()
+        return counts.ids, rows_at(both_ways, lookup(ids, counts.ids)).sorted_indices()
 
     def _by_shared_users(self) -> tuple[Vectors, Vectors]:
         """Of candidates that share as many users with the query's items, the most used leads."""
         known, shared = self._shared_users
-        likes = v.sparse_vectors(self._likes(known))
+        likes = sparse_vectors(self._likes(known))
         queries = replace(likes, dense=np.full((len(likes), 1), 0.01, "f4"))
         ties = self._tie_breaker[:, None].astype("f4")
-        return queries, replace(v.sparse_vectors(shared), dense=ties)
+        return queries, replace(sparse_vectors(shared), dense=ties)
 
     @cached_property
     def _by_content(self) -> tuple[Vectors, Vectors]:
@@ -182,17 +183,17 @@ class Baselines:
         """√(0.5 + recent users) · (item kNN / its mean + cosine / its mean + 1)"""
         known, shared = self._shared_users
         of_known = (self._counts.items.users + KNN_PRIOR_USERS) ** -0.5
-        knn = v.with_data(shared, shared.data * of_known[shared.indices])
-        knn = v.scale_rows(knn, (self._users + KNN_PRIOR_USERS) ** -0.5)
+        knn = with_data(shared, shared.data * of_known[shared.indices])
+        knn = scale_rows(knn, (self._users + KNN_PRIOR_USERS) ** -0.5)
         keys = ITEM_KEYS + np.arange(len(known))
-        likes = v.sparse_vectors(self._likes(known), keys)
-        queries, candidates = _over_the_mean(likes, v.sparse_vectors(knn, keys))
+        likes = sparse_vectors(self._likes(known), keys)
+        queries, candidates = _over_the_mean(likes, sparse_vectors(knn, keys))
         if self.has_content:
             liked, described = _over_the_mean(*self._by_content)
             queries, candidates = liked.beside(queries), described.beside(candidates)
         recent = self._users
         if self.clock:
-            recent = v.matrix_of(self.usage["likes"]) @ fading(self.clock.horizon / 2)
+            recent = matrix_of(self.usage["likes"]) @ fading(self.clock.horizon / 2)
         return _plus_one(queries), _plus_one(candidates).scaled(np.sqrt(0.5 + recent))
 
 
@@ -200,8 +201,8 @@ def _over_the_mean(queries: Vectors, candidates: Vectors) -> tuple[Vectors, Vect
     """Each query is scaled so that its mean score over the candidates is 1."""
     sparse = queries.onto(candidates.keys) @ np.asarray(candidates.sparse.mean(axis=0)).ravel()
     dense = queries.dense.clip(0) @ candidates.dense.clip(0).mean(axis=0)
-    return queries.scaled(v.reciprocal(sparse + dense)), candidates
+    return queries.scaled(reciprocal(sparse + dense)), candidates
 
 
 def _plus_one(vectors: Vectors) -> Vectors:
-    return vectors.beside(v.dense_vectors(np.ones((len(vectors), 1))))
+    return vectors.beside(dense_vectors(np.ones((len(vectors), 1))))

@@ -21,7 +21,7 @@ from coldrec_spark.evaluation.findings import FIRST_TIME, NO_EVENTS, POPULARITY
 from coldrec_spark.evaluation.metrics import CUT
 from coldrec_spark.evaluation.ranking import Ranking
 from coldrec_spark.evaluation.rivals import OWN_METHODS, Rivals
-from coldrec_spark.kernels import vectors as v
+from coldrec_spark.kernels.arrays import entry_rows, flatten, lookup, numbers, single
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.pipeline.personal import job as personal
 from coldrec_spark.progress import stage
@@ -65,9 +65,9 @@ class Marker:
     @cached_property
     def segments(self) -> pd.Series:
         """Each user's segment goes by the items that they have in the candidates' domain."""
-        rows, (offsets, ids) = self.rivals.ours.rows, v.flatten(self.rivals.ours.rows["items"])
+        rows, (offsets, ids) = self.rivals.ours.rows, flatten(self.rivals.ours.rows["items"])
         own = np.bincount(
-            v.entry_rows(offsets), ~np.asarray(pc.starts_with(ids, APART)), rows.num_rows
+            entry_rows(offsets), ~np.asarray(pc.starts_with(ids, APART)), rows.num_rows
         )
         named = _named(
             own, PROFILES if self.rivals.job.settings.JOB == "cross_domain" else HISTORIES
@@ -79,7 +79,7 @@ class Marker:
     def candidates(self) -> pd.Series:
         """The segment of each, by its own events."""
         return pd.Series(
-            _named(np.nan_to_num(v.numbers(self.rivals.usage["people"])), EVENTS),
+            _named(np.nan_to_num(numbers(self.rivals.usage["people"])), EVENTS),
             self.rivals.items["item_id"].to_pylist(),
         )
 
@@ -163,7 +163,7 @@ class Marker:
         model = self.rivals.with_ratings
         return self._by_segment(
             metrics.rating_marks(
-                truth, model.predict(rows, v.lookup(users, v.single(rows["id"])), items)
+                truth, model.predict(rows, lookup(users, single(rows["id"])), items)
             )
         )
 
@@ -227,7 +227,7 @@ class Marker:
         """The likes, each placed among the user's draws, which are the same for all methods."""
         rows, size, truth = ranking.rows, len(ranking.block), self.likes
         user, item = (
-            v.lookup(pa.array(truth[name], pa.string()), v.single(ids))
+            lookup(pa.array(truth[name], pa.string()), single(ids))
             for name, ids in zip(metrics.PAIR, (rows["id"], ranking.block.index.ids), strict=True)
         )
         drawn = np.random.default_rng(ranking.model.settings.seed).integers(

@@ -13,8 +13,9 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.frames import from_columns
 from coldrec_spark.evaluation.metrics import CUT, MARP_CUTS
 from coldrec_spark.evaluation.splits import Split
+from coldrec_spark.kernels.arrays import Array, lookup, single, taken
 from coldrec_spark.kernels.topk import pair_scores
-from coldrec_spark.kernels.vectors import Array, Vectors, lookup, single, taken
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.lists import recommend
 from coldrec_spark.model.method import Model

@@ -11,7 +11,7 @@ from coldrec_spark.errors import ConfigError
 from coldrec_spark.evaluation.baselines import Baselines
 from coldrec_spark.evaluation.ranking import Ranking
 from coldrec_spark.evaluation.splits import Split
-from coldrec_spark.kernels.vectors import lookup, single, taken
+from coldrec_spark.kernels.arrays import lookup, single, taken
 from coldrec_spark.learning.catalog import with_ids
 from coldrec_spark.learning.clock import clock_of
 from coldrec_spark.learning.cross_domain.fit import with_ratings

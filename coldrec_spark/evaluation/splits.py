@@ -14,9 +14,9 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import from_columns, keep, seeded_hash, together
 from coldrec_spark.errors import InputError
+from coldrec_spark.kernels.arrays import numbers, single
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.text import unit_hashes
-from coldrec_spark.kernels.vectors import numbers, single
 from coldrec_spark.learning import co_use
 from coldrec_spark.learning.counts import most_likes
 from coldrec_spark.model.events.histories import APART

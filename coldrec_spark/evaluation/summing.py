@@ -29,7 +29,7 @@ from coldrec_spark.evaluation.marking import Marked, Marker, Strength
 from coldrec_spark.evaluation.metrics import CUT
 from coldrec_spark.evaluation.protocols import Protocol
 from coldrec_spark.evaluation.rivals import Rivals
-from coldrec_spark.kernels import vectors as v
+from coldrec_spark.kernels.arrays import lookup, numbers, single
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.progress import warn
 from coldrec_spark.settings.moments import DAY, duration_text
@@ -138,7 +138,7 @@ def _describe(found: Findings, marker: Marker, marked: Marked) -> Mapping[str, S
     found.windows += [duration_text(rivals.clock.window)] if rivals.clock else []
     days = (
         settings.moment
-        - np.fmin(v.numbers(rivals.items["published"]), v.numbers(rivals.usage["first"]))
+        - np.fmin(numbers(rivals.items["published"]), numbers(rivals.usage["first"]))
     ) / DAY
     ages = pd.Series(
         np.where(
@@ -203,7 +203,7 @@ def _sample(found: Findings, marker: Marker, marked: Marked) -> None:
             name: [(item, item in true) for item in items] for name, items in firsts.items()
         }
         if "items" in rows.column_names:
-            (own,) = rows.take(v.lookup(pa.array([query]), v.single(rows["id"]))).to_pylist()
+            (own,) = rows.take(lookup(pa.array([query]), single(rows["id"]))).to_pylist()
             liked = sorted(
                 zip(own["strengths"] or (), own["items"] or (), strict=True), reverse=True
             )

@@ -10,7 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine.frames import Columns, map_tasks
-from coldrec_spark.kernels.vectors import single
+from coldrec_spark.kernels.arrays import single
 from coldrec_spark.model.cells import moments, numbers, patterns, texts, types
 from coldrec_spark.model.cells.types import ColumnType, Evidence
 

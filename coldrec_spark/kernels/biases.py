@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.users import Layout, Users
-from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.storable import storable
 
 ROUNDS = 5

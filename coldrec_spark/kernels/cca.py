@@ -27,9 +27,9 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import folding
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.passes import Passes, Triangle
 from coldrec_spark.kernels.products import ByItem, arranged, times
-from coldrec_spark.kernels.vectors import Array
 
 Pair = tuple[sp.csr_matrix, sp.csr_matrix]
 NEGLIGIBLE = 1e-7

@@ -9,15 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.vectors import (
-    Array,
-    csr,
-    entry_rows,
-    lookup,
-    offsets_of,
-    only_entries,
-    single,
-)
+from coldrec_spark.kernels.arrays import Array, entry_rows, lookup, offsets_of, single
+from coldrec_spark.kernels.sparse import csr, only_entries
 
 
 @dataclass(frozen=True)

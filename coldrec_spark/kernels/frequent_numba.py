@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.compiled import compiled
 from coldrec_spark.kernels.intrinsics import LINE, WIDE_LANES, add_wide_rows
 from coldrec_spark.kernels.operands import Candidates
-from coldrec_spark.kernels.vectors import Array
 
 POSTINGS_PER_ENTRY = 3
 """An entry in all lanes costs about as much as so many postings."""

@@ -15,9 +15,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.intrinsics import BITS, LINE, lowest_bit, prefetch
 from coldrec_spark.kernels.selection import kth_largest
-from coldrec_spark.kernels.vectors import Array, arrays_of, csr
+from coldrec_spark.kernels.sparse import arrays_of, csr
 
 LINKS = ("shared", "inherited", "near")
 SHARED, INHERITED, NEAR = range(len(LINKS))

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.vectors import Array, Vectors, moved, positions
+from coldrec_spark.kernels.arrays import Array, positions
+from coldrec_spark.kernels.sparse import moved
+from coldrec_spark.kernels.vectors import Vectors
 
 ANY = -1  # a query that asks for no match key; a candidate that is in no group
 NO_SUCH_KEY = -2

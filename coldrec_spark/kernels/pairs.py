@@ -13,10 +13,11 @@ from dataclasses import dataclass, fields
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, fixed
 from coldrec_spark.kernels.intrinsics import LINE, prefetch
 from coldrec_spark.kernels.selection import kth_largest
+from coldrec_spark.kernels.sparse import csr
 from coldrec_spark.kernels.switch import compiled_if_used
-from coldrec_spark.kernels.vectors import Array, csr, fixed
 
 AHEAD = 3
 """How many users before their turn their likes are prefetched."""

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array, reciprocal
 from coldrec_spark.kernels.products import ByItem
-from coldrec_spark.kernels.vectors import Array, reciprocal
 
 # Cholesky's R is good to the square of the condition number times the rounding error.
 MAX_CHOLESKY_CONDITION = 1e3

@@ -10,16 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import Array, is_among_largest, lists, lookup, offsets_of
 from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.kernels.sparse import with_data
 from coldrec_spark.kernels.switch import compiled_if_used
-from coldrec_spark.kernels.vectors import (
-    Array,
-    is_among_largest,
-    lists,
-    lookup,
-    offsets_of,
-    with_data,
-)
 
 
 class Graph(NamedTuple):

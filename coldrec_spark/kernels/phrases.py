@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.vectors import Array, fixed, lists
+from coldrec_spark.kernels.arrays import Array, fixed, lists
 
 
 class Phrase(NamedTuple):

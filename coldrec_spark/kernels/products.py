@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 
 Sparse: TypeAlias = sp.csr_matrix | sp.csc_matrix
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, fixed
 from coldrec_spark.kernels.compiled import compiled
 from coldrec_spark.kernels.intrinsics import prefetch
-from coldrec_spark.kernels.vectors import Array, fixed
 
 AHEAD = 4  # how many entries before its use a row is prefetched
 

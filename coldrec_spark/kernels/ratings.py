@@ -14,10 +14,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, entry_rows, reciprocal
 from coldrec_spark.kernels.biases import Biases
 from coldrec_spark.kernels.passes import Passes
+from coldrec_spark.kernels.sparse import scale_rows, with_data
 from coldrec_spark.kernels.users import Layout, Users
-from coldrec_spark.kernels.vectors import Array, entry_rows, reciprocal, scale_rows, with_data
 from coldrec_spark.storable import storable
 
 SPREADS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32 as f4
 
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.vectors import Array, fixed
+from coldrec_spark.kernels.arrays import Array, fixed
 
 STRONG = 16
 _ROOT_OF_A_HALF = 0x3F3504F3

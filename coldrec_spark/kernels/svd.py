@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from coldrec_spark.kernels import folding
+from coldrec_spark.kernels.arrays import Array, reciprocal
 from coldrec_spark.kernels.cca import whitener
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.products import ByItem, arranged, times
 from coldrec_spark.kernels.users import Users
-from coldrec_spark.kernels.vectors import Array, reciprocal
 
 
 def right_vectors(

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from coldrec_spark.kernels.vectors import Array, flatten, lists, single, spans
+from coldrec_spark.kernels.arrays import Array, flatten, lists, single, spans
 
 # What has no closing tag of its own is matched by name, so that "a<b and c>d" stays text.
 _MARKUP = (

@@ -13,8 +13,9 @@ from types import ModuleType
 import numpy as np
 
 from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.arrays import Array, fixed
 from coldrec_spark.kernels.operands import PAIRS_AT_A_TIME, Candidates, Contributions, Hits, Queries
-from coldrec_spark.kernels.vectors import Array, Vectors, fixed
+from coldrec_spark.kernels.vectors import Vectors
 
 
 def top_k(

@@ -31,11 +31,12 @@ import numpy as np
 import scipy.sparse as sp
 from numpy import float32 as f4
 
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.compiled import compiled
 from coldrec_spark.kernels.frequent_numba import add_frequent
 from coldrec_spark.kernels.intrinsics import LINE, WIDE_LANES, prefetch
 from coldrec_spark.kernels.operands import ANY, Candidates, Queries
-from coldrec_spark.kernels.vectors import Array, arrays_of, with_data
+from coldrec_spark.kernels.sparse import arrays_of, with_data
 
 AHEAD = 4  # how many terms before their use postings are prefetched
 TILE_BYTES = 24 << 20

@@ -9,8 +9,8 @@ from itertools import islice
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, entry_rows, places, spans
 from coldrec_spark.kernels.operands import ANY, PAIRS_AT_A_TIME, Candidates, Queries, are_near
-from coldrec_spark.kernels.vectors import Array, entry_rows, places, spans
 
 
 def fill(

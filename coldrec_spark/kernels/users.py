@@ -8,12 +8,8 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.vectors import (
-    Array,
-    entry_rows,
-    reciprocal,
-    with_data,
-)
+from coldrec_spark.kernels.arrays import Array, entry_rows, reciprocal
+from coldrec_spark.kernels.sparse import with_data
 from coldrec_spark.storable import storable
 
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, entry_rows, reciprocal
 from coldrec_spark.kernels.operands import Candidates, Queries
 from coldrec_spark.kernels.topk import pair_scores, top_k
-from coldrec_spark.kernels.vectors import Array, Vectors, entry_rows, reciprocal
+from coldrec_spark.kernels.vectors import Vectors
 
 Channel = tuple[Vectors, Vectors]
 SHORTLIST = 80

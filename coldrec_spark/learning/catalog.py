@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coldrec_spark.kernels.arrays import flatten, lookup, numbers, single, taken
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.text import groups_of, unit_hashes
-from coldrec_spark.kernels.vectors import flatten, lookup, numbers, single, taken
 from coldrec_spark.learning.log import USAGE
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.events.histories import APART

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.ndimage import convolve1d
 
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.learning.sample import Sample, first_visits
 from coldrec_spark.model.clock import LADDER, Clock
 

@@ -21,21 +21,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, found_or, lookup, row_lists
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.pairs import Visits, count_pairs
 from coldrec_spark.kernels.passes import Passes
+from coldrec_spark.kernels.sparse import csr, keep_entries, largest_per_row, scale_rows, with_data
 from coldrec_spark.kernels.text import groups_of, unit_hashes
-from coldrec_spark.kernels.vectors import (
-    Array,
-    csr,
-    found_or,
-    keep_entries,
-    largest_per_row,
-    lookup,
-    row_lists,
-    scale_rows,
-    with_data,
-)
 from coldrec_spark.learning.log import SUMS, USAGE, Log
 from coldrec_spark.model.events.histories import APART, Histories
 from coldrec_spark.progress import count

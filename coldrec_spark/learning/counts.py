@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coldrec_spark.kernels.arrays import Array, Index, numbers, single
 from coldrec_spark.kernels.passes import Passes
-from coldrec_spark.kernels.vectors import Array, Index, no_entries, numbers, single
+from coldrec_spark.kernels.sparse import no_entries
 from coldrec_spark.learning import co_use
 from coldrec_spark.learning.catalog import CatalogBlocks, Limits, known_items
 from coldrec_spark.learning.log import Log

@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.vectors import Array, Vectors, entry_rows
+from coldrec_spark.kernels.arrays import Array, entry_rows
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.learning.sample import Sample
 from coldrec_spark.learning.sharing import Sharing
 from coldrec_spark.model.content.vectors import Content

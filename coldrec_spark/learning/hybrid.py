@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.vectors import Vectors, no_entries
+from coldrec_spark.kernels.sparse import no_entries
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.learning import questions, spread
 from coldrec_spark.learning.counts import Counts
 from coldrec_spark.learning.dense_fields import with_dense_weights

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coldrec_spark.kernels.arrays import Array, row_lists
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.text import groups_of
-from coldrec_spark.kernels.vectors import Array, row_lists
 from coldrec_spark.model.clock import BINS, by_age
 from coldrec_spark.model.events.histories import APART, Histories
 from coldrec_spark.progress import count, warn

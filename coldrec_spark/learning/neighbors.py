@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array, lookup
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.passes import Passes
-from coldrec_spark.kernels.vectors import Array, lookup
 from coldrec_spark.settings.items import NeighborSettings
 
 

@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.text import unit_hashes
-from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.learning.spread import CUT
 from coldrec_spark.model.activity import Activity
 from coldrec_spark.model.hybrid.model import Hybrid

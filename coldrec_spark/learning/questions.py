@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import Array, entry_rows, lists, offsets_of, spans
 from coldrec_spark.kernels.pairs import Visits, count_pairs
-from coldrec_spark.kernels.vectors import Array, entry_rows, lists, offsets_of, spans
 from coldrec_spark.learning.counts import Counts
 from coldrec_spark.learning.trials import HIDDEN_ITEMS, Trial
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import Array, entry_rows, places
 from coldrec_spark.kernels.softmax import Choices, fit_softmax, misfit
 from coldrec_spark.kernels.text import unit_hashes
 from coldrec_spark.kernels.topk import top_k
-from coldrec_spark.kernels.vectors import Array, entry_rows, places
 from coldrec_spark.learning.questions import Questions
 from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.hybrid.ranker import FORMS, Ranker, features

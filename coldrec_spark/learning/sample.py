@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array, lookup
 from coldrec_spark.kernels.pairs import Visits
-from coldrec_spark.kernels.vectors import Array, lookup
 from coldrec_spark.learning.co_use import Counting
 from coldrec_spark.learning.counts import Counts
 from coldrec_spark.model.events.histories import Histories

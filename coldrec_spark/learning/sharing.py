@@ -7,15 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, entry_rows
 from coldrec_spark.kernels.products import times
-from coldrec_spark.kernels.vectors import (
-    Array,
-    csr,
-    entry_rows,
-    largest_per_row,
-    only_entries,
-    with_data,
-)
+from coldrec_spark.kernels.sparse import csr, largest_per_row, only_entries, with_data
 
 PRIOR_USERS = 3
 """It is added to an item's users, so that two rare items are not alike for one shared user."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.learning.ranker import Lesson
 from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.request import MODEL, Request

@@ -16,9 +16,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, entry_rows
 from coldrec_spark.kernels.pairs import Visits, count_pairs
+from coldrec_spark.kernels.sparse import only_entries, row_sums
 from coldrec_spark.kernels.text import unit_hashes
-from coldrec_spark.kernels.vectors import Array, entry_rows, only_entries, row_sums
 from coldrec_spark.learning.clock import moments_of
 from coldrec_spark.learning.co_use import damped
 from coldrec_spark.learning.counts import Counts

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.vectors import Array, found_or, matrix_of, numbers
+from coldrec_spark.kernels.arrays import Array, found_or, matrix_of, numbers
 from coldrec_spark.model.clock import BINS, Clock, fading
 from coldrec_spark.model.rules.availability import flags
 from coldrec_spark.settings.moments import DAY

@@ -12,21 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, Index, entry_rows, flatten, numbers, single, spans
 from coldrec_spark.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries, no_spots
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Index,
-    Vectors,
-    csr,
-    entry_rows,
-    flatten,
-    keep_entries,
-    no_entries,
-    numbers,
-    selector,
-    single,
-    spans,
-)
+from coldrec_spark.kernels.sparse import csr, keep_entries, no_entries, selector
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.cells.types import Types
 from coldrec_spark.model.rules import availability
 from coldrec_spark.model.rules.availability import FACTS, flags

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.vectors import single
+from coldrec_spark.kernels.arrays import single
 
 CITED_LENGTH = 40
 

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.settings.moments import DAY, duration_text
 from coldrec_spark.storable import storable
 

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.vectors import Array, Vectors, places, single
+from coldrec_spark.kernels.arrays import Array, places, single
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.merging import Merging
 from coldrec_spark.model.method import Model

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.kernels import text
+from coldrec_spark.kernels.arrays import Array, places, single
 from coldrec_spark.kernels.operands import ANY
-from coldrec_spark.kernels.vectors import Array, places, single
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.request import EXPLORED, PINNED, Request, in_control
 from coldrec_spark.model.shortlists import Rescored, in_order

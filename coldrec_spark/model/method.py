@@ -17,9 +17,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase
-from coldrec_spark.kernels.vectors import Array, Vectors
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.clock import Clock
 from coldrec_spark.model.events.ratings import RatingScale

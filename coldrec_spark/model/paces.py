@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array, found_or, numbers, positions
 from coldrec_spark.kernels.operands import Candidates
 from coldrec_spark.kernels.text import hashes
-from coldrec_spark.kernels.vectors import Array, dense_vectors, found_or, numbers, positions
+from coldrec_spark.kernels.vectors import dense_vectors
 from coldrec_spark.model.activity import HALF_LIVES, Activity
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.events.sightings import Sightings, Tally

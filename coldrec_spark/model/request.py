@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark import columns
+from coldrec_spark.kernels.arrays import Array, Index, found_or
 from coldrec_spark.kernels.text import unit_hashes
-from coldrec_spark.kernels.vectors import Array, Index, found_or
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.cells.types import Types
 from coldrec_spark.model.rules.pins import Pins

@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from coldrec_spark import columns
+from coldrec_spark.kernels.arrays import Array, entry_rows, found_or, places, positions
 from coldrec_spark.kernels.operands import ANY, Candidates, Hits, Queries, are_near
 from coldrec_spark.kernels.phrases import said_if, worded
 from coldrec_spark.kernels.text import unit_hashes
 from coldrec_spark.kernels.topk import pair_scores, top_k
-from coldrec_spark.kernels.vectors import Array, Vectors, entry_rows, found_or, places, positions
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.request import (

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array, fixed, offsets_of
 from coldrec_spark.kernels.switch import compiled_if_used
-from coldrec_spark.kernels.vectors import Array, fixed, offsets_of
 
 HEAD_ROWS = 5
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 
 LATEST_LIKES = 8192
 """A share rests on at most about this many."""

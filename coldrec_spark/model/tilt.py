@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.operands import Candidates
-from coldrec_spark.kernels.vectors import Array
 
 
 class Factors(NamedTuple):

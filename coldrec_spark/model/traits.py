@@ -9,17 +9,12 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, found_or, spans
 from coldrec_spark.kernels.links import Links
-from coldrec_spark.kernels.signals import Targets, channel_bounds
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Vectors,
-    csr,
-    found_or,
-    spans,
-)
+from coldrec_spark.kernels.signals import FIRST_CONTENT, Targets, channel_bounds
+from coldrec_spark.kernels.sparse import csr
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.content.vectors import CHANNEL
-from coldrec_spark.model.hybrid.signals import FIRST_CONTENT
 from coldrec_spark.storable import WithoutCaches, storable
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import Array, Index, numbers
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase, said_if
-from coldrec_spark.kernels.vectors import Array, Index, Vectors, dense_vectors, numbers
+from coldrec_spark.kernels.vectors import Vectors, dense_vectors
 from coldrec_spark.model.activity import Activity
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.method import Model

@@ -16,7 +16,7 @@ from coldrec_spark.engine.frames import seeded_hash
 from coldrec_spark.engine.runtime import Engine
 from coldrec_spark.engine.topk import block_by_block
 from coldrec_spark.errors import ConfigError
-from coldrec_spark.kernels.vectors import Index, single
+from coldrec_spark.kernels.arrays import Index, single
 from coldrec_spark.model import lists
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.method import Model

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import totals
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.kernels.vectors import Array, numbers
+from coldrec_spark.kernels.arrays import Array, numbers
 from coldrec_spark.learning.catalog import KNOWN_FACTS, CatalogBlocks
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.rules import newness

@@ -16,8 +16,8 @@ from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import Columns, ddl, keep, map_batches
 from coldrec_spark.engine.idf import weights_of
 from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.kernels.arrays import Array, flatten, lists, single
 from coldrec_spark.kernels.text import distinct_terms
-from coldrec_spark.kernels.vectors import Array, flatten, lists, single
 from coldrec_spark.model.content.stop_words import stop_words
 from coldrec_spark.model.content.terms import TermField, Vocabulary
 from coldrec_spark.model.content.vectors import MAX_WORDS, Idf, Words, holders_of

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import (
+from coldrec_spark.kernels.arrays import (
     Array,
     Index,
     flatten,

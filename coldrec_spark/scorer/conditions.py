@@ -14,7 +14,7 @@ import sqlglot
 from sqlglot import exp
 
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import Array, flatten, lists, single
+from coldrec_spark.kernels.arrays import Array, flatten, lists, single
 from coldrec_spark.model.cells import arrays, conditions, moments, numbers, types
 from coldrec_spark.model.cells.conditions import View
 from coldrec_spark.model.cells.types import FLAGS, NUMERIC, TEMPORAL, ColumnType, Types, ValueKind

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from coldrec_spark.errors import ConfigError, InputError
 from coldrec_spark.kernels import switch
+from coldrec_spark.kernels.arrays import lists, lookup, offsets_of, single, taken
 from coldrec_spark.kernels.passes import OneBlock
-from coldrec_spark.kernels.vectors import lists, lookup, offsets_of, single, taken
 from coldrec_spark.learning import co_use, hybrid
 from coldrec_spark.learning.catalog import terms_of, with_scales
 from coldrec_spark.learning.clock import clock_of

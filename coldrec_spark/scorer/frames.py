@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import Array, flatten, lists, single
+from coldrec_spark.kernels.arrays import Array, flatten, lists, single
 from coldrec_spark.model.cells import arrays, faults, shapes, texts
 from coldrec_spark.model.cells.moments import date_flag
 from coldrec_spark.model.cells.names import match_columns, overlooked

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coldrec_spark.kernels.arrays import lookup, numbers, single
 from coldrec_spark.kernels.passes import OneBlock
 from coldrec_spark.kernels.text import distinct_terms
-from coldrec_spark.kernels.vectors import lookup, numbers, single
 from coldrec_spark.learning.catalog import KNOWN_FACTS, CatalogBlocks
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import MAX_WORDS, Words

@@ -7,9 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.kernels import paths
-from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.kernels.passes import Passes
-from coldrec_spark.kernels.vectors import (
+from coldrec_spark.kernels.arrays import (
     Array,
     entry_rows,
     flatten,
@@ -20,8 +18,10 @@ from coldrec_spark.kernels.vectors import (
     places,
     single,
     taken,
-    with_data,
 )
+from coldrec_spark.kernels.edges import Edges
+from coldrec_spark.kernels.passes import Passes
+from coldrec_spark.kernels.sparse import with_data
 from coldrec_spark.learning.neighbors import edge_costs, without_loops
 from coldrec_spark.model.content.terms import TermField, Vocabulary
 from coldrec_spark.model.content.vectors import LOAN

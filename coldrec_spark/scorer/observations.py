@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import Array, positions
 from coldrec_spark.kernels.text import hashes, scrambled
-from coldrec_spark.kernels.vectors import Array, positions
 from coldrec_spark.model.events.sightings import Sightings
 
 MAX_SIGHTINGS = 1_000_000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.vectors import lists
+from coldrec_spark.kernels.arrays import lists
 from coldrec_spark.model.events.fold import Meaning, histories
 from coldrec_spark.model.events.histories import APART, domain_mark
 

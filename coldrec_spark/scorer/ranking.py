@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from coldrec_spark import columns
+from coldrec_spark.kernels.arrays import flatten, lists, lookup, single, taken
 from coldrec_spark.kernels.topk import top_k
-from coldrec_spark.kernels.vectors import flatten, lists, lookup, single, taken
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.lists import as_lists

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.vectors import lookup, single, taken
+from coldrec_spark.kernels.arrays import lookup, single, taken
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.cross_domain.model import CrossDomainModel
 from coldrec_spark.model.method import Model

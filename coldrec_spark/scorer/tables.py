@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.errors import ConfigError, InputError
-from coldrec_spark.kernels.vectors import Array, flatten, lists, lookup, offsets_of, single, taken
+from coldrec_spark.kernels.arrays import Array, flatten, lists, lookup, offsets_of, single, taken
 from coldrec_spark.model.cells import arrays, conditions, shapes, texts
 from coldrec_spark.model.cells.moments import date_flag
 from coldrec_spark.model.cells.types import Types

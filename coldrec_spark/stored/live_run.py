@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from coldrec_spark import columns
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import Index, lookup, single, taken
+from coldrec_spark.kernels.arrays import Index, lookup, single, taken
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.rules.availability import plain_facts
 from coldrec_spark.model.rules.products import Products

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.vectors import Array, Index, offsets_of, single
+from coldrec_spark.kernels.arrays import Array, Index, offsets_of, single
 from coldrec_spark.model.rules.pins import Pins
 from coldrec_spark.storable import WithoutCaches
 

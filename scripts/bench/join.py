@@ -21,9 +21,11 @@ from coldrec_spark.engine import session
 from coldrec_spark.engine.broadcast import broadcast
 from coldrec_spark.engine.frames import Columns, keep, map_batches
 from coldrec_spark.engine.topk import first_rows
+from coldrec_spark.kernels.arrays import flatten
 from coldrec_spark.kernels.operands import Candidates, Queries
+from coldrec_spark.kernels.sparse import compress, no_entries
 from coldrec_spark.kernels.topk import top_k
-from coldrec_spark.kernels.vectors import Vectors, compress, flatten, no_entries, sparse_vectors
+from coldrec_spark.kernels.vectors import Vectors, sparse_vectors
 
 K = 30
 

@@ -7,14 +7,16 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coldrec_spark.kernels import signals, switch, text, vectors
+from coldrec_spark.kernels import signals, switch, text
+from coldrec_spark.kernels.arrays import positions
 from coldrec_spark.kernels.intrinsics import WIDE_LANES
 from coldrec_spark.kernels.operands import Candidates, Queries
 from coldrec_spark.kernels.pairs import Visits, count_pairs
 from coldrec_spark.kernels.phrases import naming, plain_naming, said_if, worded
 from coldrec_spark.kernels.scoring import Scaling, added_by
+from coldrec_spark.kernels.sparse import no_entries, side_by_side
 from coldrec_spark.kernels.topk import top_k
-from coldrec_spark.kernels.vectors import Vectors, no_entries
+from coldrec_spark.kernels.vectors import Vectors, dense_vectors, sparse_vectors
 from coldrec_spark.model.events.fold import Meaning
 from coldrec_spark.model.events.histories import APART, LISTED
 from coldrec_spark.model.events.ratings import RatingScale
@@ -36,22 +38,22 @@ def test_sparse_rows_equal_dense_ones(kernel, seed, rows, density):
     switch.use(kernel)
     random = np.random.default_rng(seed)
     left, right = sparse(random, 7, 20, density), sparse(random, 7, 5, density)
-    ours, whole = vectors.sparse_vectors(left, 3 * np.arange(20)), left.toarray()
+    ours, whole = sparse_vectors(left, 3 * np.arange(20)), left.toarray()
     shares, picked = sparse(random, rows, 7, 0.5), random.integers(-1, 7, rows)
     keys = np.flatnonzero(random.random(70) < 0.5)
 
     np.testing.assert_allclose(ours.mixed(shares).sparse.toarray(), shares @ whole, rtol=1e-5)
     assert (ours.take(picked).sparse.toarray() == whole[picked] * (picked >= 0)[:, None]).all()
-    assert (vectors.side_by_side(left, right).toarray() == np.c_[whole, right.toarray()]).all()
+    assert (side_by_side(left, right).toarray() == np.c_[whole, right.toarray()]).all()
     by_key = np.zeros((7, 70))
     by_key[:, ours.keys] = whole
     assert (ours.onto(keys).toarray() == by_key[:, keys]).all()
     assert ours.trimmed().keys.tolist() == np.flatnonzero(by_key.any(axis=0)).tolist()
     wanted = random.integers(-2, 72, 100)
     places = [keys.tolist().index(key) if key in keys else -1 for key in wanted]
-    assert vectors.positions(wanted, keys).tolist() == places
+    assert positions(wanted, keys).tolist() == places
     hashes = (own.astype(np.uint64) + np.uint64(2**63 - 30) for own in (wanted, keys))
-    assert vectors.positions(*hashes).tolist() == places
+    assert positions(*hashes).tolist() == places
 
 
 @given(SEEDS, st.integers(1, 3 * WIDE_LANES), st.sampled_from([1, 15, 16, 17, 90]))
@@ -86,8 +88,8 @@ def test_a_lone_query_s_half_floats_lose_no_close_rival(seed, spread):
     offered = (random.normal(size=30) + spread * random.normal(size=(300, 30))).astype("f4")
     query = random.normal(size=(1, 30)).astype("f4")
     exact = offered.astype(float) @ query[0]
-    asked = Queries(vectors.dense_vectors(query), no_entries(1, 300))
-    hits = top_k(asked, Candidates(vectors.dense_vectors(offered)), 10)
+    asked = Queries(dense_vectors(query), no_entries(1, 300))
+    hits = top_k(asked, Candidates(dense_vectors(offered)), 10)
     best = np.argsort(-exact, kind="stable")[:10]
     assert hits.candidate.tolist() == best[exact[best] > 0].tolist()
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from coldrec_spark import InputError
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.vectors import Index
+from coldrec_spark.kernels.arrays import Index
 from coldrec_spark.model.lists import recommend
 from coldrec_spark.model.method import Model
 from coldrec_spark.model.request import Exposure, Request

@@ -7,8 +7,9 @@ from helpers import LocalBlocks, exact_cca
 from coldrec_spark.kernels import cca, folding, svd, switch
 from coldrec_spark.kernels.passes import Triangle, add_up
 from coldrec_spark.kernels.products import ByItem, arranged, times
+from coldrec_spark.kernels.sparse import unit_rows
 from coldrec_spark.kernels.users import Users
-from coldrec_spark.kernels.vectors import dense_vectors, unit_rows
+from coldrec_spark.kernels.vectors import dense_vectors
 from coldrec_spark.kernels.weights import Blend
 from coldrec_spark.settings.cross_domain import LccaSettings
 

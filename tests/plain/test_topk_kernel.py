@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from coldrec_spark.kernels import switch, topk_numba
 from coldrec_spark.kernels.operands import ANY, COMMON_SHARE, PAIRS_AT_A_TIME, Candidates, Queries
+from coldrec_spark.kernels.sparse import largest_per_row
 from coldrec_spark.kernels.topk import contributions, pair_scores, top_k
 from coldrec_spark.kernels.topk_numba import NARROW
-from coldrec_spark.kernels.vectors import Vectors, dense_vectors, largest_per_row, sparse_vectors
+from coldrec_spark.kernels.vectors import Vectors, dense_vectors, sparse_vectors
 
 KERNELS = pytest.mark.parametrize("kernel", ["numba", "scipy"])
 

@@ -15,7 +15,7 @@ from coldrec_spark.commands.export import formats
 from coldrec_spark.commands.export.replacing import replacing
 from coldrec_spark.commands.export.request import ExportRequest
 from coldrec_spark.engine.files import Files, plain
-from coldrec_spark.kernels.vectors import lookup, single, taken
+from coldrec_spark.kernels.arrays import lookup, single, taken
 from coldrec_spark.log import log
 from coldrec_spark.model.rules.outgoing import (
     JUDGED_FACTS,

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from coldrec_spark.commands.export import arrow_text
 from coldrec_spark.commands.export.request import ExportRequest
-from coldrec_spark.kernels.vectors import lists, single
+from coldrec_spark.kernels.arrays import lists, single
 
 ROWS_AT_A_TIME = 20_000
 # A spreadsheet would run a cell that starts like a formula, unless it is a whole number.

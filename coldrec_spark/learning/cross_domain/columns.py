@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.errors import ConfigError, InputError
+from coldrec_spark.kernels.arrays import places, single
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.users import Layout
-from coldrec_spark.kernels.vectors import places, single
 from coldrec_spark.learning.cross_domain.matrix import Matrix, counted, driver_bytes
 from coldrec_spark.learning.log import Log
 from coldrec_spark.model.citing import cited

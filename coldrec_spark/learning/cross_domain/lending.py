@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, entry_rows
 from coldrec_spark.kernels.users import Layout
-from coldrec_spark.kernels.vectors import Array, entry_rows
 
 
 def backers(likes: sp.csr_matrix, layout: Layout) -> Array:

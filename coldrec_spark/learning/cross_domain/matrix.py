@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array, lookup
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.users import Layout, Users
-from coldrec_spark.kernels.vectors import Array, lookup
 from coldrec_spark.model.cross_domain.items import ItemColumns
 from coldrec_spark.model.cross_domain.model import rated
 from coldrec_spark.model.events.histories import MAX_COUNTED, Histories

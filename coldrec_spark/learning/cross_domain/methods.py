@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.cca import CCA
 from coldrec_spark.kernels.passes import Passes
-from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.learning.cross_domain.matrix import Matrix
 from coldrec_spark.learning.cross_domain.scores import (
     fit_joint,

@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import cca, ratings
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.biases import fit_biases
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.ratings import RatingModel
 from coldrec_spark.kernels.users import Layout, Users
-from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.learning.cross_domain.lending import backers, may_lend
 from coldrec_spark.learning.cross_domain.matrix import Matrix
 from coldrec_spark.progress import stage

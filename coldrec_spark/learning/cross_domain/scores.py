@@ -14,19 +14,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import cca, svd
+from coldrec_spark.kernels.arrays import Array, entry_rows, reciprocal
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.kernels.products import ByItem, times
-from coldrec_spark.kernels.users import Layout, Users
-from coldrec_spark.kernels.vectors import (
-    Array,
-    entry_rows,
+from coldrec_spark.kernels.sparse import (
     largest_per_row,
     only_entries,
-    reciprocal,
     scale_rows,
     selector,
     with_data,
 )
+from coldrec_spark.kernels.users import Layout, Users
 from coldrec_spark.learning.cross_domain.lending import backers, may_lend
 from coldrec_spark.learning.cross_domain.matrix import Matrix
 from coldrec_spark.model.cross_domain.items import Scores

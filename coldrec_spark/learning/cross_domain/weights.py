@@ -7,13 +7,10 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array
+from coldrec_spark.kernels.sparse import only_entries
 from coldrec_spark.kernels.users import Layout
-from coldrec_spark.kernels.vectors import (
-    Array,
-    dense_vectors,
-    only_entries,
-    sparse_vectors,
-)
+from coldrec_spark.kernels.vectors import dense_vectors, sparse_vectors
 from coldrec_spark.kernels.weights import Blend, Channel
 from coldrec_spark.model.cross_domain.items import Scores
 from coldrec_spark.model.cross_domain.model import CHANNELS, USES

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import Array, entry_rows, flatten, lists
+from coldrec_spark.kernels.arrays import Array, entry_rows, flatten, lists
 from coldrec_spark.limits import MAX_FIELD_CHARACTERS, MAX_FIELD_VALUES, MAX_ID_CHARACTERS
 from coldrec_spark.model.cells import faults, moments, numbers, texts, types
 from coldrec_spark.model.cells.types import BLANK, ColumnType

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.model.cells import patterns
 from coldrec_spark.settings.moments import DAY, zone_of
 

@@ -21,7 +21,7 @@ import numpy as np
 import pyarrow as pa
 
 from coldrec_spark.errors import ConfigError
-from coldrec_spark.kernels.vectors import Array, row_lists, unit_dense
+from coldrec_spark.kernels.arrays import Array, row_lists, unit_dense
 from coldrec_spark.model.content.model_cache import spare_cache, token_choice
 from coldrec_spark.settings.fields import DEFAULT_MODEL
 from coldrec_spark.storable import storable

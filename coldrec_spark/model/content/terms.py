@@ -16,7 +16,8 @@ import pyarrow as pa
 from coldrec_spark.columns import column_name
 from coldrec_spark.errors import InputError
 from coldrec_spark.kernels import text
-from coldrec_spark.kernels.vectors import Array, compress, flatten, lists, matrix_of, unit_dense
+from coldrec_spark.kernels.arrays import Array, flatten, lists, matrix_of, unit_dense
+from coldrec_spark.kernels.sparse import compress
 from coldrec_spark.model.content.embedding import Embedding
 from coldrec_spark.settings.fields import FieldSettings
 from coldrec_spark.storable import storable

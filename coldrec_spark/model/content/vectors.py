@@ -16,20 +16,11 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import text
+from coldrec_spark.kernels.arrays import Array, entry_rows, flatten, positions, single
 from coldrec_spark.kernels.operands import Contributions
 from coldrec_spark.kernels.phrases import Phrase, naming
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Vectors,
-    compress,
-    dense_vectors,
-    entry_rows,
-    flatten,
-    positions,
-    single,
-    sparse_vectors,
-    unit_rows,
-)
+from coldrec_spark.kernels.sparse import compress, unit_rows
+from coldrec_spark.kernels.vectors import Vectors, dense_vectors, sparse_vectors
 from coldrec_spark.model.content.terms import TermField, Vocabulary
 from coldrec_spark.storable import storable
 

@@ -9,10 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Index,
-)
+from coldrec_spark.kernels.arrays import Array, Index
 from coldrec_spark.model.events.histories import qualified
 from coldrec_spark.storable import storable
 

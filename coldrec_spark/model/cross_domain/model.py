@@ -14,22 +14,13 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from coldrec_spark.errors import InputError
+from coldrec_spark.kernels.arrays import Array, entry_rows, flatten, numbers
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase
 from coldrec_spark.kernels.ratings import RatingModel
+from coldrec_spark.kernels.sparse import csr, keep_entries, only_entries, selector, with_data
 from coldrec_spark.kernels.users import Layout
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Vectors,
-    csr,
-    entry_rows,
-    flatten,
-    keep_entries,
-    numbers,
-    only_entries,
-    selector,
-    with_data,
-)
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.cross_domain.items import ItemColumns, Scores
 from coldrec_spark.model.cross_domain.reasons import Likes, Weighing, liked_items

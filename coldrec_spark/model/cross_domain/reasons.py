@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, offsets_of, reciprocal
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase, naming
 from coldrec_spark.kernels.users import Layout
-from coldrec_spark.kernels.vectors import Array, offsets_of, reciprocal
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.cross_domain.items import ItemColumns, Scores
 

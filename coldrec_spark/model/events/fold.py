@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coldrec_spark.kernels.arrays import Array, numbers, places, single, taken
 from coldrec_spark.kernels.text import unit_hashes
-from coldrec_spark.kernels.vectors import Array, numbers, places, single, taken
 from coldrec_spark.model.events.histories import (
     APART,
     BASKET,

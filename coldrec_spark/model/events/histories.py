@@ -11,17 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, is_among_largest, lists, offsets_of, single, spans
 from coldrec_spark.kernels.pairs import Visits
+from coldrec_spark.kernels.sparse import csr
 from coldrec_spark.kernels.text import unit_hashes
-from coldrec_spark.kernels.vectors import (
-    Array,
-    csr,
-    is_among_largest,
-    lists,
-    offsets_of,
-    single,
-    spans,
-)
 
 # What a row is. The last three are no events: `role` marks them.
 LIKE, DISLIKE, UNDO, SHOWN, IGNORED, EXCLUDED, TERM, LISTED = range(8)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.settings.events import RatingSettings
 from coldrec_spark.storable import storable
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array, positions
+from coldrec_spark.kernels.arrays import Array, positions
 from coldrec_spark.model.events.timelines import differs_from_previous
 
 

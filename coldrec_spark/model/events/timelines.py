@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array, places
+from coldrec_spark.kernels.arrays import Array, places
 from coldrec_spark.model.events.histories import DISLIKE, LIKE, UNDO
 from coldrec_spark.model.events.types import TypeTable
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.model.events.histories import DISLIKE, IGNORED, LIKE, SHOWN, UNDO
 from coldrec_spark.settings.base import suggestion
 from coldrec_spark.settings.events import EventMeaning, Like, Undo

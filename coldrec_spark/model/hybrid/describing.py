@@ -7,18 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, found_or, reciprocal
 from coldrec_spark.kernels.links import linked
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Vectors,
-    found_or,
-    largest_per_row,
-    no_entries,
-    reciprocal,
-    row_sums,
-    rows_at,
-    with_data,
-)
+from coldrec_spark.kernels.sparse import largest_per_row, no_entries, row_sums, rows_at, with_data
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.hybrid.known import LENT_ENTRIES, KnownItems
 from coldrec_spark.model.traits import Traits
 

@@ -10,18 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, Index, found_or, offsets_of
 from coldrec_spark.kernels.operands import MOST_FREQUENT, Candidates, Queries
+from coldrec_spark.kernels.sparse import csr, largest_per_row, selector
 from coldrec_spark.kernels.topk import top_k
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Index,
-    Vectors,
-    csr,
-    found_or,
-    largest_per_row,
-    offsets_of,
-    selector,
-)
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.activity import Activity
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.model.rules.availability import plain_facts

@@ -14,10 +14,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import Array, numbers
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase, said_if
 from coldrec_spark.kernels.scoring import Scaling
-from coldrec_spark.kernels.vectors import Array, Vectors, numbers
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.vectors import Content, Words
 from coldrec_spark.model.hybrid.describing import Describing

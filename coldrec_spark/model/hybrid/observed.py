@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.model.activity import Activity
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.hybrid.model import Hybrid

@@ -7,9 +7,10 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array, found_or
 from coldrec_spark.kernels.scoring import Scaling, added_by, sized
 from coldrec_spark.kernels.signals import Signals, Sources, Targets, pair_signals
-from coldrec_spark.kernels.vectors import Array, Vectors, found_or
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.hybrid.profiles import History
 from coldrec_spark.model.hybrid.signals import SignalTable
 from coldrec_spark.model.traits import Traits

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array, Vectors, entry_rows
+from coldrec_spark.kernels.arrays import Array, entry_rows
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.hybrid.known import KnownItems
 
 

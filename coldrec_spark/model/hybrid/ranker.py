@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.scoring import logs_of
-from coldrec_spark.kernels.vectors import Array
 from coldrec_spark.model.hybrid.signals import ITEM_SIGNALS, SignalTable
 from coldrec_spark.storable import storable
 

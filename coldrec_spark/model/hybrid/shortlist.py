@@ -17,20 +17,15 @@ from functools import cached_property
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array, ends_of, entry_rows
 from coldrec_spark.kernels.links import LINKS
 from coldrec_spark.kernels.scoring import STRONG
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Vectors,
-    compress,
-    csr,
-    ends_of,
-    entry_rows,
-    with_data,
-)
+from coldrec_spark.kernels.signals import FIRST_CONTENT
+from coldrec_spark.kernels.sparse import compress, csr, with_data
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.content.vectors import CHANNEL
 from coldrec_spark.model.hybrid.profiles import History
-from coldrec_spark.model.hybrid.signals import FIRST_CONTENT, SignalTable
+from coldrec_spark.model.hybrid.signals import SignalTable
 from coldrec_spark.model.traits import Traits
 
 ITEM_KEYS = 1000 * CHANNEL

@@ -12,8 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.links import LINKS
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.signals import FIRST_CONTENT
 from coldrec_spark.model.content.vectors import ALL_TERMS, Content
 
 PACES = ("pace 1/16", "pace 1/4", "pace 1", "pace 4")
@@ -23,7 +24,6 @@ ITEM_SIGNALS = (*PACES, "users", *AGES, *OF_LOOKALIKES)
 
 # The kinds of channel, beside LINKS. A view names those in which it gives a signal.
 TASTE, WORDS, FIELD, DENSE = "taste", "words", "field", "vector"
-FIRST_CONTENT = len(LINKS) + 1
 
 Views = Mapping[str, tuple[str, ...]]
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array, found_or
+from coldrec_spark.kernels.arrays import Array, found_or
 from coldrec_spark.storable import storable
 
 LAST_TASTE = 0.05

@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.vectors import Array, Vectors, flatten
+from coldrec_spark.kernels.arrays import Array, flatten
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.hybrid.model import Hybrid
 from coldrec_spark.model.hybrid.profiles import History

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import Array, Index, found_or, numbers
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase, said_if
 from coldrec_spark.kernels.topk import contributions, dense_scores
-from coldrec_spark.kernels.vectors import Array, Index, Vectors, found_or, numbers
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.activity import newest_first
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.vectors import SHARED_WORDS, Content, Words

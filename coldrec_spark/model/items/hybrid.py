@@ -9,27 +9,23 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, entry_rows, flatten, found_or, reciprocal
 from coldrec_spark.kernels.links import INHERITED, LINKS, SHARED
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase, naming, said_if
-from coldrec_spark.kernels.topk import contributions
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Vectors,
+from coldrec_spark.kernels.sparse import (
     csr,
-    entry_rows,
-    flatten,
-    found_or,
     keep_entries,
     largest_per_row,
     no_entries,
-    reciprocal,
     row_sums,
     rows_at,
     scale_rows,
     selector,
     with_data,
 )
+from coldrec_spark.kernels.topk import contributions
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.vectors import SHARED_WORDS
 from coldrec_spark.model.hybrid.model import Hybrid

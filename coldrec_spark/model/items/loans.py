@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
+from coldrec_spark.kernels.arrays import single
 from coldrec_spark.kernels.operands import Hits
 from coldrec_spark.kernels.phrases import Phrase
-from coldrec_spark.kernels.vectors import single
 
 
 def loan_phrases(rows: pa.Table, hits: Hits) -> list[Phrase]:

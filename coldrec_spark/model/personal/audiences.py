@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.columns import ACTIVE, FALLBACK_REASONS
+from coldrec_spark.kernels.arrays import Array, entry_rows, flatten
 from coldrec_spark.kernels.operands import Candidates, Hits, Queries
 from coldrec_spark.kernels.phrases import said_if, worded
-from coldrec_spark.kernels.vectors import Array, dense_vectors, entry_rows, flatten, with_data
+from coldrec_spark.kernels.sparse import with_data
+from coldrec_spark.kernels.vectors import dense_vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.model.hybrid.model import Hybrid

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.vectors import entry_rows, flatten, lists, places, single, taken
+from coldrec_spark.kernels.arrays import entry_rows, flatten, lists, places, single, taken
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.model.hybrid.tilting import factors_of

@@ -10,23 +10,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.links import INHERITED, LINKS, NEAR, SHARED
-from coldrec_spark.kernels.operands import Hits
-from coldrec_spark.kernels.phrases import Phrase, naming, said_if
-from coldrec_spark.kernels.topk import contributions
-from coldrec_spark.kernels.vectors import (
+from coldrec_spark.kernels.arrays import (
     Array,
     Index,
-    Vectors,
-    csr,
     entry_rows,
     flatten,
     found_or,
     is_among_largest,
     offsets_of,
     single,
-    unit_rows,
 )
+from coldrec_spark.kernels.links import INHERITED, LINKS, NEAR, SHARED
+from coldrec_spark.kernels.operands import Hits
+from coldrec_spark.kernels.phrases import Phrase, naming, said_if
+from coldrec_spark.kernels.sparse import csr, unit_rows
+from coldrec_spark.kernels.topk import contributions
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import SHARED_WORDS

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from coldrec_spark.kernels.arrays import Array, places
 from coldrec_spark.kernels.operands import ANY, NO_SUCH_KEY, Candidates, Queries
 from coldrec_spark.kernels.topk import top_k
-from coldrec_spark.kernels.vectors import Array, places
 
 SPARE = 3  # under a cap, an item asks for this many times the users that it lacks
 _CLOSED = -3

@@ -17,10 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.operands import Hits, Queries
-from coldrec_spark.kernels.text import fold
-from coldrec_spark.kernels.topk import top_k
-from coldrec_spark.kernels.vectors import (
+from coldrec_spark.kernels.arrays import (
     Array,
     entry_rows,
     lookup,
@@ -30,6 +27,9 @@ from coldrec_spark.kernels.vectors import (
     spans,
     taken,
 )
+from coldrec_spark.kernels.operands import Hits, Queries
+from coldrec_spark.kernels.text import fold
+from coldrec_spark.kernels.topk import top_k
 from coldrec_spark.model.hybrid.tilting import affinities
 from coldrec_spark.model.lists import lists_from
 from coldrec_spark.model.personal.because import about_one_like, latest_likes, names_of

@@ -9,16 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.kernels import text
-from coldrec_spark.kernels.vectors import (
-    Array,
-    Vectors,
-    compress,
-    entry_rows,
-    flatten,
-    positions,
-    reciprocal,
-    sparse_vectors,
-)
+from coldrec_spark.kernels.arrays import Array, entry_rows, flatten, positions, reciprocal
+from coldrec_spark.kernels.sparse import compress
+from coldrec_spark.kernels.vectors import Vectors, sparse_vectors
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import Content
 from coldrec_spark.model.events.histories import APART, TERM

@@ -13,8 +13,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from coldrec_spark.kernels.arrays import Array, fixed
 from coldrec_spark.kernels.switch import compiled_if_used
-from coldrec_spark.kernels.vectors import Array, fixed
 
 EVEN, LATEST, FRESH, DISLIKED, TERMS = range(5)
 LEAST = 1e-12

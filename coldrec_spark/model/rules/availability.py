@@ -22,7 +22,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.vectors import Array, numbers
+from coldrec_spark.kernels.arrays import Array, numbers
 from coldrec_spark.settings.moments import epoch, moment_of
 from coldrec_spark.settings.rules import Boost
 

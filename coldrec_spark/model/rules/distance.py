@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.vectors import Array, numbers
+from coldrec_spark.kernels.arrays import Array, numbers
 from coldrec_spark.settings.rules import Near
 
 EARTH_RADIUS_KM = 6371.0088

@@ -19,7 +19,8 @@ import scipy.sparse as sp
 from coldrec_spark.columns import column_name, loosely
 from coldrec_spark.errors import InputError
 from coldrec_spark.kernels import text
-from coldrec_spark.kernels.vectors import Array, csr, flatten, spans
+from coldrec_spark.kernels.arrays import Array, flatten, spans
+from coldrec_spark.kernels.sparse import csr
 from coldrec_spark.model.cells import moments
 from coldrec_spark.model.cells.numbers import CODE, number_of
 from coldrec_spark.model.cells.types import ColumnType, Types, as_moments, evidence_in, is_blank

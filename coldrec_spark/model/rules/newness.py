@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from coldrec_spark.kernels.vectors import Array
+from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.settings.jobs import ContentSettings
 from coldrec_spark.settings.moments import day_start
 

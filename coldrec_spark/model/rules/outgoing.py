@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark import columns
+from coldrec_spark.kernels.arrays import Array, places, single
 from coldrec_spark.kernels.operands import are_near
-from coldrec_spark.kernels.vectors import Array, places, single
 from coldrec_spark.model.rules.availability import flags, may_be_shown
 from coldrec_spark.model.rules.distance import PLACE, item_spots, query_spots
 from coldrec_spark.model.rules.pins import Pins

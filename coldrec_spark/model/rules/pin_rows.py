@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import single
+from coldrec_spark.kernels.arrays import single
 from coldrec_spark.model.cells.moments import Spelling, date_flag, moments_of
 from coldrec_spark.model.rules.pins import MAX_PINS, Pins
 from coldrec_spark.settings.jobs import JobSettings

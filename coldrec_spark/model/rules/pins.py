@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import Array, lookup, numbers, single
+from coldrec_spark.kernels.arrays import Array, lookup, numbers, single
 from coldrec_spark.settings.moments import moment_text
 from coldrec_spark.storable import storable
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.vectors import single
+from coldrec_spark.kernels.arrays import single
 from coldrec_spark.settings.cross_domain import CrossDomainSettings
 from coldrec_spark.settings.jobs import JobSettings
 

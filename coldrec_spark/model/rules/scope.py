@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.vectors import Array, lookup, single
+from coldrec_spark.kernels.arrays import Array, lookup, single
 from coldrec_spark.model.rules.availability import may_be_shown
 from coldrec_spark.model.rules.pins import Pins
 

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.engine.frames import from_columns, together
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import lookup, single, taken
+from coldrec_spark.kernels.arrays import lookup, single, taken
 from coldrec_spark.learning.cross_domain import columns
 from coldrec_spark.learning.cross_domain.matrix import Matrix
 from coldrec_spark.model.events.histories import qualified

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from coldrec_spark.engine.broadcast import Broadcast
 from coldrec_spark.engine.frames import Columns, counts, keep, map_batches
 from coldrec_spark.errors import InputError
-from coldrec_spark.kernels.vectors import entry_rows, flatten
+from coldrec_spark.kernels.arrays import entry_rows, flatten
 from coldrec_spark.model.cross_domain.model import CrossDomainModel
 from coldrec_spark.model.events.histories import QUERY_ROWS
 from coldrec_spark.model.method import Model

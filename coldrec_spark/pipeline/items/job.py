@@ -12,8 +12,8 @@ from coldrec_spark import columns
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.paths import NEIGHBORS
 from coldrec_spark.errors import ConfigError
+from coldrec_spark.kernels.arrays import Index
 from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.kernels.vectors import Index
 from coldrec_spark.learning.co_use import given_usage
 from coldrec_spark.learning.counts import Counts
 from coldrec_spark.model.items.cosine import Cosine

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import keep, map_batches
-from coldrec_spark.kernels.vectors import single
+from coldrec_spark.kernels.arrays import single
 from coldrec_spark.learning.catalog import with_scales
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.personal.user_terms import term_rows

@@ -20,12 +20,33 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from coldrec_spark import columns
-from coldrec_spark.kernels import vectors as v
+from coldrec_spark.kernels.arrays import (
+    Array,
+    Index,
+    entry_rows,
+    flatten,
+    lists,
+    lookup,
+    matrix_of,
+    numbers,
+    single,
+    taken,
+    unit_dense,
+)
 from coldrec_spark.kernels.biases import Biases
 from coldrec_spark.kernels.links import INHERITED, LINKS, NEAR, SHARED
 from coldrec_spark.kernels.ratings import RatingModel
+from coldrec_spark.kernels.sparse import (
+    compress,
+    csr,
+    keep_entries,
+    no_entries,
+    only_entries,
+    scale_rows,
+    unit_rows,
+)
 from coldrec_spark.kernels.users import Layout
-from coldrec_spark.kernels.vectors import Array, Index, Vectors
+from coldrec_spark.kernels.vectors import Vectors, dense_vectors
 from coldrec_spark.learning.co_use import USERS_PER_LOG
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.terms import Vocabulary
@@ -172,17 +193,17 @@ def with_item_rows(snapshot: Rows) -> Rows:
 
 def _item_rows(snapshot: Rows) -> pa.Table:
     old = _Old(snapshot.matching("part", ["title", "candidate"]))
-    titles, candidates = old.struct("title"), v.single(old.part("candidate")["id"])
+    titles, candidates = old.struct("title"), single(old.part("candidate")["id"])
     titles = (
         titles.filter(pc.is_null(titles["domain"])) if "domain" in titles.column_names else titles
     )
-    ids = pa.concat_arrays([v.single(titles["item_id"]), candidates]).unique()
+    ids = pa.concat_arrays([single(titles["item_id"]), candidates]).unique()
     text = (
-        v.taken(titles["text"], v.lookup(ids, v.single(titles["item_id"])))
+        taken(titles["text"], lookup(ids, single(titles["item_id"])))
         if titles.num_rows
         else pa.nulls(len(ids))
     )
-    is_candidate = v.lookup(ids, candidates) >= 0
+    is_candidate = lookup(ids, candidates) >= 0
     facts = plain_facts(ids, title=text, is_new=is_candidate, in_scope=is_candidate).select(
         parts.FACTS
     )
@@ -190,7 +211,7 @@ def _item_rows(snapshot: Rows) -> pa.Table:
         {
             "part": pa.repeat(parts.ITEM, len(ids)),
             "id": ids,
-            "item": v.single(facts.to_struct_array())
+            "item": single(facts.to_struct_array())
             if len(ids)
             else pa.array([], pa.struct(facts.schema)),
         }
@@ -237,7 +258,7 @@ class _Old:
 
     def __getitem__(self, name: str) -> Any:
         (column, shape, *_), chunks = self.header["arrays"][name], self.part(name)
-        values = v.flatten(chunks[column].take(np.argsort(v.numbers(chunks["id"]))))[1]
+        values = flatten(chunks[column].take(np.argsort(numbers(chunks["id"]))))[1]
         return (
             values.cast(pa.string()) if column == "labels" else np.array(values).reshape(shape)[()]
         )
@@ -310,14 +331,14 @@ def _content(old: _Old, settings: Any, stop_words: Iterable[str]) -> Content:
 
 
 def _vectors(rows: pa.Table) -> Vectors:
-    offsets, keys = v.flatten(rows["indices"])
+    offsets, keys = flatten(rows["indices"])
     dense = (
-        v.matrix_of(rows["dense"])
+        matrix_of(rows["dense"])
         if "dense" in rows.column_names
         else np.zeros((rows.num_rows, 0), "f4")
     )
     return Vectors(
-        *v.compress(offsets, np.asarray(keys), np.asarray(v.flatten(rows["values"])[1])), dense
+        *compress(offsets, np.asarray(keys), np.asarray(flatten(rows["values"])[1])), dense
     )
 
 
@@ -329,7 +350,7 @@ def _weighted(rows: pa.Table, content: Content, held: Mapping[str, float]) -> Ve
         for field in content.vocabulary.fields
         if field.scale is not None
     }
-    found, at = v.dense_vectors(old.dense[:, :0]), 0
+    found, at = dense_vectors(old.dense[:, :0]), 0
     for number, (name, weight) in enumerate(content.weights.items()):
         own, width = old.keys // CHANNEL == number, widths.get(name, 0)
         dense = (
@@ -338,7 +359,7 @@ def _weighted(rows: pa.Table, content: Content, held: Mapping[str, float]) -> Ve
         at += width * bool(held.get(name))
         if weight:
             found = found.beside(
-                Vectors(old.keys[own], v.unit_rows(old.sparse[:, own]), v.unit_dense(dense)).scaled(
+                Vectors(old.keys[own], unit_rows(old.sparse[:, own]), unit_dense(dense)).scaled(
                     weight**0.5
                 )
             )
@@ -353,32 +374,32 @@ def _known(old: _Old, own: _Old, content: Content, min_users: int) -> OldItems:
     if old.header["job"] == "personal":
         users, adding = own["warm_users"] if len(ids) else np.zeros(0), _Old(own.rows, "adding/")
         counts = (
-            v.csr(adding["data"].astype("f4"), adding["indices"], adding["indptr"], len(ids))
+            csr(adding["data"].astype("f4"), adding["indices"], adding["indptr"], len(ids))
             if len(ids)
-            else v.no_entries(0, 0)
+            else no_entries(0, 0)
         )
-        counts, people = v.scale_rows(counts, users), users
+        counts, people = scale_rows(counts, users), users
     else:
-        rows = v.taken(old.part("audience"), v.lookup(ids, v.single(old.part("audience")["id"])))
-        (offsets, columns_) = v.flatten(rows["indices"])
-        values = np.asarray(v.flatten(rows["values"])[1], "f4")
-        counts = v.csr(USERS_PER_LOG * np.log1p(values), np.asarray(columns_), offsets, len(ids))
+        rows = taken(old.part("audience"), lookup(ids, single(old.part("audience")["id"])))
+        (offsets, columns_) = flatten(rows["indices"])
+        values = np.asarray(flatten(rows["values"])[1], "f4")
+        counts = csr(USERS_PER_LOG * np.log1p(values), np.asarray(columns_), offsets, len(ids))
         people = np.zeros(len(ids))
-        np.maximum.at(people, v.entry_rows(offsets), values)
+        np.maximum.at(people, entry_rows(offsets), values)
         users = USERS_PER_LOG * np.log1p(people)
         people = (
             people if "events" in own.header.get("columns", ()) else np.full(len(ids), min_users)
         )
-    lends, row = people >= min_users, v.entry_rows(counts.indptr)
-    counts = v.only_entries(counts, lends[row] & lends[counts.indices] & (row != counts.indices))
+    lends, row = people >= min_users, entry_rows(counts.indptr)
+    counts = only_entries(counts, lends[row] & lends[counts.indices] & (row != counts.indices))
     counts = (
         (counts + sp.diags(users * lends, shape=counts.shape, dtype="f4")).tocsr()
         if len(ids)
         else counts
     )
-    vectors = v.dense_vectors(np.zeros((len(ids), sum(content.dense_widths.values()))))
+    vectors = dense_vectors(np.zeros((len(ids), sum(content.dense_widths.values()))))
     if (lenders := own.struct("lender")).num_rows:
-        lenders = v.taken(lenders, v.lookup(ids, v.single(lenders["item_id"])))
+        lenders = taken(lenders, lookup(ids, single(lenders["item_id"])))
         vectors = _weighted(
             lenders, content, old.header["blend"].get("similarity") or content.weights
         )
@@ -387,7 +408,7 @@ def _known(old: _Old, own: _Old, content: Content, min_users: int) -> OldItems:
 
 
 def _with_block(model: Model, old: _Old, rows: pa.Table) -> tuple[Model, CandidateBlock]:
-    ids, prior = v.single(rows["item_id"]), v.numbers(rows["prior"])
+    ids, prior = single(rows["item_id"]), numbers(rows["prior"])
     rules = {name: rows[name] for name in {"match", "group"} & {*rows.column_names}}
     facts = plain_facts(ids, **rules)
     if isinstance(model, CrossDomainModel):
@@ -412,12 +433,12 @@ def _affinities(model: UserRanker, facts: pa.Table, given: Vectors) -> Traits:
     affinity was the whole score, so it stands for shared users as well as for inherited ones.
     """
     space, place = np.divmod(given.keys[given.sparse.indices], CHANNEL)
-    links = v.keep_entries(given.sparse, space < 2, place, len(model.known))
-    order = np.lexsort((links.indices, v.entry_rows(links.indptr)))
+    links = keep_entries(given.sparse, space < 2, place, len(model.known))
+    order = np.lexsort((links.indices, entry_rows(links.indptr)))
     values = np.zeros((links.nnz, len(LINKS)), np.float32)
     values[:, SHARED] = values[:, INHERITED] = links.data[order]
     values[:, NEAR] = np.where(space[space < 2][order] == 0, links.data[order], 0)
-    no_content = v.dense_vectors(np.zeros((facts.num_rows, model.known.content.dense.shape[1])))
+    no_content = dense_vectors(np.zeros((facts.num_rows, model.known.content.dense.shape[1])))
     traits, offsets = model.traits(facts, no_content), links.indptr.astype(np.int64)
     no_lenders = np.full(links.nnz, -1, np.int32)
     return replace(
@@ -428,16 +449,16 @@ def _affinities(model: UserRanker, facts: pa.Table, given: Vectors) -> Traits:
 def _neighbors(rows: pa.Table) -> list[pa.Table]:
     if not rows.num_rows:
         return []
-    rank, hops = v.matrix_of(rows["indices"], np.int32).T
+    rank, hops = matrix_of(rows["indices"], np.int32).T
     order = np.lexsort((rank, np.asarray(pc.rank(rows["id"], tiebreaker="dense"))))
     starts = np.flatnonzero(rank[order] == 1)
     flat = {
-        "neighbor_ids": v.flatten(rows["labels"])[1],
-        "distances": v.flatten(rows["values"])[1],
+        "neighbor_ids": flatten(rows["labels"])[1],
+        "distances": flatten(rows["values"])[1],
         "hops": pa.array(hops),
     }
     lists = {
-        name: v.lists(np.append(starts, len(order)), value.take(order))
+        name: lists(np.append(starts, len(order)), value.take(order))
         for name, value in flat.items()
     }
     return [
@@ -472,7 +493,7 @@ def _cross_domain(old: _Old, settings: CrossDomainSettings) -> CrossDomainModel:
             embedding * lends[:, None],
             loadings,
             scores["channel"],
-            v.scale_rows(cooccurrence, lends),
+            scale_rows(cooccurrence, lends),
         ),
         weights=old["blend"],
         ratings=RatingModel(Biases(**old.group("biases_")), **ratings) if ratings else None,

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.vectors import Vectors, reciprocal
+from coldrec_spark.kernels.arrays import reciprocal
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.activity import Activity
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.vectors import CHANNEL

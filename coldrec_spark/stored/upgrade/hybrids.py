@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.vectors import Array, Index, Vectors, lookup, single
+from coldrec_spark.kernels.arrays import Array, Index, lookup, single
+from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.learning.sharing import sharing_of
 from coldrec_spark.model.activity import HALF_LIVES, Activity
 from coldrec_spark.model.candidates import CandidateBlock

@@ -1,4 +1,4 @@
-"""Single passes over CSR arrays, where NumPy would make several. `vectors.py` has their twins.
+"""Single passes over CSR arrays, where NumPy would make several. Their callers hold the twins.
 
 Those that are given `found` fill it, and its offsets start as zeros.
 """
