@@ -457,13 +457,13 @@ def _neighbors(rows: pa.Table) -> list[pa.Table]:
         "distances": flatten(rows["values"])[1],
         "hops": pa.array(hops),
     }
-    lists = {
+    by_item = {
         name: lists(np.append(starts, len(order)), value.take(order))
         for name, value in flat.items()
     }
     return [
         parts.stream_row(
-            parts.NEIGHBORS, pa.table({"item_id": rows["id"].take(order[starts]), **lists})
+            parts.NEIGHBORS, pa.table({"item_id": rows["id"].take(order[starts]), **by_item})
         )
     ]
 
