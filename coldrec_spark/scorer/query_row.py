@@ -64,11 +64,12 @@ def without_folding(rows: Rows, user: str, meaning: Meaning) -> dict[str, pa.Arr
     times[strengths < 0] = np.nan
     offsets, match = np.array([0, len(ids)]), listed["item_id"]
     items = lists(offsets, pa.array(ids, pa.string()))
-    values = {"strengths": strengths, "ratings": ratings, "times": times, "losses": ones}
+    values = {"strengths": strengths, "ratings": ratings, "times": times}
     return {
         "id": pa.array([user], pa.string()),
         "match": pa.array([None if match == APART else match], pa.string()),
         "items": items,
-        "exclude": items,
         **{name: lists(offsets, own) for name, own in values.items()},
+        "exclude": items,
+        "losses": lists(offsets, ones),
     }

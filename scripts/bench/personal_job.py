@@ -105,9 +105,13 @@ def on_taste(lists: pd.DataFrame) -> float:
     return float((user % GROUPS == item % GROUPS).mean())
 
 
+def config_of(users: int) -> Path:
+    return personal_config(measure.FOLDER / f"personal-{users}", users, 20 * users, ITEMS, NEW)
+
+
 def main(words: list[str]) -> None:
     users = next((int(word) for word in words if word.isdigit()), 100_000)
-    config = personal_config(measure.FOLDER / f"personal-{users}", users, 20 * users, ITEMS, NEW)
+    config = config_of(users)
     ours, output = measure.job(config, "hybrid", [word for word in words if "=" in word])
     lists = measure.read(output / "personal_recommendations", ["user_id", "item_id"])
     print(f"{on_taste(lists):.0%} of the rows are on the user's taste")

@@ -236,7 +236,7 @@ def test_a_history_that_needs_no_folding_gives_the_fold_s_row(events, rated, mat
             *(cells[name] for name in ("items", "strengths", "ratings", "times")), strict=True
         )
         had = zip(cells["exclude"], cells["losses"], strict=True)
-        types = {name: column.type for name, column in row.items()}
+        types = pa.table(row).schema
         return cells["id"], cells["match"], repr(sorted(likes)), sorted(had), types
 
     found = without_folding(rows, "me", meaning)
