@@ -37,12 +37,15 @@ BLOCK_BY_BLOCK = ("engine.broadcast_mb=0", "engine.block_mb=0.02")
 WHOLE_ONLY = {"personal": ("audiences=null", "shelves=null")}
 KILL_AFTER = {"items": "known items:", "personal": "known items:", "cross_domain": "row blocks:"}
 EXECUTOR_CLASS = "org.apache.spark.executor.CoarseGrainedExecutorBackend"
-# Three JVMs on one small machine: the optimising compiler would starve a small job.
+# Five JVMs on one small machine: the optimising compiler would starve a small job.
+SHORT_LIVED = (
+    "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
 SMALL = {
     "spark.executor.memory": "1g",
     "spark.sql.shuffle.partitions": "2",
-    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
-    "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    "spark.driver.extraJavaOptions": SHORT_LIVED,
+    "spark.executor.extraJavaOptions": SHORT_LIVED,
 }
 
 
@@ -114,7 +117,7 @@ def standalone(folder: Path, properties: Mapping[str, str] = SMALL) -> Iterator[
         **{name: os.environ[name] for name in ("PATH", "HOME", "JAVA_HOME") if name in os.environ},
         "SPARK_HOME": str(stack.spark_home()),
         "SPARK_LOCAL_IP": HOST,
-        "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false",
+        "SPARK_DAEMON_JAVA_OPTS": f"{SHORT_LIVED} -Dspark.master.rest.enabled=false",
         "COLDREC_PYTHON": str(bare),
     }
     started: list[subprocess.Popen[bytes]] = []

@@ -3,7 +3,18 @@
 import gc
 import importlib
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+
+
+def ending_quietly(serve: Callable[..., int], *arguments: object) -> int:
+    """Spark hangs up on a worker that has been idle for a minute, which is no error."""
+    try:
+        return serve(*arguments)
+    except BrokenPipeError:
+        return 1
+
 
 if __name__ == "__main__":
     # Before each task pyspark has every archive on the path read again, Spark's own jar too.
@@ -23,5 +34,6 @@ if __name__ == "__main__":
         with suppress(ImportError):  # Numba is optional here
             importlib.import_module(f"coldrec_spark.{module}")
     daemon = importlib.import_module("pyspark.daemon")
+    vars(daemon)["worker"] = partial(ending_quietly, daemon.worker)
     gc.freeze()  # after each task pyspark collects garbage, which would walk all these modules
     daemon.manager()

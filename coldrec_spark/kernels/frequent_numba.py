@@ -31,13 +31,11 @@ def add_frequent(
     columns, slots = candidates.frequent
     for start in range(0, len(tile), WIDE_LANES):
         rows = tile[start : start + WIDE_LANES]
-        weights = _aligned(
-            len(columns), WIDE_LANES if len(rows) > POSTINGS_PER_ENTRY else len(rows)
-        )
-        used, every = _spread(
-            queries, first + start, len(rows), slots, columns, postings[0], weights
-        )
-        if used > POSTINGS_PER_ENTRY * every:
+        has_few = len(rows) <= POSTINGS_PER_ENTRY
+        weights = _aligned(len(columns), len(rows) if has_few else WIDE_LANES)
+        asked = queries, first + start, len(rows)
+        used, every = _spread(*asked, slots, columns, postings[0], weights)
+        if not has_few and used > POSTINGS_PER_ENTRY * every:
             _by_candidate(rows, weights, candidates.frequent_rows, clears)
         else:
             _by_term(rows, weights, columns, postings, clears)

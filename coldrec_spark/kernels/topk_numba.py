@@ -57,23 +57,13 @@ def fill(
     width = min(queries.vectors.dense.shape[1], block.dense.shape[1])
     query_dense = np.ascontiguousarray(queries.vectors.dense[:, :width], np.float32)
     block_dense = np.ascontiguousarray(block.dense[:, :width], np.float32)
-    query_terms, postings, is_narrow = (
-        arrays_of(sparse),
-        arrays_of(candidates.postings),
-        width <= NARROW,
-    )
+    query_terms, postings = arrays_of(sparse), arrays_of(candidates.postings)
+    is_narrow, (frequent_columns, frequent) = width <= NARROW, candidates.frequent
     rescores = not (candidates.is_for_shortlists and is_narrow)
     columns = candidates.dense_columns[:width] if is_narrow else np.zeros((0, size), np.float32)
     margins = _margins(sparse, query_dense, candidates) if rescores else np.zeros(len(rows))
     fixed = (
-        (
-            query_terms,
-            postings,
-            tuple(candidates.common),
-            candidates.frequent[1],
-            query_dense,
-            columns,
-        ),
+        (query_terms, postings, tuple(candidates.common), frequent, query_dense, columns),
         (query_terms, query_dense, arrays_of(block.sparse), block_dense),
         (scale.astype(np.float32, copy=False), float(scale.max(initial=1))),
         (arrays_of(queries.excluded), queries.match, candidates.match),
@@ -83,7 +73,7 @@ def fill(
         margins,
         np.zeros(len(block.keys) * rescores, np.float32),
     )
-    has_frequent = len(candidates.frequent[0]) > 0
+    has_frequent = len(frequent_columns) > 0
     if is_narrow and not has_frequent:
         _search(0, len(rows), np.empty((1, size), np.float32), True, *fixed, rows, scores)
         return

@@ -1,3 +1,4 @@
+import socket
 import threading
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from coldrec_spark.engine import handover
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.frames import map_batches
 from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.engine.worker_daemon import ending_quietly
 from coldrec_spark.output.stored_frames import from_driver
 from coldrec_spark.pipeline.applying import list_tasks
 from coldrec_spark.settings.base import EngineSettings
@@ -43,6 +45,14 @@ def test_local_workers_use_unix_sockets_in_a_private_folder(spark):
     folder = Path(spark.sparkContext.getConf().get("spark.python.unix.domain.socket.dir"))
     assert folder.stat().st_mode & 0o077 == 0
     assert any(one.is_socket() for one in folder.iterdir())
+
+
+def test_a_worker_that_spark_hangs_up_on_ends_without_a_traceback():
+    ours, theirs = socket.socketpair()
+    theirs.close()
+    with ours:
+        assert ending_quietly(ours.send, b"late") == 1
+    assert ending_quietly(int, "0") == 0
 
 
 def test_large_blocks_travel_as_files_that_end_with_the_run(spark):
