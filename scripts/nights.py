@@ -12,10 +12,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from datetime import date, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from ageing import age
 from deltalake import DeltaTable
@@ -23,6 +25,8 @@ from pyspark.sql import SparkSession
 
 from coldrec_spark.cli import main as coldrec
 from coldrec_spark.engine import session
+from coldrec_spark.output import retention
+from coldrec_spark.settings.moments import DAY
 
 FIRST_DAY = date(2025, 1, 1)
 CONFIG = """job: items
@@ -57,6 +61,12 @@ def write_catalog(folder: Path, day: int) -> None:
     (folder / "catalog.csv").write_text("\n".join(["item_id,published,title", *rows]))
 
 
+def on_day(day: int) -> AbstractContextManager[object]:
+    """Weeks go by the simulated days. By the real one, every night would clean, or none."""
+    ahead, week_of = (day + 0.5) * DAY - time.time(), retention.week_of
+    return patch.object(retention, "week_of", lambda moment: week_of(moment + ahead))
+
+
 def simulate(
     spark: SparkSession, folder: Path, plan: Iterable[tuple[int, str]], retention_days: int = 30
 ) -> Iterator[Night]:
@@ -73,10 +83,11 @@ def simulate(
             coldrec(["rollback", str(config)])
             published.pop()
         else:
-            coldrec(["run", str(config), f"--as-of={as_of}", f"--set=mode={action}"])
+            with on_day(day):
+                coldrec(["run", str(config), f"--as-of={as_of}", f"--set=mode={action}"])
             published.append(day)
         took = time.perf_counter() - start
-        best = DeltaTable(output / "item_recommendations").to_pyarrow_table().to_pandas()
+        best = DeltaTable(output / "item_recommendations").to_pandas()
         best = best.query("rank == 1")
         expected = {f"old{n}": f"new{published[-1]}-{n}" for n in range(5)}
         if dict(zip(best["query_id"], best["item_id"], strict=True)) != expected:

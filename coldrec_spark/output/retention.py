@@ -37,4 +37,10 @@ def clean(store: Store, job: str) -> None:
 def is_due(store: Store, job: str) -> bool:
     """Listing a table's files is slow, so each job's first run of a week cleans."""
     name = columns.LISTS[job]
-    return store.find(name) is not None and store.last_commit(name)[1] // WEEK < time.time() // WEEK
+    if store.find(name) is None:
+        return False
+    return week_of(store.last_commit(name)[1]) < week_of(time.time())
+
+
+def week_of(moment: float) -> float:
+    return moment // WEEK
