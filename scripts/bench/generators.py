@@ -149,6 +149,17 @@ def personal_config(folder: Path, users: int, events: int, items: int, new: int)
     return _write(config, {**settings, "fields": {"text": {"kind": "text"}}})
 
 
+def personal_chances(folder: Path) -> Array:
+    """GROUPS x items: the chance that a group's next like of a new item is of each one."""
+    published = pq.read_table(folder / "catalog.parquet")["published"].to_numpy()
+    age, ids = (published.max() - published).astype(int), np.arange(len(published))
+    plain = np.log1p(1 / (ids + len(ids) / 100))
+    own = plain.reshape(-1, GROUPS).sum(axis=1).repeat(GROUPS)
+    is_own = ids % GROUPS == np.arange(GROUPS)[:, None]
+    rates = (plain + 2 * own * is_own) / (age + 1) * (age < 30)
+    return np.asarray(rates / rates.sum(axis=1, keepdims=True))
+
+
 def _write(path: Path, settings: dict[str, Any]) -> Path:
     path.write_text(yaml.safe_dump({**settings, "output": "out"}))
     return path

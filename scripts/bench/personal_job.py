@@ -16,7 +16,7 @@ import measure
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from generators import GROUPS, personal_config
+from generators import GROUPS, personal_chances, personal_config
 
 K, ITEMS, NEW = 20, 100_000, 10_000
 
@@ -105,6 +105,22 @@ def on_taste(lists: pd.DataFrame) -> float:
     return float((user % GROUPS == item % GROUPS).mean())
 
 
+def caught(lists: pd.DataFrame, folder: Path) -> tuple[float, float]:
+    """The share of the users' next likes of new items that their lists hold, by the generator's
+    own chances, and that of the best one list for all."""
+    user, item = (lists[name].iloc[::37].str[1:].astype(int) for name in ("user_id", "item_id"))
+    chances = personal_chances(folder)
+    return K * chances[user % GROUPS, item].mean(), np.sort(chances.mean(axis=0))[-K:].sum()
+
+
+def judged(lists: pd.DataFrame, folder: Path) -> str:
+    share, for_all = caught(lists, folder)
+    return (
+        f"{on_taste(lists):.0%} of the rows are on the user's taste, and the lists catch "
+        f"{share:.1%} of the next likes, where one list for all catches {for_all:.1%}"
+    )
+
+
 def config_of(users: int) -> Path:
     return personal_config(measure.FOLDER / f"personal-{users}", users, 20 * users, ITEMS, NEW)
 
@@ -114,7 +130,7 @@ def main(words: list[str]) -> None:
     config = config_of(users)
     ours, output = measure.job(config, "hybrid", [word for word in words if "=" in word])
     lists = measure.read(output / "personal_recommendations", ["user_id", "item_id"])
-    print(f"{on_taste(lists):.0%} of the rows are on the user's taste")
+    print(judged(lists, config.parent))
     measure.require(len(lists) == K * users and on_taste(lists) > 0.5, "full lists, on taste")
     if "pages" in words:
         whole = measure.job(config, "hybrid", for_pages(config.parent), "pages")[0]
@@ -122,9 +138,8 @@ def main(words: list[str]) -> None:
     elif "alone" not in words:
         for name in [word for word in words if word in PEERS] or ["implicit"]:
             theirs = measure.process(__file__, "peer", name, config.parent).seconds
-            share = on_taste(pd.read_parquet(config.parent / "peer.parquet"))
-            ratio = theirs / ours.seconds
-            print(f"{name}: {theirs:.0f} s, {share:.0%} on taste: {ratio:.2f} times ours")
+            print(f"{name}: {theirs:.0f} s, which is {theirs / ours.seconds:.2f} times ours")
+            print(judged(pd.read_parquet(config.parent / "peer.parquet"), config.parent))
 
 
 if __name__ == "__main__":

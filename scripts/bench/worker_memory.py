@@ -18,7 +18,7 @@ from pathlib import Path
 import measure
 import psutil
 from deltalake import DeltaTable
-from personal_job import K, config_of, on_taste
+from personal_job import K, caught, config_of, judged
 
 sys.path.append(str(Path(__file__).parents[1]))
 from cluster import Cluster, standalone
@@ -54,7 +54,9 @@ def peak_of(cluster: Cluster, users: int, output: Path) -> int:
     (counts,) = measure.read(output / "runs", ["counts"])["counts"]
     lists = DeltaTable(output / "personal_recommendations").to_pyarrow_dataset()
     some = lists.head(1_000_000, columns=["user_id", "item_id"]).to_pandas()
-    measure.require(json.loads(counts)["rows"] == K * users and on_taste(some) > 0.5, "lists")
+    print(judged(some, config.parent), flush=True)
+    share, for_all = caught(some, config.parent)
+    measure.require(json.loads(counts)["rows"] == K * users and share > 2 * for_all, "lists")
     return peak
 
 
