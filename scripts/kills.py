@@ -41,7 +41,7 @@ COMMITS = 5  # its `runs` row, model, correlations, snapshot and lists
 
 
 def read(output: Path, table: str) -> pd.DataFrame:
-    return DeltaTable(output / table).to_pyarrow_table().to_pandas()
+    return DeltaTable(output / table).to_pandas()
 
 
 def lists(output: Path) -> pd.DataFrame:
