@@ -74,9 +74,7 @@ class Handover:
         """The value itself, or a stand-in whose pickle loads as the value."""
         if self.folder is None:
             return value
-        buffers: list[pickle.PickleBuffer] = []
-        head = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-        parts = [memoryview(head), *(buffer.raw() for buffer in buffers)]
+        parts = _parts_of(value)
         size = sum(map(len, parts))
         if size < self.least_bytes or shutil.disk_usage(self.folder).free < size + SPARE_BYTES:
             return value
@@ -108,7 +106,12 @@ def _load(path: str, spans: list[tuple[int, int]]) -> Any:
 
 
 def size_of(value: object) -> int:
-    """About the bytes of a value's pickle, without copying its arrays."""
+    """About the bytes of a value's pickle."""
+    return sum(map(len, _parts_of(value)))
+
+
+def _parts_of(value: object) -> list[memoryview]:
+    """The pickle, and then the bytes of each of its arrays, which are not copied."""
     buffers: list[pickle.PickleBuffer] = []
     head = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    return len(head) + sum(buffer.raw().nbytes for buffer in buffers)
+    return [memoryview(head), *(buffer.raw() for buffer in buffers)]

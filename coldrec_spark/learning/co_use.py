@@ -25,7 +25,14 @@ from coldrec_spark.kernels.arrays import Array, found_or, lookup, row_lists
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.pairs import Visits, count_pairs
 from coldrec_spark.kernels.passes import Passes
-from coldrec_spark.kernels.sparse import csr, keep_entries, largest_per_row, scale_rows, with_data
+from coldrec_spark.kernels.sparse import (
+    csr,
+    largest_per_row,
+    moved,
+    rows_at,
+    scale_rows,
+    with_data,
+)
 from coldrec_spark.kernels.text import groups_of, unit_hashes
 from coldrec_spark.learning.log import SUMS, USAGE, Log
 from coldrec_spark.model.events.histories import APART, Histories
@@ -206,16 +213,14 @@ def among(graph: Passes, known: pa.Array, limit: int, is_given: bool) -> sp.csr_
     whole = sp.vstack(
         [sp.csr_matrix((0, len(known))), *(own for _, own in parts)], "csr", np.float32
     )
-    place = np.full(len(known), len(rows))
+    place = np.full(len(known), -1)
     place[rows] = np.arange(len(rows))
-    whole = csr(whole.data, whole.indices, np.append(whole.indptr, whole.nnz), len(known))[place]
+    whole = rows_at(whole, place)
     whole.sort_indices()
     return with_data(whole, USERS_PER_LOG * np.log1p(whole.data)) if is_given else whole
 
 
 def _among(block: Edges, known: pa.Array, limit: int) -> tuple[Array, sp.csr_matrix]:
     rows = lookup(block.sources, known)
-    counts = block.counts[rows >= 0]
-    columns = lookup(block.targets, known).take(counts.indices)
-    counts = keep_entries(counts, columns >= 0, columns, len(known))
+    counts = moved(block.counts[rows >= 0], lookup(block.targets, known), len(known))
     return rows[rows >= 0], largest_per_row(counts, limit).astype(np.float32, copy=False)
