@@ -19,7 +19,7 @@ from coldrec_spark.engine.frames import (
     together,
     totals,
 )
-from coldrec_spark.kernels.arrays import single
+from coldrec_spark.kernels.arrays import ends_of, single
 from coldrec_spark.output import gates
 from coldrec_spark.output.gates import Check, Peak
 from coldrec_spark.pipeline import rules
@@ -173,7 +173,7 @@ def _by_item(batch: Batch, name: str) -> Columns:
 
     rank, is_pinned = np.asarray(rows["rank"]), has(columns.PINNED)
     is_first, is_fallback = rank == 1, has(*columns.FALLBACK_REASONS)
-    chosen = np.append(0, np.cumsum(~is_pinned))  # a list's kind is that of its first such row
+    chosen = ends_of(~is_pinned)  # a list's kind is that of its first such row
     tells_kind = chosen[:-1] == chosen[np.arange(len(rank)) - rank + 1]
     marks = (
         None,

@@ -91,6 +91,11 @@ def map_tasks(
     return result
 
 
+def is_from_python(frame: DataFrame) -> bool:
+    """Whether `map_tasks` would get these rows without the JVM."""
+    return frame in _mapped
+
+
 def map_batches(
     frame: DataFrame, function: Callable[[pa.Table], Columns], schema: str
 ) -> DataFrame:

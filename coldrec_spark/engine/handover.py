@@ -67,6 +67,9 @@ class Handover:
     def of(spark: SparkSession) -> Handover:
         return Handover(_folders.get(spark), LEAST_BYTES)
 
+    def has_room(self, size: float) -> bool:
+        return self.folder is not None and shutil.disk_usage(self.folder).free >= size + SPARE_BYTES
+
     def dumps(self, value: object) -> bytes:
         return pickle.dumps(self.filed(value), protocol=5)
 
@@ -76,7 +79,7 @@ class Handover:
             return value
         parts = _parts_of(value)
         size = sum(map(len, parts))
-        if size < self.least_bytes or shutil.disk_usage(self.folder).free < size + SPARE_BYTES:
+        if size < self.least_bytes or not self.has_room(size):
             return value
         (handle, path), spans = tempfile.mkstemp(dir=self.folder), []
         with os.fdopen(handle, "wb") as file:

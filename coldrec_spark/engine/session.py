@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -186,7 +187,16 @@ def _local(given: dict[str, str]) -> dict[str, str]:
     jars = [str(jar) for jar in stack.jars(given)]
     given.pop("spark.jars.packages", None)
     os.environ["PYSPARK_PYTHON"] = sys.executable
-    return local_properties(jars) | _unix_sockets()
+    return local_properties(jars) | _unix_sockets() | without_retries(given.get("spark.master"))
+
+
+def without_retries(master: str | None) -> dict[str, str]:
+    """Spark sorts rows before it deals them, so that a retried task deals them alike.
+
+    Only a local master that names no number of failures never retries a task.
+    """
+    never_retries = master is None or re.fullmatch(r"local(\[[^,]*\])?", master)
+    return {"spark.sql.execution.sortBeforeRepartition": "false"} if never_retries else {}
 
 
 def _unix_sockets() -> dict[str, str]:
@@ -228,8 +238,6 @@ def local_properties(jars: list[str]) -> dict[str, str]:
         "spark.rdd.compress": "false",
         "spark.shuffle.compress": "false",
         "spark.broadcast.compress": "false",
-        # The sort makes a retried task deal its rows alike, and a local task is never retried.
-        "spark.sql.execution.sortBeforeRepartition": "false",
         # No reader skips rows by their reasons or by a model's bytes, and few of those repeat.
         **{
             f"spark.hadoop.parquet.{switch}#{column}": "false"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.arrays import Array, is_among_largest, lists, lookup, offsets_of
+from coldrec_spark.kernels.arrays import Array, ends_of, is_among_largest, lists, lookup, offsets_of
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.sparse import with_data
 from coldrec_spark.kernels.switch import compiled_if_used
@@ -97,7 +97,7 @@ def neighbors_of(ids: pa.Array, graph: Graph, sources: Array, k: int, limit: flo
     sources = sources[np.diff(graph.offsets)[sources] > 0]
     found, distances, hops = nearest(graph, sources, k, limit)
     is_there = found >= 0
-    offsets = np.append(0, np.cumsum(is_there.sum(axis=1)))
+    offsets = ends_of(is_there.sum(axis=1))
     return pa.table(
         {
             "item_id": ids.take(sources),

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.arrays import Array, fixed, lists
+from coldrec_spark.kernels.arrays import Array, ends_of, fixed, lists
 
 
 class Phrase(NamedTuple):
@@ -110,7 +110,7 @@ def plain_naming(opening: str, names: pa.Array, codes: Array) -> Phrase:
     for place in range(1, codes.shape[1]):
         is_named[:, place] &= (codes[:, :place] != codes[:, place, None]).all(axis=1)
     lengths = is_named.sum(axis=1)
-    named = lists(np.append(0, np.cumsum(lengths)), names.take(codes[is_named]))
+    named = lists(ends_of(lengths), names.take(codes[is_named]))
     texts = pc.binary_join_element_wise(opening, pc.binary_join(named, ", "), "")
     return Phrase(texts, np.where(lengths > 0, np.arange(len(codes)), -1))
 

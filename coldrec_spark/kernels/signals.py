@@ -19,7 +19,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import switch
-from coldrec_spark.kernels.arrays import Array, entry_rows, fixed, offsets_of, spans
+from coldrec_spark.kernels.arrays import Array, ends_of, entry_rows, fixed, offsets_of, spans
 from coldrec_spark.kernels.intrinsics import (
     LANES,
 )
@@ -95,7 +95,7 @@ def channel_bounds(sparse: sp.csr_matrix, channel: Array) -> tuple[Array, Array]
     """The `channels` and `bounds` of Targets, from each column's channel. Rows are sorted."""
     channels, edges = np.unique(channel, return_index=True)
     starts = sparse.indptr[:-1]
-    before = (np.append(0, np.cumsum(sparse.indices < edge))[sparse.indptr] for edge in edges[1:])
+    before = (ends_of(sparse.indices < edge)[sparse.indptr] for edge in edges[1:])
     inner = [starts + np.diff(counts) for counts in before]
     return channels, np.column_stack([starts, *inner, sparse.indptr[1:]]).astype(np.int32)
 

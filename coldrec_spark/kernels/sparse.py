@@ -90,9 +90,7 @@ def no_entries(rows: int, width: int) -> sp.csr_matrix:
 def selector(columns: Array, width: int) -> sp.csr_matrix:
     """The matrix that picks the given rows of another, and zeros for -1."""
     is_there = columns >= 0
-    return csr(
-        np.ones(is_there.sum(), "f4"), columns[is_there], np.append(0, is_there.cumsum()), width
-    )
+    return csr(np.ones(is_there.sum(), "f4"), columns[is_there], ends_of(is_there), width)
 
 
 def keep_entries(

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.arrays import Array, found_or, spans
+from coldrec_spark.kernels.arrays import Array, ends_of, found_or, spans
 from coldrec_spark.kernels.links import Links
 from coldrec_spark.kernels.signals import FIRST_CONTENT, Targets, channel_bounds
 from coldrec_spark.kernels.sparse import csr
@@ -56,7 +56,7 @@ class Traits(WithoutCaches):
         names = ("linked", "values", "lenders", "signals", "warmth", "standing")
         stacked = Traits(
             Vectors.stacked([part.content for part in parts]),
-            np.append(0, np.cumsum(lengths)),
+            ends_of(lengths),
             *(np.concatenate([getattr(part, name) for part in parts]) for name in names),
         )
         return replace(stacked, frequent_keys=parts[0].frequent_keys)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from coldrec_spark import columns
 from coldrec_spark.engine.messages import without_error_classes
@@ -51,7 +50,7 @@ def publish(
         own = (
             replace(stamp, run_id=str(stamp.model_run_id)) if name == columns.MODELS[job] else stamp
         )
-        return store.overwrite(name, tables[name].withColumn("run_id", F.lit(own.run_id)), own)
+        return store.overwrite(name, tables[name], own)
 
     try:
         for name in others.keys() - tables.keys():
@@ -95,5 +94,4 @@ def save_model(store: Store, job: str, model: DataFrame, stamp: Stamp) -> None:
             f"{store.output.path} is a run's output, and its live lists need their own model: "
             "save to another folder, and name that in `model`."
         )
-    rows = model.withColumn("run_id", F.lit(stamp.run_id))
-    store.overwrite(columns.MODELS[job], rows, replace(stamp, action="save").after())
+    store.overwrite(columns.MODELS[job], model, replace(stamp, action="save").after())

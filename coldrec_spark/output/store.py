@@ -25,9 +25,10 @@ from coldrec_spark.engine.frames import with_plain_strings
 from coldrec_spark.engine.locks import commit_lock
 from coldrec_spark.engine.properties import at_any_age
 from coldrec_spark.errors import ColdrecError, ConfigError
+from coldrec_spark.output import arrow_writer
 from coldrec_spark.settings.moments import DAY
 from coldrec_spark.settings.output import Output
-from coldrec_spark.stored.stamps import STAMP_KEY, Stamp
+from coldrec_spark.stored.stamps import STAMP_KEY, TICKET_OWNER, Stamp
 from coldrec_spark.stored.tables import Commit
 
 ATTEMPTS = 4
@@ -129,25 +130,25 @@ class Store:
         )
 
     def overwrite(self, name: str, frame: DataFrame, stamp: Stamp) -> int:
-        """Replace a table in one commit, and return its version."""
+        """Replace a table in one commit, and return its version.
+
+        Rows without a `run_id` get the stamp's.
+        """
         stamp = replace(stamp, retention_days=self.retention_days)
         if before := self._claim(name):
             is_old = time.time() - self.last_commit(name)[1] > SPARE_DAYS * DAY
             if is_old or not before.stamp or before.stamp.retention_days != self.retention_days:
                 self.renew(name)
-        frame = with_plain_strings(frame).withMetadata("run_id", {STAMP_KEY: stamp.to_json()})
-        writer = frame.write.mode("overwrite")
-        marks = {
-            "txnAppId": "coldrec",
-            "txnVersion": str(stamp.ticket),
-            "userMetadata": stamp.to_json(),
-        }
-        self._commit(
-            name, writer.options(overwriteSchema="true", partitionOverwriteMode="static", **marks)
-        )
+        where, has_run_id = self.where(name), "run_id" in frame.columns
+        if self.output.path and not has_run_id and arrow_writer.can_write(frame, where):
+            properties = self._first_properties
+            self._retried(name, lambda: arrow_writer.overwrite(frame, where, stamp, properties))
+        else:
+            frame = frame if has_run_id else frame.withColumn("run_id", F.lit(stamp.run_id))
+            self._commit(name, _overwriting(frame, stamp))
         version, table = self.last_commit(name)[0], self.find(name)
         if table is None or table.stamp != stamp:
-            raise ColdrecError(f"A later run is publishing to {self.where(name)}: this one stops.")
+            raise ColdrecError(f"A later run is publishing to {where}: this one stops.")
         return version
 
     def append(self, name: str, frame: DataFrame) -> None:
@@ -181,6 +182,11 @@ class Store:
             "delta.enableTypeWidening": "false",
             "delta.checkpointPolicy": "classic",
         }
+
+    @property
+    def _first_properties(self) -> dict[str, str]:
+        """In ALTER TABLE, the one that this adds would make Delta write all rows again."""
+        return {**self._properties, "delta.columnMapping.mode": "none"}
 
     def _all_exist(self, uris: Sequence[str]) -> bool:
         """Each folder that holds one of these files is listed once."""
@@ -235,9 +241,7 @@ class Store:
         return self.find(name)
 
     def _commit(self, name: str, writer: DataFrameWriter) -> None:
-        # In ALTER TABLE, the last of these would make Delta write all rows again.
-        properties = {**self._properties, "delta.columnMapping.mode": "none"}
-        writer, where = writer.format("delta").options(**properties), self.where(name)
+        writer, where = writer.format("delta").options(**self._first_properties), self.where(name)
         self._retried(
             name,
             lambda: (
@@ -254,3 +258,14 @@ class Store:
             except Exception as error:
                 if not (attempts_left and any(cause in str(error) for cause in _CONFLICTS)):
                     raise
+
+
+def _overwriting(frame: DataFrame, stamp: Stamp) -> DataFrameWriter:
+    frame = with_plain_strings(frame).withMetadata("run_id", {STAMP_KEY: stamp.to_json()})
+    return frame.write.mode("overwrite").options(
+        overwriteSchema="true",
+        partitionOverwriteMode="static",
+        txnAppId=TICKET_OWNER,
+        txnVersion=str(stamp.ticket),
+        userMetadata=stamp.to_json(),
+    )

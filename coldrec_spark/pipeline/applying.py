@@ -84,8 +84,10 @@ def results_of(offer: Offer, queries: QueryRows, tables: Tables = lists_alone) -
         request = replace(request, exposure=_exposure(offer, queries, request))
     with stage("top-k join"):
         batches = _joined(offer, queries, offer.counted.query_count, request, tables).kept()
-    name = columns.LISTS[settings.JOB]
-    rows = rows_of(batches, name, lists.LISTS).withColumnRenamed("id", settings.KEY)
+    name, key = columns.LISTS[settings.JOB], settings.KEY
+    rows = batches.emit(
+        lambda batch: batch[name].rename_columns({"id": key}), lists.LISTS.replace("id", key, 1)
+    )
     remembered = [frame for frame, _ in queries.remembered]
     return Results(
         offer.counted, offer.fitted, offer.blocks, offer.merged, batches, {name: rows}, remembered
@@ -99,8 +101,10 @@ def rows_of(batches: Blocks[Batch], name: str, schema: str) -> DataFrame:
 def list_tasks(engine: Engine, queries: int, candidates: int, k: int) -> int:
     """Enough for the work, and so many that each gives the JVM at most BLOCKS_PER_TASK blocks."""
     tasks = engine.tasks(queries * candidates * BYTES_PER_PAIR)
-    size = queries * min(k, candidates) * BYTES_PER_ROW / BLOCKS_PER_TASK
-    return tasks if engine.handover.folder else max(tasks, engine.blocks(size))
+    size = queries * min(k, candidates) * BYTES_PER_ROW
+    if engine.handover.has_room(2 * size):  # the size is an estimate
+        return tasks
+    return max(tasks, engine.blocks(size / BLOCKS_PER_TASK))
 
 
 @stage("exploration")

@@ -12,7 +12,16 @@ import pyarrow.compute as pc
 
 from coldrec_spark.columns import column_name
 from coldrec_spark.errors import ConfigError, InputError
-from coldrec_spark.kernels.arrays import Array, flatten, lists, lookup, offsets_of, single, taken
+from coldrec_spark.kernels.arrays import (
+    Array,
+    ends_of,
+    flatten,
+    lists,
+    lookup,
+    offsets_of,
+    single,
+    taken,
+)
 from coldrec_spark.model.cells import arrays, conditions, shapes, texts
 from coldrec_spark.model.cells.moments import date_flag
 from coldrec_spark.model.cells.types import Types
@@ -248,7 +257,7 @@ def _titles(cells: pa.Array) -> pa.Array:
 
 def _as_field(cells: pa.Array, field: TermField) -> pa.Array:
     if field.kind == "number":
-        offsets = np.append(0, np.cumsum(np.asarray(cells.is_valid())))
+        offsets = ends_of(np.asarray(cells.is_valid()))
         return lists(offsets, cells.drop_null().cast(pa.float32(), safe=False))
     return cells if field.kind == "vector" and not field.embedding else arrays.as_lists(cells)
 

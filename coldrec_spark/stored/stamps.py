@@ -19,6 +19,8 @@ from coldrec_spark.settings.moments import End, epoch
 
 FORMAT_VERSION = 4
 STAMP_KEY = "coldrec"
+TICKET_OWNER = "coldrec"
+"""The application that Delta keeps the last ticket for."""
 _END: TypeAdapter[End] = TypeAdapter(End)
 
 

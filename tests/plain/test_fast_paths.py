@@ -20,6 +20,7 @@ from coldrec_spark.kernels.vectors import Vectors, dense_vectors, sparse_vectors
 from coldrec_spark.model.events.fold import Meaning
 from coldrec_spark.model.events.histories import APART, LISTED
 from coldrec_spark.model.events.ratings import RatingScale
+from coldrec_spark.model.personal.hybrid import UserRanker
 from coldrec_spark.model.personal.views import view_weights
 from coldrec_spark.scorer.query_row import folded, without_folding
 from coldrec_spark.settings.personal import PersonalSettings
@@ -194,7 +195,9 @@ def test_views_weigh_a_history_as_the_manual_says(seed):
     user, strength = np.sort(random.integers(4, size=25)), random.choice([-1, 0.5, 2], 25)
     time, is_item = random.choice([np.nan, 1, 4, 9], 25), random.random(25) < 0.7
     lends, of_terms = ~is_item & (strength > 0), random.random(4)
-    found = view_weights((user, strength, time, is_item, lends), of_terms, now, half_life, 6)
+    found = view_weights(
+        (user, strength, time, is_item, lends), of_terms, now, half_life, list(UserRanker.VIEWS)
+    )
     for own in range(4):
         is_own = user == own
         liked, disliked = ((sign * strength).clip(0) * is_item * is_own for sign in (1, -1))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.arrays import Array, Index
+from coldrec_spark.kernels.arrays import Array, Index, ends_of
 from coldrec_spark.model.events.histories import qualified
 from coldrec_spark.storable import storable
 
@@ -26,7 +26,7 @@ class ItemColumns:
 
     @property
     def offsets(self) -> Array:
-        return np.append(0, np.cumsum([len(ids) for ids in self.ids]))
+        return ends_of(np.array([len(ids) for ids in self.ids], int))
 
     @cached_property
     def index(self) -> Index:

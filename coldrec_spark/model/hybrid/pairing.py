@@ -15,7 +15,7 @@ from coldrec_spark.model.hybrid.profiles import History
 from coldrec_spark.model.hybrid.signals import SignalTable
 from coldrec_spark.model.traits import Traits
 
-PAIRS_AT_A_TIME = 10_000
+PAIRS_IN_CACHE = 10_000
 """So many pairs' signals stay in the processor's cache."""
 TELLING_SHARE = 0.1
 """A reason is given if its signals add this share of all that the pair's add."""
@@ -96,7 +96,7 @@ class Pairing:
 
     def scores(self, query: Array, candidate: Array) -> Array:
         """What each pair's signals add to its score."""
-        if len(query) <= PAIRS_AT_A_TIME:
+        if len(query) <= PAIRS_IN_CACHE:
             return self.evidence(query, candidate, self._no_views).total
         scores = np.zeros(len(query), np.float32)
         for some in _by_query(query):
@@ -143,6 +143,6 @@ def with_each(size: int) -> tuple[Array, Array]:
 
 
 def _by_query(query: Array) -> list[slice]:
-    """Runs of about PAIRS_AT_A_TIME pairs, which part no query's own."""
-    starts = np.unique(np.searchsorted(query, query[::PAIRS_AT_A_TIME]))
+    """Runs of about PAIRS_IN_CACHE pairs, which part no query's own."""
+    starts = np.unique(np.searchsorted(query, query[::PAIRS_IN_CACHE]))
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(query)], strict=True)]

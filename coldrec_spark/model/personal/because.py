@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.arrays import entry_rows, flatten, lists, places, single, taken
+from coldrec_spark.kernels.arrays import ends_of, entry_rows, flatten, lists, places, single, taken
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.events.histories import APART
 from coldrec_spark.model.hybrid.tilting import factors_of
@@ -46,7 +46,7 @@ def about_one_like(searches: Sequence[Search], liked: pa.Array) -> list[Search]:
     """The same searches, for users of whom nothing is known but this like."""
     model, rows = searches[0].model, searches[0].rows
     assert isinstance(model, UserRanker)
-    offsets, ids = np.append(0, np.cumsum(np.asarray(liked.is_valid()))), liked.drop_null()
+    offsets, ids = ends_of(np.asarray(liked.is_valid())), liked.drop_null()
     history = {
         "items": ids,
         "strengths": np.ones(len(ids), "f4"),

@@ -35,12 +35,10 @@ from coldrec_spark.model.hybrid.profiles import History
 from coldrec_spark.model.hybrid.signals import DENSE, FIELD, TASTE, WORDS
 from coldrec_spark.model.personal.built_in import FOR_USERS
 from coldrec_spark.model.personal.user_terms import TERM_MARK, as_item_words, field_of
-from coldrec_spark.model.personal.views import view_weights
+from coldrec_spark.model.personal.views import DISLIKED, LIKES, OWN_WORDS, TERMS, view_weights
 from coldrec_spark.settings.personal import PersonalSettings
 from coldrec_spark.storable import storable
 
-LIKES = ("even", "latest", "fresh")
-DISLIKED, TERMS, OWN_WORDS = "disliked", "user fields", "own words"
 HALF_LIFE = 1 / 16
 """In horizons. `latest` fades from the user's last like, and `fresh` from now."""
 RESEMBLING_COSINE = 0.25
@@ -145,7 +143,7 @@ class UserRanker(Hybrid):
         lends = is_term & (found_or(self.known.company, entries.known) > 0)
         marked = (entries.user, entries.strength, entries.time, is_item, lends)
         now = self.known.activity.now or np.nan
-        return view_weights(marked, of_terms, now, HALF_LIFE * self.clock.horizon, len(self.VIEWS))
+        return view_weights(marked, of_terms, now, HALF_LIFE * self.clock.horizon, list(self.VIEWS))
 
     def _with_own_words(
         self, history: History, entries: Entries, is_term: Array, share: Array

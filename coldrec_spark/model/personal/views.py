@@ -4,25 +4,28 @@
     latest      the same, where a like fades from the user's last one
     fresh       `latest`, faded by the time since that last like
     disliked    a dislike's share of all of the user's opinions
-    terms       a term's share of those that lend, which fades as the user's likes grow
+    user fields a term's share of those that lend, which fades as the user's likes grow
 
 A like without a time counts as the user's latest, and as of now.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from coldrec_spark.kernels.arrays import Array, fixed
 from coldrec_spark.kernels.switch import compiled_if_used
 
-EVEN, LATEST, FRESH, DISLIKED, TERMS = range(5)
+LIKES = ("even", "latest", "fresh")
+DISLIKED, TERMS, OWN_WORDS = "disliked", "user fields", "own words"
 LEAST = 1e-12
 """A processor is many times slower on denormal numbers, so a smaller weight is 0."""
 
 
 def view_weights(
-    entries: tuple, of_terms: Array, now: float, half_life: float, views: int
+    entries: tuple, of_terms: Array, now: float, half_life: float, views: Sequence[str]
 ) -> Array:
     """Entries x views. The entries ascend by user: `user, strength, time, is_item, lends`.
 
@@ -30,13 +33,17 @@ def view_weights(
     """
     kinds = (np.int32, np.float32, np.float64, bool, bool)
     entries = tuple(map(fixed, entries, kinds))
-    weights = np.zeros((len(entries[0]), views), np.float32)
-    _weigh(entries, fixed(of_terms, np.float64), float(now), float(half_life), weights)
+    weights = np.zeros((len(entries[0]), len(views)), np.float32)
+    columns = tuple(map(views.index, (*LIKES, DISLIKED, TERMS)))
+    _weigh(entries, fixed(of_terms, np.float64), float(now), float(half_life), columns, weights)
     return weights
 
 
 @compiled_if_used
-def _weigh(entries: tuple, of_terms: Array, now: float, half_life: float, weights: Array) -> None:
+def _weigh(
+    entries: tuple, of_terms: Array, now: float, half_life: float, columns: tuple, weights: Array
+) -> None:
+    of_even, of_latest, of_fresh, of_disliked, of_fields = columns
     (user, strength, time, is_item, lends), first = entries, 0
     faded = np.zeros(len(user))
     while first < len(user):
@@ -58,12 +65,12 @@ def _weigh(entries: tuple, of_terms: Array, now: float, half_life: float, weight
         for at in range(first, end):
             own = weights[at]
             if is_item[at] and strength[at] > 0:
-                own[EVEN], own[LATEST] = strength[at] / liked, faded[at] / fading
-                own[FRESH] = faded[at] / fading * freshness
+                own[of_even], own[of_latest] = strength[at] / liked, faded[at] / fading
+                own[of_fresh] = faded[at] / fading * freshness
             elif is_item[at] and strength[at] < 0:
-                own[DISLIKED] = -strength[at] / (liked + disliked)
+                own[of_disliked] = -strength[at] / (liked + disliked)
             if lends[at] and lent > 0:
-                own[TERMS] = strength[at] / lent * of_terms[user[at]]
+                own[of_fields] = strength[at] / lent * of_terms[user[at]]
             for view in range(len(own)):
                 own[view] = own[view] if own[view] >= LEAST else 0
         first = end
