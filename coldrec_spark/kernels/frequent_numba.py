@@ -17,7 +17,7 @@ import numpy as np
 
 from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.compiled import compiled
-from coldrec_spark.kernels.intrinsics import LINE, WIDE_LANES, add_wide_rows
+from coldrec_spark.kernels.intrinsics import LANES, LINE, WIDE_LANES, add_wide_rows, prefetch, put_transposed
 from coldrec_spark.kernels.operands import Candidates
 
 POSTINGS_PER_ENTRY = 3
@@ -77,9 +77,15 @@ def _by_candidate(tile: Array, weights: Array, rows: Any, clears: bool) -> None:
         count = min(LINE, tile.shape[1] - first)
         sums[:] = 0
         for at in range(count):
+            for lane in (2 * at, 2 * at + 1):  # the processor follows fewer rows by itself
+                prefetch(tile, lane * tile.shape[1] + first + 2 * LINE)
             span = offsets[first + at], offsets[first + at + 1]
             add_wide_rows(sums, at, weights, terms, values, span)
-        for lane in range(len(tile)):
+        in_squares = len(tile) // LANES * LANES if clears and count == LINE else 0
+        for lane in range(0, in_squares, LANES):
+            for at in range(0, LINE, LANES):
+                put_transposed(tile, sums, at, lane, first)
+        for lane in range(in_squares, len(tile)):
             for at in range(count):
                 candidate = np.uint64(first + at)
                 tile[lane, candidate] = sums[at, lane] + (

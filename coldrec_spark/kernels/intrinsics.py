@@ -30,6 +30,12 @@ def add_wide_rows(sums: Any, row: int, matrix: Any, terms: Any, values: Any, spa
         sums[row] += matrix[terms[at]] * values[at]
 
 
+def put_transposed(target: Any, source: Any, row: int, column: int, shift: int) -> None:
+    """A square of LANES from `source[row, column]` on, to `target[column, shift + row]` on."""
+    square = source[row : row + LANES, column : column + LANES]
+    target[column : column + LANES, shift + row : shift + row + LANES] = square.T
+
+
 def prefetch(array: Any, index: int) -> None:
     """Start to load an entry, counted through all rows, into the cache. Any index is safe."""
 

@@ -7,6 +7,7 @@ product is fused with its sum, so the results are those of the plain forms to th
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numba
@@ -40,6 +41,30 @@ class _Writer:
             cgutils.do_boundscheck(self.context, builder, index, size)
         row = ir.VectorType(ir.FloatType(), lanes).as_pointer()
         return builder.gep(builder.bitcast(array.data, row) if lanes else array.data, [index])
+
+    def lanes_at(self, place: int, row: Any, column: Any) -> Any:
+        """The address of LANES entries in a row of a matrix."""
+        kind, context, builder = self.signature.args[place], self.context, self.builder
+        array = context.make_array(kind)(context, builder, self.arguments[place])
+        where = partial(cgutils.get_item_pointer, context, builder, kind, array)
+        if context.enable_boundscheck:
+            where([row, builder.add(column, column.type(LANES - 1))], boundscheck=True)
+        vector = ir.VectorType(ir.FloatType(), LANES)
+        return builder.bitcast(where([row, column]), vector.as_pointer())
+
+    def transposed(self, rows: list[Any]) -> list[Any]:
+        """Each round swaps the corners of the squares of one size."""
+        order, lanes = ir.VectorType(cgutils.int32_t, LANES), range(LANES)
+        for step in (1, 2, 4):
+            upper = order([LANES + at - step if at & step else at for at in lanes])
+            lower = order([LANES + at if at & step else at + step for at in lanes])
+            rows = [
+                self.builder.shuffle_vector(
+                    rows[at & ~step], rows[at | step], lower if at & step else upper
+                )
+                for at in lanes
+            ]
+        return rows
 
     def index(self, place: int, at: Any) -> Any:
         return self.builder.zext(self.builder.load(self.address(place, at)), cgutils.intp_t)
@@ -94,6 +119,21 @@ def _add_wide_rows(
 
 
 @intrinsic
+def _put_transposed(_: Any, target: Any, source: Any, row: Any, column: Any, shift: Any) -> Any:
+    def generate(*call: Any) -> None:
+        writer = _Writer(*call)
+        builder, (row, column, shift) = writer.builder, writer.arguments[2:]
+        steps = [row.type(step) for step in range(LANES)]
+        places = (writer.lanes_at(1, builder.add(row, step), column) for step in steps)
+        square = writer.transposed([builder.load(place, align=4) for place in places])
+        for step, values in zip(steps, square, strict=True):
+            place = writer.lanes_at(0, builder.add(column, step), builder.add(shift, row))
+            builder.store(values, place, align=4)
+
+    return numba.void(target, source, numba.int64, numba.int64, numba.int64), generate
+
+
+@intrinsic
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
@@ -112,6 +152,7 @@ def _compile_as(plain: Any, compiled: Any) -> None:
 _compile_as(intrinsics.add_lanes, _add_lanes)
 _compile_as(intrinsics.add_rows, _add_rows)
 _compile_as(intrinsics.add_wide_rows, _add_wide_rows)
+_compile_as(intrinsics.put_transposed, _put_transposed)
 _compile_as(intrinsics.prefetch, _prefetch)
 _compile_as(intrinsics.lowest_bit, trailing_zeros)
 overload(kth_largest, strict=False)(lambda values, k: quickselect)
