@@ -17,7 +17,14 @@ import numpy as np
 
 from coldrec_spark.kernels.arrays import Array
 from coldrec_spark.kernels.compiled import compiled
-from coldrec_spark.kernels.intrinsics import LANES, LINE, WIDE_LANES, add_wide_rows, prefetch, put_transposed
+from coldrec_spark.kernels.intrinsics import (
+    LANES,
+    LINE,
+    WIDE_LANES,
+    add_wide_rows,
+    prefetch,
+    put_transposed,
+)
 from coldrec_spark.kernels.operands import Candidates
 
 POSTINGS_PER_ENTRY = 3

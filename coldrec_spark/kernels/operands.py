@@ -155,8 +155,9 @@ class Candidates:
         """The largest absolute value of each sparse column, and of each dense one."""
         if self.indexed:
             return self.indexed.largest
-        sparse, found = self.vectors.sparse, np.zeros(len(self.vectors.keys), np.float32)
-        np.maximum.at(found, sparse.indices, np.abs(sparse.data))
+        postings, found = self.postings, np.zeros(len(self.vectors.keys), np.float32)
+        used = np.flatnonzero(np.diff(postings.indptr))
+        found[used] = np.maximum.reduceat(np.abs(postings.data), postings.indptr[used])
         return found, np.abs(self.vectors.dense).max(axis=0, initial=0)
 
     def longest_list(self, cap: int) -> int:

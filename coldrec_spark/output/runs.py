@@ -5,10 +5,9 @@ from __future__ import annotations
 from datetime import UTC, datetime
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 from coldrec_spark.columns import RUNS
-from coldrec_spark.engine.frames import from_columns
+from coldrec_spark.engine.frames import table_maker
 from coldrec_spark.output.store import Store
 from coldrec_spark.stored.summary import DOCUMENTS, RunSummary
 
@@ -21,16 +20,14 @@ _SCALARS = (
 
 def begin(store: Store, summary: RunSummary) -> None:
     """If the run dies, this row stays."""
-    store.append(RUNS, _row(store, summary))
+    store.append(RUNS, store.spark.createDataFrame(_row(summary)))
 
 
 def end(store: Store, summary: RunSummary) -> None:
     summary.finished = datetime.now(UTC)
-    store.replace_rows(RUNS, _row(store, summary), summary.run_id)
+    store.replace_row(RUNS, _row(summary), summary.run_id)
 
 
-def _row(store: Store, summary: RunSummary) -> DataFrame:
+def _row(summary: RunSummary) -> pa.Table:
     schema = ", ".join([_SCALARS, *(f"{name} string" for name in DOCUMENTS)])
-    return from_columns(
-        store.spark, {name: pa.array([value]) for name, value in summary.to_row().items()}, schema
-    )
+    return table_maker(schema)({name: [value] for name, value in summary.to_row().items()})

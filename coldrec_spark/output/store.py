@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -31,6 +32,7 @@ from coldrec_spark.settings.output import Output
 from coldrec_spark.stored.stamps import STAMP_KEY, TICKET_OWNER, Stamp
 from coldrec_spark.stored.tables import Commit
 
+T = TypeVar("T")
 ATTEMPTS = 4
 # Delta counts a version's age from its commit, and the retention counts from its replacement.
 # So tables keep this many days more, and a version that is older is committed anew first.
@@ -139,12 +141,10 @@ class Store:
             is_old = time.time() - self.last_commit(name)[1] > SPARE_DAYS * DAY
             if is_old or not before.stamp or before.stamp.retention_days != self.retention_days:
                 self.renew(name)
-        where, has_run_id = self.where(name), "run_id" in frame.columns
-        if self.output.path and not has_run_id and arrow_writer.can_write(frame, where):
-            properties = self._first_properties
-            self._retried(name, lambda: arrow_writer.overwrite(frame, where, stamp, properties))
-        else:
-            frame = frame if has_run_id else frame.withColumn("run_id", F.lit(stamp.run_id))
+        where, properties = self.where(name), self._first_properties
+        if not self._by_arrow(
+            name, lambda: arrow_writer.overwrite(frame, where, stamp, properties)
+        ):
             self._commit(name, _overwriting(frame, stamp))
         version, table = self.last_commit(name)[0], self.find(name)
         if table is None or table.stamp != stamp:
@@ -156,9 +156,12 @@ class Store:
         writer = with_plain_strings(frame).write.mode("append")
         self._commit(name, writer.option("mergeSchema", "true"))
 
-    def replace_rows(self, name: str, frame: DataFrame, run_id: str) -> None:
-        writer = with_plain_strings(frame).write.mode("overwrite")
-        self._commit(name, writer.option("replaceWhere", f"run_id = '{run_id}'"))
+    def replace_row(self, name: str, row: pa.Table, run_id: str) -> None:
+        """The run's earlier row was appended with the same columns."""
+        spark, where = self.spark, self.where(name)
+        if not self._by_arrow(name, lambda: arrow_writer.replace_row(spark, where, row, run_id)):
+            writer = with_plain_strings(spark.createDataFrame(row)).write.mode("overwrite")
+            self._commit(name, writer.option("replaceWhere", f"run_id = '{run_id}'"))
 
     def renew(self, name: str) -> None:
         """Commit today's retention, and with it a fresh version of the same rows."""
@@ -240,6 +243,10 @@ class Store:
         self.spark.sql(f"CREATE TABLE {self.where(name)} USING delta LOCATION '{location}'")
         return self.find(name)
 
+    def _by_arrow(self, name: str, write: Callable[[], bool]) -> bool:
+        """A table in a catalog is always left to Spark."""
+        return bool(self.output.path) and self._retried(name, write)
+
     def _commit(self, name: str, writer: DataFrameWriter) -> None:
         writer, where = writer.format("delta").options(**self._first_properties), self.where(name)
         self._retried(
@@ -249,18 +256,19 @@ class Store:
             ),
         )
 
-    def _retried(self, name: str, commit: Callable[[], object]) -> None:
-        for attempts_left in reversed(range(ATTEMPTS)):
-            try:
-                with commit_lock(self.spark, self.output.path and self.where(name)):
-                    commit()
-                return
-            except Exception as error:
-                if not (attempts_left and any(cause in str(error) for cause in _CONFLICTS)):
-                    raise
+    def _retried(self, name: str, commit: Callable[[], T], attempts: int = ATTEMPTS) -> T:
+        try:
+            with commit_lock(self.spark, self.output.path and self.where(name)):
+                return commit()
+        except Exception as error:
+            if attempts == 1 or not any(cause in str(error) for cause in _CONFLICTS):
+                raise
+        return self._retried(name, commit, attempts - 1)
 
 
 def _overwriting(frame: DataFrame, stamp: Stamp) -> DataFrameWriter:
+    if "run_id" not in frame.columns:
+        frame = frame.withColumn("run_id", F.lit(stamp.run_id))
     frame = with_plain_strings(frame).withMetadata("run_id", {STAMP_KEY: stamp.to_json()})
     return frame.write.mode("overwrite").options(
         overwriteSchema="true",
