@@ -48,6 +48,14 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
+def borrowing(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`compiled`, for a function that makes no array and returns none.
+
+    It need not count references, which would take an atomic step for each array at each call.
+    """
+    return compiled(_nrt=False, **options)
+
+
 def _use_private_cache() -> Path:
     folder = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="coldrec-numba-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

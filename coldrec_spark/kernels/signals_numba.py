@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from coldrec_spark.kernels.arrays import Array
-from coldrec_spark.kernels.compiled import compiled
+from coldrec_spark.kernels.compiled import borrowing, compiled
 from coldrec_spark.kernels.intrinsics import (
     BITS,
     LANES,
@@ -40,13 +40,13 @@ def add_signals(
     (firsts, most), size, channels = _runs(queries), len(targets[0]), slots.shape[1]
     room = np.empty((most * channels, LANES), np.float32)
     for_links = (
-        np.zeros(size, np.bool_),
+        np.zeros(size, np.uint8),
         np.empty(size, np.uint32),
         np.empty((2, WAITING + most + 1), np.uint32),
         np.empty((most, 3), np.float32),
     )
     spread = np.empty((terms + 1, LANES), np.float32)
-    for_terms = (np.zeros(terms, np.uint32), np.empty(terms + 1, np.uint32), spread)
+    for_terms = (np.zeros(terms, np.uint32), np.empty(terms + 2, np.uint32), spread)
     strongest[:], strengths[:] = -1, 0
     for run in range(len(firsts) - 1):
         first, last = firsts[run], firsts[run + 1]
@@ -77,7 +77,7 @@ def _runs(queries: Array) -> tuple[Array, int]:
     return firsts[: runs + 1], most
 
 
-@compiled()
+@borrowing()
 def _ask_for_memory(rows: Array, paired: Array, sources: Any, targets: Any, postings: Any) -> None:
     """Most of the time would go to waiting for it."""
     offsets, terms, values, dense, columns = sources
@@ -101,7 +101,7 @@ def _ask_for_memory(rows: Array, paired: Array, sources: Any, targets: Any, post
             prefetch(target_dense, target * width + at)
 
 
-@compiled()
+@borrowing()
 def _add_links(
     sums: Array, own: Any, paired: Array, columns: Array, postings: Any, room: Any, citing: Any
 ) -> None:
@@ -114,7 +114,7 @@ def _add_links(
     channels, count, cites = len(sums) // len(paired), 0, cited.any()
     largest[: len(paired)] = 0
     for pair, target in enumerate(paired):
-        pair_of[target], is_paired[target] = pair, True
+        pair_of[target], is_paired[target] = pair, 1
     for entry, source in enumerate(rows):
         column, before = columns[source], count
         if column >= 0:
@@ -141,10 +141,10 @@ def _add_links(
                     )
         count = 0
     for target in paired:
-        is_paired[target] = False
+        is_paired[target] = 0
 
 
-@compiled()
+@borrowing()
 def _find_links(
     linked: Array, span: Any, paired: Array, is_paired: Array, waiting: Array, count: int
 ) -> int:
@@ -172,7 +172,7 @@ def _find_links(
     return count
 
 
-@compiled()
+@borrowing()
 def _add_terms(sums: Array, own: Any, paired: Array, sources: Any, targets: Any, room: Any) -> None:
     """`spread` has a row for each of the query's terms, after an empty one for all others."""
     (rows, weights), (offsets, terms, values, _, _) = own, sources
@@ -181,11 +181,11 @@ def _add_terms(sums: Array, own: Any, paired: Array, sources: Any, targets: Any,
     for entry, source in enumerate(rows):
         spread[used : used + np.int64(offsets[source + 1] - offsets[source])] = 0
         for at in range(offsets[source], offsets[source + 1]):
-            term = terms[at]
-            if place_of[term] == 0:
-                place_of[term], met[used] = used, term
-                used += 1
-            add_lanes(spread, place_of[term], weights, entry, values[at])
+            term = terms[at]  # no branch could foresee whether it is new
+            is_new, met[used] = place_of[term] == 0, term
+            place = place_of[term] = place_of[term] + used * is_new
+            used += is_new
+            add_lanes(spread, place, weights, entry, values[at])
     for pair, target in enumerate(paired):
         for part, channel in enumerate(of_parts):
             row = pair * channels + channel

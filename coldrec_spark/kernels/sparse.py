@@ -117,7 +117,7 @@ def product(shares: sp.csr_matrix, matrix: sp.csr_matrix) -> sp.csr_matrix:
         return shares @ matrix
     (count, _), (_, width), starts = shares.shape, matrix.shape, matrix.indptr
     room = int((starts[1:] - starts[:-1]).take(shares.indices).sum(dtype=np.int64))
-    found = _room_for(count, min(room, count * width))
+    found = _room_for(count, min(room, count * width) + 1)
     sparse_loops.mix(arrays_of(shares), arrays_of(matrix), width, found)
     return _filled(found, width)
 

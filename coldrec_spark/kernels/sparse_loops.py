@@ -15,11 +15,15 @@ from coldrec_spark.kernels.switch import compiled_if_used
 
 @compiled_if_used
 def mix(shares: tuple, rows: tuple, width: int, found: tuple) -> None:
-    """A row's entries are in the order in which its sources first have them."""
+    """A row's entries are in the order in which its sources first have them.
+
+    `found` needs room for one entry more.
+    """
     (share_offsets, sources, weights), (starts, terms, values) = shares, rows
     offsets, columns, sums = found
     end_of, end = np.zeros(width, np.int32), 0  # one past each term's entry, in the latest row
     for row in range(len(offsets) - 1):
+        first = end
         for share in range(share_offsets[row], share_offsets[row + 1]):
             coming = sources[min(share + 2, len(sources) - 1)]
             for at in range(starts[coming], starts[coming + 1] + LINE - 1, LINE):
@@ -27,12 +31,11 @@ def mix(shares: tuple, rows: tuple, width: int, found: tuple) -> None:
                 prefetch(values, at)
             source, weight = sources[share], weights[share]
             for at in range(starts[source], starts[source + 1] if weight else starts[source]):
-                term = terms[at]
-                if end_of[term] > offsets[row]:
-                    sums[end_of[term] - 1] += weight * values[at]
-                else:
-                    columns[end], sums[end], end_of[term] = term, weight * values[at], end + 1
-                    end += 1
+                term = terms[at]  # no branch could foresee whether it is new
+                is_new, columns[end], sums[end] = end_of[term] <= first, term, 0
+                end += is_new
+                after = end_of[term] = max(end_of[term], end * is_new)
+                sums[np.uint32(after - 1)] += weight * values[at]
         offsets[row + 1] = end
 
 
@@ -41,9 +44,8 @@ def move(matrix: tuple, targets: Any, found: tuple) -> None:
     (starts, terms, values), (offsets, columns, data), end = matrix, found, np.uint32(0)
     for row in range(len(offsets) - 1):
         for at in range(starts[row], starts[row + 1]):
-            if targets[terms[at]] >= 0:
-                columns[end], data[end] = targets[terms[at]], values[at]
-                end = np.uint32(end + 1)
+            columns[end], data[end] = targets[terms[at]], values[at]
+            end = np.uint32(end + (columns[end] >= 0))
         offsets[row + 1] = end
 
 

@@ -32,7 +32,7 @@ import scipy.sparse as sp
 from numpy import float32 as f4
 
 from coldrec_spark.kernels.arrays import Array
-from coldrec_spark.kernels.compiled import compiled
+from coldrec_spark.kernels.compiled import borrowing, compiled
 from coldrec_spark.kernels.frequent_numba import add_frequent
 from coldrec_spark.kernels.intrinsics import LINE, WIDE_LANES, prefetch
 from coldrec_spark.kernels.operands import ANY, Candidates, Queries
@@ -217,7 +217,7 @@ def _exactly(
     return scores
 
 
-@compiled()
+@borrowing()
 def _meet(candidate: int, product: Array, met_in: Array, attempt: int) -> bool:
     """Whether it is the first variant of its product in this attempt at a list, and so the best."""
     if len(product) == 0 or product[candidate] == ANY:
@@ -315,7 +315,7 @@ def _add_terms(row: Array, q: int, index: Any) -> float:
     return float(scaled[:count].sum())
 
 
-@compiled(fastmath={"contract"})
+@borrowing(fastmath={"contract"})
 def _add_levels(row: Array, levels: Array, chosen: Array, weights: Array) -> None:
     """Four terms at a time, so that the row is read and written a quarter as often."""
     whole = len(chosen) // 4 * 4
@@ -331,7 +331,7 @@ def _add_levels(row: Array, levels: Array, chosen: Array, weights: Array) -> Non
             row[j] += p * f4(a[j])
 
 
-@compiled()
+@borrowing()
 def _apply_rules(row: Array, q: int, scale: Array, filters: Any) -> None:
     (offsets, excluded, lost), query_match, candidate_match = filters
     never = np.float32(-np.inf)
@@ -412,7 +412,7 @@ def _rescale(scores: Array, q: int, found: Array, scale: Array, losses: Any) -> 
                 scores[at] *= 1 - np.float64(lost[i])
 
 
-@compiled()
+@borrowing()
 def _shortlist(row: Array, want: int, margin: float, peaks: Array, found: Array) -> int:
     """Put into `found` the positive entries within `margin` of the want-th largest."""
     size = len(row)
@@ -435,7 +435,7 @@ def _shortlist(row: Array, want: int, margin: float, peaks: Array, found: Array)
     return count
 
 
-@compiled()
+@borrowing()
 def _floor(bits: Array, n: int) -> float:
     """A value with n of the floats at or above it, or 0. Bisection has no branch to mispredict."""
     low, high = 0, 0x7F800000
@@ -474,7 +474,7 @@ def _rescore(q: int, found: Array, exact: Any, weights: Array) -> Array:
     return scores
 
 
-@compiled(fastmath={"reassoc"})
+@borrowing(fastmath={"reassoc"})
 def _dot(left: Array, right: Array) -> float:
     total = 0.0
     for i in range(len(left)):
@@ -500,7 +500,7 @@ def _best(scores: Array, ids: Array, want: int) -> Array:
     return best[1 : count + 1]
 
 
-@compiled()
+@borrowing()
 def _admit(candidate: int, group: Array, cap: int, taken: Array) -> bool:
     if len(group) == 0 or group[candidate] == ANY:
         return True
@@ -510,7 +510,7 @@ def _admit(candidate: int, group: Array, cap: int, taken: Array) -> bool:
     return True
 
 
-@compiled()
+@borrowing()
 def _release(candidates: Array, group: Array, taken: Array) -> None:
     if len(group):
         for candidate in candidates:
