@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
+from threading import Thread
 
 from pyspark.sql import functions as F
 
@@ -14,6 +15,7 @@ from coldrec_spark.commands import gating, input_warnings, published
 from coldrec_spark.commands.context import Context
 from coldrec_spark.commands.failures import explained
 from coldrec_spark.commands.snapshot import snapshot_of
+from coldrec_spark.engine import warming
 from coldrec_spark.engine.frames import together
 from coldrec_spark.engine.handover import through_files
 from coldrec_spark.engine.threads import in_background
@@ -43,7 +45,10 @@ def run(
     with ExitStack() as endings:
         endings.callback(report, summary)
         try:
+            if config.engine.kernel == "numba":
+                Thread(target=warming.load_numba).start()
             context = Context.of(config)
+            warming.start_workers(context.store.spark)
             # Delta's first commit mostly loads classes, which the reading need not wait for.
             begun = in_background(
                 context.store.spark, partial(runs.begin, context.store, replace(summary))

@@ -84,26 +84,40 @@ class Blocks(Generic[B]):
 
         `size` is about the bytes of all rows.
         """
-        count, dumps = engine.blocks(size), engine.handover.dumps
+        if (count := engine.blocks(size)) > 1:
+            rows = rows.withColumn("_bucket", F.pmod(F.xxhash64(key), F.lit(count)).cast("int"))
+        return Blocks.dealt(
+            engine, rows, count, _by_bucket, lambda pieces: pack(pa.concat_tables(pieces))
+        )
 
-        def deal(batches: Iterator[pa.Table]) -> Iterator[Columns]:
-            for table in in_large_tables(batches):
-                bucket, table = np.asarray(table["_bucket"]), table.drop_columns("_bucket")
-                order = np.argsort(bucket, kind="stable")
-                parts = np.split(order, np.searchsorted(bucket[order], np.arange(1, count)))
-                pieces = (table.take(part) if len(part) else None for part in parts)
-                yield from _dealt(pieces, count, dumps)
+    @staticmethod
+    def dealt(
+        engine: Engine,
+        rows: DataFrame,
+        count: int,
+        deal: Deal,
+        gather: Callable[..., C],
+        *arguments: Any,
+    ) -> Blocks[C]:
+        """What `regroup` does with blocks, with large tables of the rows."""
+        sent, dumps = broadcast(engine.spark, arguments), engine.handover.dumps
+
+        def pieces_of(batches: Iterator[pa.Table]) -> Iterator[Iterable[Any]]:
+            return (deal(table, count, *sent.value) for table in in_large_tables(batches))
 
         def whole(batches: Iterator[pa.Table]) -> Iterator[Columns]:
-            if tables := list(batches):
-                yield {"block": [dumps(pack(pa.concat_tables(tables)))]}
+            if pieces := [piece for (piece,) in pieces_of(batches)]:
+                yield {"block": [dumps(gather(pieces, *sent.value))]}
+
+        def of_task(batches: Iterator[pa.Table]) -> Iterator[Columns]:
+            for pieces in pieces_of(batches):
+                yield from _dealt(pieces, count, dumps)
 
         if count == 1:
             packed = map_tasks(rows.coalesce(1), whole, _BLOCK)
         else:
-            bucket = F.pmod(F.xxhash64(key), F.lit(count)).cast("int")
-            dealt = map_tasks(rows.withColumn("_bucket", bucket), deal, _DEALT)
-            packed = _gathered(dealt, count, lambda pieces: pack(pa.concat_tables(pieces)), dumps)
+            dealt = map_tasks(rows, of_task, _DEALT)
+            packed = _gathered(dealt, count, lambda pieces: gather(pieces, *sent.value), dumps)
         return Blocks(engine, count, packed, _reads_rows=True).kept()
 
     @staticmethod
@@ -245,6 +259,15 @@ class Blocks(Generic[B]):
 
 def _itself(batch: pa.Table) -> pa.Table:
     return batch
+
+
+def _by_bucket(table: pa.Table, count: int) -> Iterable[pa.Table | None]:
+    if count == 1:
+        return [table]
+    bucket, table = np.asarray(table["_bucket"]), table.drop_columns("_bucket")
+    order = np.argsort(bucket, kind="stable")
+    parts = np.split(order, np.searchsorted(bucket[order], np.arange(1, count)))
+    return (table.take(part) if len(part) else None for part in parts)
 
 
 def _regrouped(

@@ -21,6 +21,7 @@ from pyspark.sql import SparkSession
 
 from coldrec_spark.engine import connect, jvm_output, stack
 from coldrec_spark.engine.kind import is_connect
+from coldrec_spark.engine.warming import WORKER_DAEMON
 from coldrec_spark.log import log
 from coldrec_spark.progress import under_way
 
@@ -222,6 +223,9 @@ def local_properties(jars: list[str]) -> dict[str, str]:
         **{f"spark.executorEnv.{name}": "1" for name in _BLAS_THREADS},
         # Spark sets this for SQL's Python workers. Set for all, RDDs share those workers.
         "spark.executorEnv.SPARK_SIMPLIFIED_TRACEBACK": "1",
+        # A batch's arrays then reuse the last one's memory, which Linux need not clear again.
+        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
         "spark.master": "local[*]",
         "spark.submit.deployMode": "client",
         "spark.driver.host": "127.0.0.1",
@@ -248,7 +252,7 @@ def local_properties(jars: list[str]) -> dict[str, str]:
         # coldrec sizes its own partitions and broadcasts, and each guess of Spark's costs a job.
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.autoBroadcastJoinThreshold": "-1",
-        "spark.python.daemon.module": "coldrec_spark.engine.worker_daemon",
+        "spark.python.daemon.module": WORKER_DAEMON,
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

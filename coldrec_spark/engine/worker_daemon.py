@@ -33,6 +33,7 @@ if __name__ == "__main__":
     ):
         with suppress(ImportError):  # Numba is optional here
             importlib.import_module(f"coldrec_spark.{module}")
+    importlib.import_module("coldrec_spark.engine.warming").load_numba()
     daemon = importlib.import_module("pyspark.daemon")
     vars(daemon)["worker"] = partial(ending_quietly, daemon.worker)
     gc.freeze()  # after each task pyspark collects garbage, which would walk all these modules

@@ -28,13 +28,20 @@ class Edges:
         sources, targets = (pc.dictionary_encode(single(rows[name])) for name in ("src", "dst"))
         by_id = np.asarray(pc.sort_indices(targets.dictionary))
         column = np.argsort(by_id)[np.asarray(targets.indices)]
-        cell = np.asarray(sources.indices).astype(np.int64) * len(by_id) + column
+        ids, counts = targets.dictionary.take(by_id), np.asarray(rows["count"], np.float64)
+        return Edges.between(sources.dictionary, ids, np.asarray(sources.indices), column, counts)
+
+    @staticmethod
+    def between(
+        sources: pa.Array, targets: pa.Array, row: Array, column: Array, counts: Array
+    ) -> Edges:
+        """The same from each edge's places among the sources and the targets."""
+        cell = row.astype(np.int64) * len(targets) + column
         order = np.argsort(cell)
-        starts = np.flatnonzero(np.diff(cell[order], prepend=-1))
-        counts = np.maximum.reduceat(np.asarray(rows["count"], np.float64)[order], starts)
-        row, column = np.divmod(cell[order[starts]], max(len(by_id), 1))
-        matrix = csr(counts, column, offsets_of(row, len(sources.dictionary)), len(by_id))
-        return Edges(sources.dictionary, targets.dictionary.take(by_id), matrix)
+        firsts = np.flatnonzero(np.diff(cell[order], prepend=-1))
+        largest, kept = np.maximum.reduceat(counts[order], firsts), order[firsts]
+        matrix = csr(largest, column[kept], offsets_of(row[kept], len(sources)), len(targets))
+        return Edges(sources, targets, matrix)
 
     @property
     def rows(self) -> Array:

@@ -1,4 +1,4 @@
-"""Items that are used together, as a graph in blocks: counted from events, or given as co-views.
+"""Items that are used together, as a graph in blocks, counted from events.
 
 The items are dealt to groups, and a user's likes go once to each group in which the user counts:
 
@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.arrays import Array, found_or, lookup, row_lists
+from coldrec_spark.kernels.arrays import Array, found_or, lookup
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.pairs import Visits, count_pairs
 from coldrec_spark.kernels.passes import Passes
@@ -34,15 +34,13 @@ from coldrec_spark.kernels.sparse import (
     with_data,
 )
 from coldrec_spark.kernels.text import groups_of, unit_hashes
-from coldrec_spark.learning.log import SUMS, USAGE, Log
+from coldrec_spark.learning.given_pairs import USERS_PER_LOG
+from coldrec_spark.learning.log import Log
 from coldrec_spark.model.events.histories import APART, Histories
-from coldrec_spark.progress import count
 
 USERS_OF_AN_ITEM = 5000
 GROUP_LIKES = 16_000_000
 """A worker needs about 40 bytes for each."""
-# Given co-views come without users. Their logarithms stand in for users at this rate.
-USERS_PER_LOG = 15
 
 
 @dataclass(frozen=True)
@@ -168,42 +166,6 @@ def _count(pieces: list[Piece], counting: Counting, _: float, window: float) -> 
     unsampled = np.where(rows < size, np.maximum(people[rows] / USERS_OF_AN_ITEM, 1), 1)
     counts = csr(counts.data, counts.indices, np.append(counts.indptr[rows], counts.nnz), size)
     return Edges(ids.take(rows), counting.known, scale_rows(counts, unsampled))
-
-
-def given_edges(rows: pa.Table) -> Edges:
-    """From `src, dst, count`, in which a count of -1 marks an end that is not in the catalog."""
-    counts, is_loop = np.asarray(rows["count"]), np.asarray(pc.equal(rows["src"], rows["dst"]))
-    is_used = (counts > 0) & ~is_loop
-    edges = Edges.of(rows if is_used.all() else rows.filter(is_used))
-    return replace(
-        edges, skipped=(is_used.sum() - edges.counts.nnz, is_loop.sum(), (counts < 0).sum())
-    )
-
-
-def count_given(graph: Passes) -> None:
-    """Note how many of the given pairs are used, and why the others are not."""
-    names = ("coview_pairs", "repeated_pairs", "self_pairs", "pairs_outside_catalog")
-    (found,) = graph.sum_once(_both_ways) or (np.zeros(len(names)),)
-    count(dict(zip(names, found / 2, strict=True)))
-
-
-def _both_ways(block: Edges) -> tuple[Array]:
-    return (np.array([block.counts.nnz, *block.skipped]),)
-
-
-def given_usage(block: Edges) -> pa.Table:
-    """USAGE, for given co-views. An item has at least as many users as its largest count."""
-    block, size = block.only(block.counts.data > 0), len(block.sources)
-    largest = np.zeros(size)
-    np.maximum.at(largest, block.rows, block.counts.data)
-    users = USERS_PER_LOG * np.log1p(largest)
-    sums = dict.fromkeys(SUMS, np.bincount(block.rows, block.counts.data, size))
-    sums |= {"users": users, "company": users, "followed": np.zeros(size)}
-    no_bins = row_lists(np.zeros((size, 0), np.float32))
-    values = (own.astype(np.float32) for own in sums.values())
-    return pa.table(
-        [block.sources, pa.nulls(size, pa.float64()), no_bins, no_bins, *values], schema=USAGE
-    )
 
 
 def among(graph: Passes, known: pa.Array, limit: int, is_given: bool) -> sp.csr_matrix:

@@ -7,19 +7,39 @@ from pyspark.sql import functions as F
 
 from coldrec_spark.engine.blocks import Blocks
 from coldrec_spark.engine.runtime import Engine
+from coldrec_spark.kernels.arrays import single
 from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.learning.co_use import count_given, given_edges
+from coldrec_spark.learning.given_pairs import (
+    count_given,
+    edges_of_marked,
+    edges_of_numbered,
+    numbered,
+)
 from coldrec_spark.progress import stage
 
-BYTES_PER_PAIR = 64
+BYTES_PER_PAIR, BYTES_PER_ID = 64, 128
 
 
 @stage("co-views")
 def from_pairs(
     engine: Engine, pairs: DataFrame, size: int, items: DataFrame, catalog_size: int
 ) -> Blocks[Edges]:
-    """A pair given several times, in either direction, keeps its largest count."""
-    known = engine.small_side(items.select("item_id"), 32 * catalog_size)
+    """Where the catalog's ids fit a broadcast, each pair travels once, and then as numbers."""
+    ids = items.select("item_id")
+    if engine.can_broadcast(BYTES_PER_ID * catalog_size):
+        blocks, known = engine.blocks(size * BYTES_PER_PAIR), single(ids.toArrow()[0]).sort()
+        pairs = pairs.select(
+            [name for name in ("item_a", "item_b", "count") if name in pairs.columns]
+        )
+        graph = Blocks.dealt(engine, pairs, blocks, numbered, edges_of_numbered, known)
+    else:
+        marked = _marked_both_ways(pairs, ids)
+        graph = Blocks.pack(engine, marked, "src", size * BYTES_PER_PAIR, edges_of_marked)
+    count_given(graph)
+    return graph
+
+
+def _marked_both_ways(pairs: DataFrame, known: DataFrame) -> DataFrame:
     for end in ("a", "b"):
         is_same = F.col(f"item_{end}") == F.col(f"known_{end}")
         pairs = pairs.join(known.select(F.col("item_id").alias(f"known_{end}")), is_same, "left")
@@ -29,7 +49,4 @@ def from_pairs(
         F.struct(F.col(f"item_{src}").alias("src"), F.col(f"item_{dst}").alias("dst"))
         for src, dst in ("ab", "ba")
     ]
-    both_ways = pairs.select(F.inline(F.array(*ends)), weight.alias("count"))
-    graph = Blocks.pack(engine, both_ways, "src", size * BYTES_PER_PAIR, given_edges)
-    count_given(graph)
-    return graph
+    return pairs.select(F.inline(F.array(*ends)), weight.alias("count"))

@@ -15,7 +15,7 @@ from coldrec_spark.errors import ConfigError, InputError
 from coldrec_spark.kernels import switch
 from coldrec_spark.kernels.arrays import lists, lookup, offsets_of, single, taken
 from coldrec_spark.kernels.passes import OneBlock
-from coldrec_spark.learning import co_use, hybrid
+from coldrec_spark.learning import co_use, given_pairs, hybrid
 from coldrec_spark.learning.catalog import terms_of, with_scales
 from coldrec_spark.learning.clock import clock_of
 from coldrec_spark.learning.counts import count_items, count_sharing
@@ -115,7 +115,7 @@ def _with_content(
     of_users, terms = _user_terms(inputs, settings)
     log = _log(inputs, scales, ["events"], terms) if "events" in inputs.tables else None
     co_views = _co_views(inputs)
-    usage = usage_of(log) if log else co_views and co_views.map(co_use.given_usage)
+    usage = usage_of(log) if log else co_views and co_views.map(given_pairs.given_usage)
     fields = settings.fields if settings.method == "hybrid" else {}
     vocabulary = Vocabulary.of(fields, settings.text.buckets, stop_words(settings.text), True)
     used = _ids(usage, sign_of_use(settings)) if usage else None
@@ -263,13 +263,8 @@ def _log(
 def _co_views(inputs: LocalInputs) -> OneBlock | None:
     if (pairs := inputs.tables.get("coviews")) is None:
         return None
-    ends, items = (pairs["item_a"], pairs["item_b"]), single(inputs.tables["catalog"]["item_id"])
-    counts = np.asarray(pairs["count"], float) if "count" in pairs.column_names else 1.0
-    counts = np.where(np.all([lookup(end, items) >= 0 for end in ends], axis=0), counts, -1)
-    both_ways = [
-        pa.table({"src": src, "dst": dst, "count": counts}) for src, dst in (ends, ends[::-1])
-    ]
-    return OneBlock(co_use.given_edges(pa.concat_tables(both_ways)))
+    ids = single(inputs.tables["catalog"]["item_id"]).sort()
+    return OneBlock(given_pairs.edges_of_numbered([*given_pairs.numbered(pairs, 1, ids)], ids))
 
 
 def _ids(usage: Any, sign: str | None) -> pa.Array:

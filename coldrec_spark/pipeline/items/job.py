@@ -14,8 +14,8 @@ from coldrec_spark.engine.paths import NEIGHBORS
 from coldrec_spark.errors import ConfigError
 from coldrec_spark.kernels.arrays import Index
 from coldrec_spark.kernels.edges import Edges
-from coldrec_spark.learning.co_use import given_usage
 from coldrec_spark.learning.counts import Counts
+from coldrec_spark.learning.given_pairs import given_usage
 from coldrec_spark.model.items.cosine import Cosine
 from coldrec_spark.model.items.hybrid import PageRanker
 from coldrec_spark.model.method import Model

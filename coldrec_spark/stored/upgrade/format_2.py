@@ -47,7 +47,7 @@ from coldrec_spark.kernels.sparse import (
 )
 from coldrec_spark.kernels.users import Layout
 from coldrec_spark.kernels.vectors import Vectors, dense_vectors
-from coldrec_spark.learning.co_use import USERS_PER_LOG
+from coldrec_spark.learning.given_pairs import USERS_PER_LOG
 from coldrec_spark.model.candidates import CandidateBlock
 from coldrec_spark.model.content.terms import Vocabulary
 from coldrec_spark.model.content.vectors import ALL_TERMS, CHANNEL, Content, Idf, Words
