@@ -52,8 +52,9 @@ def through_files(spark: SparkSession) -> Iterator[None]:
     try:
         yield
     finally:
-        # A gigabyte takes half a second to delete. Python waits for the thread before it exits.
-        Thread(target=shutil.rmtree, name=DELETING, args=[_folders.pop(spark), True]).start()
+        # A gigabyte takes half a second to delete. If Python exits first, the JVM finishes it.
+        folder = _folders.pop(spark)
+        Thread(target=shutil.rmtree, name=DELETING, args=[folder, True], daemon=True).start()
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,22 @@ def lookup(wanted: pa.Array | pa.ChunkedArray, among: pa.Array) -> Array:
     return np.asarray(pc.index_in(wanted, value_set=among).fill_null(-1))
 
 
+def ranked_ids(ids: pa.Array) -> tuple[pa.Array, Array]:
+    """The distinct ids, ascending, and each id's place among them. Hashing beats a sort."""
+    encoded = pc.dictionary_encode(ids)
+    order = np.asarray(pc.sort_indices(encoded.dictionary))
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order))
+    return encoded.dictionary.take(order), rank.take(np.asarray(encoded.indices))
+
+
+def used_ids(ids: pa.Array, places: Array) -> tuple[pa.Array, Array]:
+    """The ids that these places name, and the places among those alone."""
+    is_used = np.zeros(len(ids), bool)
+    is_used[places] = True
+    return ids.filter(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[places]
+
+
 @storable
 @dataclass(frozen=True, eq=False)
 class Index:

@@ -6,10 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from coldrec_spark.kernels.arrays import Array, entry_rows, lookup, offsets_of, single
+from coldrec_spark.kernels.arrays import (
+    Array,
+    entry_rows,
+    lookup,
+    offsets_of,
+    ranked_ids,
+    single,
+    used_ids,
+)
 from coldrec_spark.kernels.sparse import csr, only_entries
 
 
@@ -25,11 +32,9 @@ class Edges:
     @staticmethod
     def of(rows: pa.Table) -> Edges:
         """From `src, dst, count`. An edge that is given several times keeps its largest count."""
-        sources, targets = (pc.dictionary_encode(single(rows[name])) for name in ("src", "dst"))
-        by_id = np.asarray(pc.sort_indices(targets.dictionary))
-        column = np.argsort(by_id)[np.asarray(targets.indices)]
-        ids, counts = targets.dictionary.take(by_id), np.asarray(rows["count"], np.float64)
-        return Edges.between(sources.dictionary, ids, np.asarray(sources.indices), column, counts)
+        sources, row = ranked_ids(single(rows["src"]))
+        targets, column = ranked_ids(single(rows["dst"]))
+        return Edges.between(sources, targets, row, column, np.asarray(rows["count"], np.float64))
 
     @staticmethod
     def between(
@@ -49,6 +54,12 @@ class Edges:
 
     def only(self, is_kept: Array) -> Edges:
         return replace(self, counts=only_entries(self.counts, is_kept))
+
+    def trimmed(self) -> Edges:
+        """With only the targets that some edge has."""
+        targets, columns = used_ids(self.targets, self.counts.indices)
+        counts = csr(self.counts.data, columns, self.counts.indptr, len(targets))
+        return replace(self, targets=targets, counts=counts)
 
     def without(self, pairs: pa.Table) -> Edges:
         """Less the edges between the ids in two columns, in both directions."""

@@ -10,7 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from coldrec_spark.kernels.arrays import Array, ends_of, is_among_largest, lists, lookup, offsets_of
+from coldrec_spark.kernels.arrays import (
+    Array,
+    ends_of,
+    is_among_largest,
+    lists,
+    offsets_of,
+    ranked_ids,
+)
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.sparse import with_data
 from coldrec_spark.kernels.switch import compiled_if_used
@@ -76,14 +83,14 @@ def cheapest(block: Edges, cost: Callable[[Array], Array], size: int, limit: flo
     exact = cost(block.counts.data.astype(np.float64))
     costs = with_data(block.counts, np.maximum(np.rint(exact / COST_STEP), 1) * COST_STEP)
     block = replace(block, counts=costs).only(exact <= limit)
-    return block.only(is_among_largest(block.counts.indptr, -block.counts.data, size))
+    return block.only(is_among_largest(block.counts.indptr, -block.counts.data, size)).trimmed()
 
 
 def whole_graph(blocks: Sequence[Edges]) -> tuple[pa.Array, Graph]:
     """The blocks of costs as one graph, with its vertices' ids."""
     ends = [ids for block in blocks for ids in (block.sources, block.targets)]
-    ids = pa.concat_arrays(ends).unique().sort()
-    where = np.split(lookup(pa.concat_arrays(ends), ids), np.cumsum([len(own) for own in ends]))
+    ids, places = ranked_ids(pa.concat_arrays(ends))
+    where = np.split(places, np.cumsum([len(own) for own in ends]))
     rows = np.concatenate([where[2 * at][block.rows] for at, block in enumerate(blocks)])
     targets = np.concatenate(
         [where[2 * at + 1][block.counts.indices] for at, block in enumerate(blocks)]

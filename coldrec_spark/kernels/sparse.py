@@ -7,7 +7,6 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from coldrec_spark.kernels import sparse_loops, switch
@@ -17,6 +16,7 @@ from coldrec_spark.kernels.arrays import (
     entry_rows,
     fixed,
     is_among_largest,
+    ranked_ids,
     reciprocal,
     spans,
 )
@@ -32,22 +32,13 @@ def compress(offsets: Array, keys: Array, values: Array) -> tuple[Array, sp.csr_
             values.astype(np.float32), np.arange(len(keys)), np.array([0, len(keys)]), len(keys)
         )
         return keys.astype(np.int64), row
-    distinct, columns = _ranked(keys)
+    distinct, columns = ranked_ids(pa.array(keys))
     matrix = sp.csr_matrix(
         (values.astype(np.float32), columns, offsets.copy()),
         shape=(len(offsets) - 1, len(distinct)),
     )
     matrix.sum_duplicates()
-    return distinct, matrix
-
-
-def _ranked(keys: Array) -> tuple[Array, Array]:
-    """The distinct keys, ascending, and each key's place among them. Hashing beats a sort."""
-    encoded = pc.dictionary_encode(pa.array(keys))
-    distinct = encoded.dictionary.to_numpy()
-    order, rank = np.argsort(distinct), np.empty(len(distinct), np.int32)
-    rank[order] = np.arange(len(order))
-    return distinct[order].astype(np.int64), rank.take(encoded.indices.to_numpy())
+    return np.array(distinct, np.int64), matrix
 
 
 def csr(data: Array, columns: Array, offsets: Array, width: int) -> sp.csr_matrix:
@@ -81,6 +72,16 @@ def rows_at(matrix: sp.csr_matrix, rows: Array) -> sp.csr_matrix:
     entries, offsets = spans(matrix.indptr, rows[rows >= 0])
     offsets = offsets[ends_of(rows >= 0)]
     return csr(matrix.data[entries], matrix.indices[entries], offsets, matrix.shape[1])
+
+
+def entries_at(offsets: Array, columns: Array, row: Array, column: Array) -> Array:
+    """Where each cell stands among the entries of sorted rows, or -1."""
+    found = np.empty(len(row), np.int64)
+    starts, ends, wanted = (
+        fixed(own, np.int64) for own in (offsets[row], offsets[row + 1], column)
+    )
+    sparse_loops.find_in_rows(fixed(columns, np.int32), starts, ends, wanted, found)
+    return found
 
 
 def no_entries(rows: int, width: int) -> sp.csr_matrix:

@@ -85,3 +85,13 @@ def find(wanted: Any, keys: Any, found: Any) -> None:
             span -= half
         for at in some:
             found[at] = found[at] if keys[found[at]] == wanted[at] else -1
+
+
+@compiled_if_used
+def find_in_rows(columns: Any, starts: Any, ends: Any, wanted: Any, found: Any) -> None:
+    for at in range(len(wanted)):
+        low, high = starts[at], ends[at] if wanted[at] >= 0 else starts[at]
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if columns[middle] < wanted[at] else (low, middle)
+        found[at] = low if low < ends[at] and columns[low] == wanted[at] else -1

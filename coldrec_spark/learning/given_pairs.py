@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coldrec_spark.kernels.arrays import Array, lookup, row_lists
+from coldrec_spark.kernels.arrays import Array, lookup, row_lists, used_ids
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.passes import Passes
 from coldrec_spark.learning.log import SUMS, USAGE
@@ -53,16 +53,9 @@ def numbered(pairs: pa.Table, groups: int, ids: pa.Array) -> Iterator[Numbered]:
 def edges_of_numbered(pieces: list[Numbered], ids: pa.Array) -> Edges:
     *columns, skipped = zip(*pieces, strict=True)
     source, target, counts = map(np.concatenate, columns)
-    (sources, row), (targets, column) = _used(ids, source), _used(ids, target)
+    (sources, row), (targets, column) = used_ids(ids, source), used_ids(ids, target)
     edges = Edges.between(sources, targets, row, column, counts)
     return replace(edges, skipped=(len(counts) - edges.counts.nnz, *np.sum(skipped, axis=0)))
-
-
-def _used(ids: pa.Array, places: Array) -> tuple[pa.Array, Array]:
-    """The ids that these places name, and the places among those alone."""
-    is_used = np.zeros(len(ids), bool)
-    is_used[places] = True
-    return ids.filter(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[places]
 
 
 def edges_of_marked(rows: pa.Table) -> Edges:

@@ -14,7 +14,7 @@ from coldrec_spark.settings.items import NeighborSettings
 
 
 def without_loops(block: Edges) -> Edges:
-    return block.only(lookup(block.sources, block.targets)[block.rows] != block.counts.indices)
+    return block.only(lookup(block.targets, block.sources)[block.counts.indices] != block.rows)
 
 
 def edge_costs(graph: Passes, settings: NeighborSettings) -> tuple[int, Callable[[Array], Array]]:

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from coldrec_spark.kernels.arrays import Array, ends_of, found_or, spans
 from coldrec_spark.kernels.links import Links
 from coldrec_spark.kernels.signals import FIRST_CONTENT, Targets, channel_bounds
-from coldrec_spark.kernels.sparse import csr
+from coldrec_spark.kernels.sparse import csr, entries_at
 from coldrec_spark.kernels.vectors import Vectors
 from coldrec_spark.model.content.vectors import CHANNEL
 from coldrec_spark.storable import WithoutCaches, storable
@@ -82,15 +82,4 @@ class Traits(WithoutCaches):
 
     def lender_of(self, candidate: Array, known: Array) -> Array:
         """The lookalike that gives each candidate most of its link to the known item beside it."""
-        return found_or(self.lenders, self._entries(candidate, known), -1)
-
-    def _entries(self, candidate: Array, known: Array) -> Array:
-        """A binary search within each candidate's links. -1 where there is none."""
-        low, high = self.offsets[candidate].copy(), self.offsets[candidate + 1].copy()
-        while (is_open := low < high).any():
-            middle = np.minimum((low + high) // 2, len(self.linked) - 1)
-            is_before = self.linked[middle] < known
-            low = np.where(is_open & is_before, middle + 1, low)
-            high = np.where(is_open & ~is_before, middle, high)
-        found = np.where(low < self.offsets[candidate + 1], low, -1)
-        return np.where(found_or(self.linked, found, -2) == known, found, -1)
+        return found_or(self.lenders, entries_at(self.offsets, self.linked, candidate, known), -1)

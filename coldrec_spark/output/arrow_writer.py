@@ -75,10 +75,10 @@ def _of_task(folder: Path, run_id: str, batches: Iterator[pa.Table]) -> Iterator
 
 
 def _write(folder: Path, first: pa.Table, more: Iterator[pa.Table]) -> NewFile:
-    """No reader skips rows by their reasons, and few of those repeat."""
+    """No reader skips rows by their reasons or by a model's bytes, and few of those repeat."""
     path, count = folder / f"part-{uuid.uuid4()}.snappy.parquet", 0
-    flat = [field.name for field in first.schema if not pa.types.is_nested(field.type)]
-    options = {"use_dictionary": flat, "write_statistics": flat, "write_page_checksum": True}
+    short = [name for name in first.column_names if name not in ("reasons", "data")]
+    options = {"use_dictionary": short, "write_statistics": short, "write_page_checksum": True}
     with pq.ParquetWriter(path, first.schema, store_schema=False, **options) as writer:
         for rows in chain([first], more):
             writer.write_table(rows)

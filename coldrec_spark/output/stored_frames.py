@@ -14,7 +14,9 @@ from pyspark.sql import functions as F
 
 from coldrec_spark import columns, storable
 from coldrec_spark.engine import paths
-from coldrec_spark.engine.frames import from_columns, keep, map_batches, together
+from coldrec_spark.engine.broadcast import broadcast
+from coldrec_spark.engine.frames import from_columns, keep, map_batches, map_tasks, together
+from coldrec_spark.engine.handover import Handover
 from coldrec_spark.engine.properties import with_property
 from coldrec_spark.model.rules.availability import RULE_VALUES
 from coldrec_spark.output.store import Store
@@ -153,9 +155,12 @@ def user_rule_tables(spark: SparkSession, job: str, data: Data) -> dict[str, Dat
 
 
 def from_driver(spark: SparkSession, rows: pa.Table, most: int = TASK_BYTES) -> list[DataFrame]:
-    """At least one frame, each of at most `most` bytes and one more row."""
+    """At least one frame. Its rows travel in pieces of at most `most` bytes and one more row."""
     ends = np.cumsum(np.asarray(pc.binary_length(rows["data"]).fill_null(0)))
     edges = [0, *(np.flatnonzero(np.diff(ends // most)) + 1).tolist(), rows.num_rows]
+    if len(edges) > 2 and Handover.of(spark).has_room(rows.nbytes):
+        sent, one_task = broadcast(spark, rows), spark.range(0, 1, 1, 1)
+        return [map_tasks(one_task, lambda _: copied_pieces(sent.value, edges), SCHEMA)]
     with with_property(spark, "spark.sql.session.localRelationCacheThreshold", str(PLAN_BYTES)):
         return [from_columns(spark, piece, SCHEMA) for piece in copied_pieces(rows, edges)]
 

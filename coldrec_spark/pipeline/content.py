@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -93,8 +94,8 @@ def words_of(counted: Counted) -> Words:
 
 def fit_hybrid(
     counted: Counted, counts: Counts, **more: Any
-) -> tuple[Hybrid, Blocks[Edges] | None]:
-    """Fit the model and the graph. The executors count that while the driver learns."""
+) -> tuple[Callable[[], Hybrid], Blocks[Edges] | None]:
+    """What waits for the model, and the graph. The executors are free while the driver learns."""
     with stage("known items"):
         terms = terms_of(counted.catalog, counts.ids)
     sample = sample_of(counts)
@@ -107,10 +108,16 @@ def fit_hybrid(
     )
     graph = graph_of(counted, counts)
     sharing, words = given or count_sharing(counts, graph), words_of(counted)
-    with stage("learning"):
-        model = hybrid.for_today(learning(), counts, terms, sharing)
-    hybrid.warn_if_untaught(model)
-    return replace(model, words=words), graph
+    of_today = in_background(
+        counted.job.engine.spark, lambda: hybrid.for_today(learning(), counts, terms, sharing)
+    )
+
+    @stage("learning")
+    def learned() -> Hybrid:
+        hybrid.warn_if_untaught(of_today())
+        return replace(of_today(), words=words)
+
+    return learned, graph
 
 
 def fit_trending(counted: Counted, counts: Counts) -> Trending:

@@ -9,14 +9,16 @@ from hypothesis import strategies as st
 
 from coldrec_spark.kernels import signals, switch, text
 from coldrec_spark.kernels.arrays import positions
+from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.kernels.intrinsics import WIDE_LANES
 from coldrec_spark.kernels.operands import Candidates, Queries
 from coldrec_spark.kernels.pairs import Visits, count_pairs
 from coldrec_spark.kernels.phrases import naming, plain_naming, said_if, worded
 from coldrec_spark.kernels.scoring import Scaling, added_by
-from coldrec_spark.kernels.sparse import no_entries, side_by_side
+from coldrec_spark.kernels.sparse import entries_at, no_entries, side_by_side
 from coldrec_spark.kernels.topk import top_k
 from coldrec_spark.kernels.vectors import Vectors, dense_vectors, sparse_vectors
+from coldrec_spark.learning import given_pairs
 from coldrec_spark.model.events.fold import Meaning
 from coldrec_spark.model.events.histories import APART, LISTED
 from coldrec_spark.model.events.ratings import RatingScale
@@ -246,3 +248,31 @@ def test_a_history_that_needs_no_folding_gives_the_fold_s_row(events, rated, mat
     repeats = len({(event["item_id"], event.get("domain")) for event in events}) < len(events)
     assert (found is None) == repeats
     assert repeats or by_item(found) == by_item(folded(rows, "me", meaning, 10, 1))
+
+
+@given(SEEDS, st.integers(0, 60), st.sampled_from([1, 2, 300]))
+def test_numbered_pairs_give_the_graph_of_a_plain_loop(seed, size, groups):
+    random, ids = np.random.default_rng(seed), pa.array([*"abcdef"])
+    a, b = random.choice([*"abcdefg"], (2, size)).tolist()
+    counts, expected = random.integers(4, size=size).astype(float), {}
+    for source, target, count in zip(a + b, b + a, [*counts, *counts], strict=True):
+        if count and source != target and "g" not in (source, target):
+            expected[source, target] = max(count, expected.get((source, target), 0))
+    ends = {"item_a": pa.array(a, pa.string()), "item_b": pa.array(b, pa.string())}
+    pairs, found = pa.table({**ends, "count": counts}), []
+    dealt = (given_pairs.numbered(part, groups, ids) for part in (pairs[:9], pairs[9:]))
+    for pieces in [*zip(*dealt, strict=True)][:7]:
+        found += pa.table(Edges.columns(given_pairs.edges_of_numbered(pieces, ids))).to_pylist()
+    assert sorted(tuple(row.values()) for row in found) == sorted(
+        (*k, n) for k, n in expected.items()
+    )
+
+
+@given(SEEDS, st.sampled_from([0, 0.3, 1]))
+def test_a_cell_is_found_among_its_row_s_entries(seed, density):
+    matrix = sparse(np.random.default_rng(seed), 5, 9, density).sorted_indices()
+    row, column = np.divmod(np.arange(50), 10)
+    found = entries_at(matrix.indptr, matrix.indices, row, column - 1)
+    values = np.append(matrix.data, 0)[found].reshape(5, 10)
+    assert (values == np.pad(matrix.toarray(), ((0, 0), (1, 0)))).all()
+    assert (found >= 0).sum() == matrix.nnz

@@ -3,7 +3,15 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from coldrec_spark.engine import stack
+import pytest
+
+from coldrec_spark.engine import session, stack
+
+
+@pytest.mark.parametrize("master", ["local[2,3]", "local[*, 2]", "local-cluster[2,1,1024]", "yarn"])
+def test_a_master_that_retries_tasks_keeps_spark_s_sort_before_a_repartition(master):
+    assert session.without_retries(master) == {}
+    assert all(map(session.without_retries, (None, "local", "local[*]", "local[4]")))
 
 
 def test_two_first_runs_at_once_fetch_the_jars_once(tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
+import shutil
 import socket
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -31,11 +33,24 @@ def test_no_task_makes_more_lists_than_a_small_heap_holds(spark):
     assert 10**7 * 30 / list_tasks(engine, 10**7, 5000, 30) < 2_000_000
 
 
+def test_lists_that_the_disk_cannot_take_keep_that_bound(spark, monkeypatch):
+    engine, users = Engine(spark), 400_000
+    vars(engine)["cores"], through_the_jvm = 2, list_tasks(engine, users, 5000, 30)
+    with handover.through_files(spark):
+        for free, tasks in ((100 << 30, 2), (2 << 30, through_the_jvm)):
+            monkeypatch.setattr(shutil, "disk_usage", Mock(return_value=Mock(free=free)))
+            assert list_tasks(engine, users, 5000, 30) == tasks
+    assert through_the_jvm > 2
+
+
 def test_a_stored_model_leaves_the_driver_in_bounded_pieces(spark):
     rows = parts.as_rows([("blob", str(n), bytes(40)) for n in range(7)])
     pieces = [[row.id for row in one.collect()] for one in from_driver(spark, rows, 100)]
     assert pieces == [["0", "1"], ["2", "3"], ["4", "5", "6"]]
     assert [one.count() for one in from_driver(spark, rows[:0])] == [0]
+    with handover.through_files(spark):
+        (whole,) = from_driver(spark, rows, 100)
+        assert whole.toArrow().to_pylist() == rows.to_pylist()
 
 
 def test_local_workers_use_unix_sockets_in_a_private_folder(spark):

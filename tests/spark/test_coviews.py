@@ -8,7 +8,6 @@ from scipy.sparse.csgraph import dijkstra
 
 from coldrec_spark import ColdrecError, ConfigError
 from coldrec_spark.engine.runtime import Engine
-from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.pipeline.co_views import from_pairs
 from coldrec_spark.pipeline.items.neighbors import nearest_neighbors, one_by_one
 from coldrec_spark.progress import Record, recording
@@ -92,7 +91,8 @@ def test_reaching_the_iteration_limit_is_an_error(spark):
         neighbors(chain, NeighborSettings(max_iterations=1), neighbors="graphframes")
 
 
-def test_repeated_reversed_looped_and_unknown_pairs(spark):
+@pytest.mark.parametrize("engine", [{}, {"partitions": 3}, {"broadcast_mb": 0}])
+def test_repeated_reversed_looped_and_unknown_pairs(spark, engine):
     rows = [
         ("a", "b", 2.0),
         ("a", "b", 2.0),
@@ -103,8 +103,9 @@ def test_repeated_reversed_looped_and_unknown_pairs(spark):
     ]
     items = spark.createDataFrame([("a",), ("b",), ("c",)], "item_id string")
     with recording(Record()) as record:
-        graph = from_pairs(Engine(spark), spark.createDataFrame(rows, PAIRS), 6, items, 3)
-    edges = pa.table(Edges.columns(*graph.collect())).sort_by("src")
+        running = Engine(spark, EngineSettings(**engine))
+        graph = from_pairs(running, spark.createDataFrame(rows, PAIRS), 6, items, 3)
+    edges = pa.concat_tables(pa.table(block.columns()) for block in graph.collect()).sort_by("src")
     assert edges.to_pydict() == {"src": [*"ab"], "dst": [*"ba"], "count": [5, 5]}
     assert record.counts == {
         "coview_pairs": 1,

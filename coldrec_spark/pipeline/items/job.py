@@ -47,20 +47,14 @@ def learn(counted: Counted) -> Fitted:
         return Fitted(content.fit_trending(counted, content.counts_of(counted)))
     if settings.method == "cosine":
         return Fitted(fit_cosine(counted))
-    model: Model
     if settings.method == "paper":
         model, graph = fit_cosine(counted), counted.co_views
         if counted.events:
             graph = content.graph_of(counted, content.counts_of(counted))
-    else:
-        model, graph = content.fit_hybrid(
-            counted, content.counts_of(counted), first_published=first
-        )
-    if not graph:
-        return Fitted(model)
-    items = counted.catalog.items
-    neighbors = nearest_neighbors(graph, items, settings)
-    return Fitted(model, for_each_variant(neighbors, items) if settings.variants else neighbors)
+        return Fitted(model, _neighbors(counted, graph))
+    learned, graph = content.fit_hybrid(counted, content.counts_of(counted), first_published=first)
+    neighbors = _neighbors(counted, graph)
+    return Fitted(learned(), neighbors)
 
 
 def candidates(counted: Counted) -> DataFrame:
@@ -105,6 +99,14 @@ def fit_cosine(counted: Counted) -> Cosine:
         items=Index(ids),
         users=users,
     )
+
+
+def _neighbors(counted: Counted, graph: Blocks[Edges] | None) -> DataFrame | None:
+    if not graph:
+        return None
+    settings, items = counted.job.settings, counted.catalog.items
+    neighbors = nearest_neighbors(graph, items, settings)
+    return for_each_variant(neighbors, items) if settings.variants else neighbors
 
 
 def _refreshed(counted: Counted, saved: Model) -> Model:

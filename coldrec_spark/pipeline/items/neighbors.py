@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from coldrec_spark.engine import paths
 from coldrec_spark.engine.blocks import Blocks
+from coldrec_spark.engine.frames import Columns, map_batches
+from coldrec_spark.kernels.arrays import entry_rows, flatten, places
 from coldrec_spark.kernels.edges import Edges
 from coldrec_spark.learning.neighbors import edge_costs, without_loops
 from coldrec_spark.pipeline.co_views import BYTES_PER_PAIR
@@ -30,12 +33,20 @@ def nearest_neighbors(graph: Blocks[Edges], items: DataFrame, settings: ItemSett
 
 def one_by_one(neighbors: DataFrame) -> DataFrame:
     """`item_id, rank, neighbor_id, distance, hops`"""
-    each = neighbors.select(
-        "item_id", F.posexplode(F.arrays_zip("neighbor_ids", "distances", "hops"))
-    )
-    return each.select("item_id", F.col("pos") + 1, "col.*").toDF(
-        "item_id", "rank", "neighbor_id", "distance", "hops"
-    )
+    schema = "item_id string, rank int, neighbor_id string, distance double, hops int"
+    return map_batches(neighbors, _one_by_one, schema)
+
+
+def _one_by_one(neighbors: pa.Table) -> Columns:
+    offsets, ids = flatten(neighbors["neighbor_ids"])
+    row = entry_rows(offsets)
+    return {
+        "item_id": neighbors["item_id"].take(row),
+        "rank": places(row) + 1,
+        "neighbor_id": ids,
+        "distance": flatten(neighbors["distances"])[1],
+        "hops": flatten(neighbors["hops"])[1],
+    }
 
 
 def _per_coexistence(

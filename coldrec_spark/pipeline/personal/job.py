@@ -45,7 +45,8 @@ def learn(counted: Counted) -> Fitted:
     counts = content.counts_of(counted)
     if counted.job.settings.method == "trending":
         return Fitted(content.fit_trending(counted, counts))
-    return Fitted(content.fit_hybrid(counted, counts, of_users=counted.user_fields)[0])
+    learned, _ = content.fit_hybrid(counted, counts, of_users=counted.user_fields)
+    return Fitted(learned())
 
 
 def candidates(counted: Counted) -> DataFrame:
