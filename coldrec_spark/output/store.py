@@ -21,12 +21,12 @@ from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from pyspark.sql import functions as F
 
 from coldrec_spark.columns import IDENTIFYING
+from coldrec_spark.engine import arrow_writer
 from coldrec_spark.engine.files import Files, as_uri
 from coldrec_spark.engine.frames import with_plain_strings
 from coldrec_spark.engine.locks import commit_lock
 from coldrec_spark.engine.properties import at_any_age
 from coldrec_spark.errors import ColdrecError, ConfigError
-from coldrec_spark.output import arrow_writer
 from coldrec_spark.settings.moments import DAY
 from coldrec_spark.settings.output import Output
 from coldrec_spark.stored.stamps import STAMP_KEY, TICKET_OWNER, Stamp

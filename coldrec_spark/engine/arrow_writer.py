@@ -7,7 +7,7 @@ whether it could serve. Whatever asks for more than plain files in a local folde
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -21,7 +21,7 @@ from coldrec_spark.engine.checkpoints import is_on_one_machine
 from coldrec_spark.engine.file_systems import as_uri, plain
 from coldrec_spark.engine.frames import Columns, in_large_tables, is_from_python, map_tasks
 from coldrec_spark.engine.kind import is_connect
-from coldrec_spark.output.transaction import NewFile, Transaction
+from coldrec_spark.engine.transaction import NewFile, Transaction
 from coldrec_spark.stored.stamps import STAMP_KEY, Stamp
 
 _NEW_FILES = "name string, size long, modified long, rows long"
@@ -52,7 +52,7 @@ def replace_row(spark: SparkSession, table: str, row: pa.Table, run_id: str) -> 
     folder = Path(plain(table))
     for path, file in transaction.files().items():
         if pq.ParquetFile(folder / path).read(["run_id"])[0].to_pylist() == [run_id]:
-            transaction.commit([_write(folder, row, iter([]))], [file])
+            transaction.commit([_write(folder, row)], [file])
             return True
     return False
 
@@ -74,13 +74,17 @@ def _of_task(folder: Path, run_id: str, batches: Iterator[pa.Table]) -> Iterator
         yield pa.Table.from_pylist([_write(folder, first, tables)._asdict()])
 
 
-def _write(folder: Path, first: pa.Table, more: Iterator[pa.Table]) -> NewFile:
+def _write(folder: Path, first: pa.Table, more: Iterable[pa.Table] = ()) -> NewFile:
     """No reader skips rows by their reasons or by a model's bytes, and few of those repeat."""
     path, count = folder / f"part-{uuid.uuid4()}.snappy.parquet", 0
     short = [name for name in first.column_names if name not in ("reasons", "data")]
     options = {"use_dictionary": short, "write_statistics": short, "write_page_checksum": True}
-    with pq.ParquetWriter(path, first.schema, store_schema=False, **options) as writer:
-        for rows in chain([first], more):
-            writer.write_table(rows)
-            count += rows.num_rows
+    try:
+        with pq.ParquetWriter(path, first.schema, store_schema=False, **options) as writer:
+            for rows in chain([first], more):
+                writer.write_table(rows)
+                count += rows.num_rows
+    except Exception:  # on a full disk, the run needs the room to record why it failed
+        path.unlink(missing_ok=True)
+        raise
     return NewFile(path.name, path.stat().st_size, path.stat().st_mtime_ns // 10**6, count)
