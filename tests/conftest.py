@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 # Before Numba loads, here and in Spark's workers. Its cache does not know of bounds checks.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
@@ -34,7 +35,10 @@ def spark(tmp_path_factory):
         **SMALL_SESSION,
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
-    started = session.start("tests", properties)
+    # This JVM plans queries for ten minutes, so compiling the planner early pays.
+    options = [option for option in session._JAVA_OPTIONS if not option.startswith("-XX:Tier")]
+    with patch.object(session, "_JAVA_OPTIONS", options):
+        started = session.start("tests", properties)
     yield started
     started.stop()
 
