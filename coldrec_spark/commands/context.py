@@ -33,6 +33,7 @@ class Context:
 
     @staticmethod
     def of(config: Config) -> Context:
+        config.output.check_folder()
         spark = session.start(
             f"coldrec {config.job}", config.properties, config.base if config.uses_catalog else None
         )

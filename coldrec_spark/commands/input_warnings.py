@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from coldrec_spark.commands.labels import cause_text
+from coldrec_spark.learning.given_pairs import SKIPPED
 from coldrec_spark.model.events.ratings import RatingScale
 from coldrec_spark.pipeline.data import Inputs
 from coldrec_spark.settings.config import Config
@@ -21,7 +22,7 @@ _LOST_AFTER_READING = ("before_lookback", "weightless", "repeated")
 _LOST_BY_INPUT = {
     "catalog": ("repeated_catalog_ids",),
     "users": ("repeated_user_ids",),
-    "coviews": ("repeated_pairs", "self_pairs", "pairs_outside_catalog"),
+    "coviews": ("repeated_pairs", *SKIPPED),
 }
 _AS_WRITTEN = "Ids are compared as written, so 42, 042 and 42.0 are three ids."
 Counts = Mapping[str, int]

@@ -21,6 +21,7 @@ from coldrec_spark.progress import count
 
 # Given co-views come without users. Their logarithms stand in for users at this rate.
 USERS_PER_LOG = 15
+SKIPPED = ("pairs_outside_catalog", "self_pairs", "weightless_pairs")
 
 
 class Numbered(NamedTuple):
@@ -30,7 +31,7 @@ class Numbered(NamedTuple):
     target: Array
     counts: Array
     skipped: Array
-    """The edges that are loops, and those with an end outside the catalog."""
+    """The number of edges for each of SKIPPED."""
 
 
 def numbered(pairs: pa.Table, groups: int, ids: pa.Array) -> Iterator[Numbered]:
@@ -40,10 +41,10 @@ def numbered(pairs: pa.Table, groups: int, ids: pa.Array) -> Iterator[Numbered]:
         lookup(pa.chunked_array([*ends[0].chunks, *ends[1].chunks], pa.string()), ids), 2
     )
     counts = np.asarray(pairs["count"], float) if "count" in pairs.column_names else np.ones(len(a))
-    is_loop, is_outside = np.asarray(pc.equal(*ends)), (a < 0) | (b < 0)
-    used = np.flatnonzero((counts > 0) & ~is_loop & ~is_outside)
+    is_used, skipped = _sorted_out((a < 0) | (b < 0), a == b, counts)
+    used = np.flatnonzero(is_used)
     source, target = np.append(a[used], b[used]), np.append(b[used], a[used])
-    counts, skipped = np.tile(counts[used], 2), 2 * np.array([is_loop.sum(), is_outside.sum()])
+    counts, skipped = np.tile(counts[used], 2), 2 * skipped
     group = (source % groups).astype(np.min_scalar_type(groups))
     order = np.argsort(group, kind="stable")
     for number, own in enumerate(np.split(order, np.bincount(group, None, groups).cumsum()[:-1])):
@@ -61,16 +62,20 @@ def edges_of_numbered(pieces: list[Numbered], ids: pa.Array) -> Edges:
 def edges_of_marked(rows: pa.Table) -> Edges:
     """From `src, dst, count`, in which a count of -1 marks an end that is not in the catalog."""
     counts, is_loop = np.asarray(rows["count"]), np.asarray(pc.equal(rows["src"], rows["dst"]))
-    is_used = (counts > 0) & ~is_loop
+    is_used, skipped = _sorted_out(counts < 0, is_loop, counts)
     edges = Edges.of(rows if is_used.all() else rows.filter(is_used))
-    return replace(
-        edges, skipped=(is_used.sum() - edges.counts.nnz, is_loop.sum(), (counts < 0).sum())
-    )
+    return replace(edges, skipped=(is_used.sum() - edges.counts.nnz, *skipped))
+
+
+def _sorted_out(is_outside: Array, is_loop: Array, counts: Array) -> tuple[Array, Array]:
+    """Which pairs are used, and how many each of SKIPPED is the first reason against."""
+    reason = np.select([is_outside, is_loop, ~(counts > 0)], [1, 2, 3])
+    return reason == 0, np.bincount(reason, minlength=1 + len(SKIPPED))[1:]
 
 
 def count_given(graph: Passes) -> None:
     """Note how many of the given pairs are used, and why the others are not."""
-    names = ("coview_pairs", "repeated_pairs", "self_pairs", "pairs_outside_catalog")
+    names = ("coview_pairs", "repeated_pairs", *SKIPPED)
     (found,) = graph.sum_once(_both_ways) or (np.zeros(len(names)),)
     count(dict(zip(names, found / 2, strict=True)))
 

@@ -63,8 +63,9 @@ def publish(
         for name in sorted({*tables} - {lists}):
             try:
                 put_back(store, name, lineage.live_run(store, job), stamp.ticket + 1)
-            except Exception as error:  # readers go by the live run, and the next run tries again
-                log.warning("%s could not be put back: %s", name, without_error_classes(error))
+            except Exception as error:  # readers go by the live run
+                log.warning("%s could not be put back, so the next run will do it.", name)
+                log.debug("%s", without_error_classes(error))
         raise
 
 
@@ -89,6 +90,7 @@ def put_back(store: Store, name: str, live: Stamp | None, ticket: int) -> None:
 
 
 def save_model(store: Store, job: str, model: DataFrame, stamp: Stamp) -> None:
+    store.output.check_folder()
     if store.find(columns.LISTS[job]):
         raise ConfigError(
             f"{store.output.path} is a run's output, and its live lists need their own model: "

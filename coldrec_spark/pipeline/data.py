@@ -97,7 +97,7 @@ class Inputs:
         for warning in found.warnings:
             warn(warning)
         if bad := found.skipped.get("bad"):
-            warn(f"{bad:,} bad rows of {name} are left out, and kept in rejected_rows.")
+            warn(f"Bad rows of {name} ({bad:,}) are left out, and kept in rejected_rows.")
         if unplaced := found.skipped.get("without_time"):
             warn(
                 f"{unplaced:,} rows of {name} have no time, and are left out: others are later "

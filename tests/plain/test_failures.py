@@ -58,3 +58,12 @@ def test_no_command_overwrites_an_input_or_a_stranger_s_file(tmp_path, monkeypat
     assert coldrec(words[0], "job.yaml", *words[1:]) == 2
     assert {name: (tmp_path / name).read_text() for name in files} == files
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("folder", "output"), [("a", "10%deal"), ("my%20jobs", "out")])
+def test_an_output_that_only_spark_could_read_is_refused(tmp_path, capsys, folder, output):
+    (config := tmp_path / folder / "job.yaml").parent.mkdir()
+    config.write_text(BASE)
+    assert coldrec("run", config, f"--set=output={config.parent / output}") == 2
+    assert "in its path, so only Spark could read it" in capsys.readouterr().err
+    assert not (config.parent / output).exists()

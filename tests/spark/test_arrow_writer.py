@@ -66,14 +66,14 @@ def state(store):
 
 
 def test_both_writers_leave_the_same_table(spark, tmp_path):
-    ours, theirs = (Store(spark, Output(path=str(tmp_path / name))) for name in ("é a", "b"))
+    ours, theirs = (Store(spark, Output(path=str(tmp_path / name))) for name in ("é 5% a", "b"))
     for ticket, (count, tasks) in enumerate([(7, 2), (0, 1), (1, 2)], 1):
         rows = lists(spark, count, tasks)
         assert ours.overwrite(LISTS, rows, stamp(ticket)) == ticket - 1
         theirs.overwrite(LISTS, rows.select("*"), stamp(ticket))
         found = state(ours)
         assert len(found["with Spark"]) == count and found == state(theirs)
-    assert [by_spark(tmp_path / name / LISTS) for name in ("é a", "b")] == [[False], [True]]
+    assert [by_spark(tmp_path / name / LISTS) for name in ("é 5% a", "b")] == [[False], [True]]
 
 
 def test_a_table_stays_whole_through_rivals_faults_and_a_checkpoint(spark, tmp_path):

@@ -99,17 +99,19 @@ def test_repeated_reversed_looped_and_unknown_pairs(spark, engine):
         ("b", "a", 5.0),
         ("a", "a", 9.0),
         ("a", "z", 1.0),
+        ("z", "z", 1.0),
         ("b", "c", 0.0),
     ]
     items = spark.createDataFrame([("a",), ("b",), ("c",)], "item_id string")
     with recording(Record()) as record:
         running = Engine(spark, EngineSettings(**engine))
-        graph = from_pairs(running, spark.createDataFrame(rows, PAIRS), 6, items, 3)
+        graph = from_pairs(running, spark.createDataFrame(rows, PAIRS), 7, items, 3)
     edges = pa.concat_tables(pa.table(block.columns()) for block in graph.collect()).sort_by("src")
     assert edges.to_pydict() == {"src": [*"ab"], "dst": [*"ba"], "count": [5, 5]}
     assert record.counts == {
         "coview_pairs": 1,
         "repeated_pairs": 2,
         "self_pairs": 1,
-        "pairs_outside_catalog": 1,
+        "pairs_outside_catalog": 2,
+        "weightless_pairs": 1,
     }
