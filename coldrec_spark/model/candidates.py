@@ -100,6 +100,10 @@ class CandidateBlock(WithoutCaches):
         return self.indexed.index if self.indexed else Index(single(self.facts["item_id"]))
 
     @cached_property
+    def is_used(self) -> Array:
+        return self.prior > 0
+
+    @cached_property
     def is_new(self) -> Array:
         return flags(self.facts["is_new"])
 

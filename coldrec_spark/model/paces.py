@@ -106,7 +106,7 @@ class Paces:
 
     def tilt(self, observed: Observed, moved: Moved, surge: Surges) -> Tilt:
         """`surge` is what `surges_of` gave."""
-        is_used, factors = (self.block.prior > 0) | (moved.people > 0), None
+        is_used, factors = self.block.is_used | (moved.people > 0), None
         if isinstance(self.model, Hybrid) and moved.shift is not None:
             own = found_or(surge.shift.astype(np.float32), moved.row)
             factors = factors_of(self.model, self.block, moved.shift + own, is_used)

@@ -98,7 +98,7 @@ class Search:
 
     @property
     def is_used(self) -> Array:
-        return self.tilt.is_used if self.tilt else np.asarray(self.block.prior > 0)
+        return self.tilt.is_used if self.tilt else self.block.is_used
 
     @cached_property
     def scale(self) -> Array | None:

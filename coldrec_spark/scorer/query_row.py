@@ -40,17 +40,20 @@ def folded(
 
 
 def without_folding(rows: Rows, user: str, meaning: Meaning) -> dict[str, pa.Array] | None:
-    """Most histories have one like or rating of each item, and so nothing to fold.
+    """Most histories hold plain likes, of which an item's latest stands, or one rating an item.
 
     That saves a quarter of an answer's time. Any other history gives None.
     """
     listed, *events = rows
     if meaning.start is not None or not all(map(_SIMPLE.issuperset, events)):
         return None
-    domains = [event.get("domain", 0) for event in events]
-    ids = [domain_mark(at) + event["item_id"] for at, event in zip(domains, events, strict=True)]
-    if len(set(ids)) < len(ids):
+    latest = {
+        domain_mark(event.get("domain", 0)) + event["item_id"]: event
+        for event in sorted(events, key=lambda event: event.get("time", -np.inf))
+    }
+    if len(latest) < len(events) and any("rating" in event for event in events):
         return None
+    ids, events = list(latest), list(latest.values())
     ones, times = np.ones(len(ids), "f4"), np.array([e.get("time", np.nan) for e in events], float)
     strengths, ratings = ones.copy(), np.full(len(ids), np.nan, "f4")
     for number, scale in meaning.scales.items():

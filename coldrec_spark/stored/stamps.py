@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import time
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from typing import Literal
 
 from pydantic import TypeAdapter
@@ -57,7 +58,7 @@ class Stamp:
             return published
         return min(self.as_of_moment, published or int(time.time()))
 
-    @property
+    @cached_property
     def as_of_moment(self) -> int:
         return epoch(_END.validate_python(self.as_of)) if self.as_of else self.ticket // 10**6
 

@@ -227,7 +227,14 @@ EVENTS = st.fixed_dictionaries(
 )
 
 
-@given(st.lists(EVENTS, max_size=5), st.sets(st.integers(0, 1)), st.sampled_from([APART, "en"]))
+LIKES = EVENTS.map(lambda event: {name: event[name] for name in event if name != "rating"})
+
+
+@given(
+    st.lists(EVENTS, max_size=5) | st.lists(LIKES, min_size=9),
+    st.sets(st.integers(0, 1)),
+    st.sampled_from([APART, "en"]),
+)
 def test_a_history_that_needs_no_folding_gives_the_fold_s_row(events, rated, match):
     scales = dict.fromkeys(rated, RatingScale(1.0, 5.0, 3.0, [0.0]))
     rows, meaning = (
@@ -246,8 +253,8 @@ def test_a_history_that_needs_no_folding_gives_the_fold_s_row(events, rated, mat
 
     found = without_folding(rows, "me", meaning)
     repeats = len({(event["item_id"], event.get("domain")) for event in events}) < len(events)
-    assert (found is None) == repeats
-    assert repeats or by_item(found) == by_item(folded(rows, "me", meaning, 10, 1))
+    assert (found is None) == (repeats and any("rating" in event for event in events))
+    assert found is None or by_item(found) == by_item(folded(rows, "me", meaning, 10, 1))
 
 
 @given(SEEDS, st.integers(0, 60), st.sampled_from([1, 2, 300]))

@@ -217,7 +217,7 @@ class Hybrid(Model):
         is_popular = (
             self.added_by_use(block.traits.signals.take(hits.candidate, axis=0)) > self.norms.use
         )
-        is_popular &= leads & (block.prior[hits.candidate] > 0)
+        is_popular &= leads & block.is_used[hits.candidate]
         is_new = block.is_new[hits.candidate]
         return is_popular, [*phrases, said_if(has_none & is_new & ~is_popular, "a new item")]
 

@@ -17,7 +17,6 @@ from coldrec_spark.kernels.sparse import (
     csr,
     keep_entries,
     largest_per_row,
-    no_entries,
     row_sums,
     rows_at,
     scale_rows,
@@ -82,12 +81,12 @@ class PageRanker(Hybrid):
         near = largest_per_row(rows_at(known.shared, position), settings.audience_size)
         if settings.long_tail and "neighbor_ids" in rows.column_names:
             near = near + self._beyond_the_known(rows["neighbor_ids"], position < 0)
-        alike, lonely = no_entries(size, len(known)), np.flatnonzero(np.diff(near.indptr) == 0)
+        others, lonely = _as_shares(near), np.flatnonzero(np.diff(near.indptr) == 0)
         if len(lonely) and settings.inherit:
             cosines = known.lookalikes(content.take(lonely), position[lonely], QUERY_LOOKALIKES)
             alike = selector(lonely, size).T.tocsr() @ with_data(cosines, cosines.data**2)
+            others = others + _as_shares(alike)
 
-        others = _as_shares(near) + _as_shares(alike)
         is_near = (np.diff(near.indptr) > 0)[entry_rows(others.indptr)]
         weights = others.data[:, None] * np.column_stack([np.zeros(others.nnz), is_near, ~is_near])
         history = History.of_known(known, others.indptr, others.indices, weights)
