@@ -29,6 +29,8 @@ from coldrec_spark.kernels.operands import Candidates
 
 POSTINGS_PER_ENTRY = 3
 """An entry in all lanes costs about as much as so many postings."""
+ENTRIES_AHEAD = 1024
+"""The candidates' entries are asked for from memory so long before their use."""
 
 
 def add_frequent(
@@ -87,6 +89,9 @@ def _by_candidate(tile: Array, weights: Array, rows: Any, clears: bool) -> None:
             for lane in (2 * at, 2 * at + 1):  # the processor follows fewer rows by itself
                 prefetch(tile, lane * tile.shape[1] + first + 2 * LINE)
             span = offsets[first + at], offsets[first + at + 1]
+            for step in range(4):
+                prefetch(values, span[0] + ENTRIES_AHEAD + step * LINE)
+                prefetch(terms, span[0] + ENTRIES_AHEAD + step * LINE)
             add_wide_rows(sums, at, weights, terms, values, span)
         in_squares = len(tile) // LANES * LANES if clears and count == LINE else 0
         for lane in range(0, in_squares, LANES):

@@ -39,6 +39,7 @@ from coldrec_spark.kernels.operands import ANY, Candidates, Queries
 from coldrec_spark.kernels.sparse import arrays_of, with_data
 
 AHEAD = 4  # how many terms before their use postings are prefetched
+PREFETCHED = 16 * LINE  # the processor fetches the rest of a term's postings by itself
 TILE_BYTES = 24 << 20
 NARROW = 4  # so few dense columns are added in the cache, where BLAS would fill a whole tile
 STRETCH, FEW_LEFT = 64, 100  # one SIMD test passes over a stretch of struck-out candidates
@@ -300,7 +301,7 @@ def _add_terms(row: Array, q: int, index: Any) -> float:
         rare += (slot > -2) & (not is_common)
     for at in range(rare):
         coming = spans[at + AHEAD, 0]
-        for j in range(coming, min(spans[at + AHEAD, 1], coming + 4 * LINE) + LINE - 1, LINE):
+        for j in range(coming, min(spans[at + AHEAD, 1], coming + PREFETCHED) + LINE - 1, LINE):
             prefetch(candidates, j)
             prefetch(values, j)
         start, end, weight = spans[at, 0], spans[at, 1], weights[spans[at, 2]]
